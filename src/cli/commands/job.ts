@@ -1,0 +1,2 @@
+import type { Command } from "../command.js";
+export const job: Command = { summary: "", usage: "", flags: {}, examples: [], run: () => 1 };

@@ -1,0 +1,3 @@
+import type { Group } from "../group.js";
+
+export const share: Group = {};

@@ -1,0 +1,54 @@
+import { writeSync } from "node:fs";
+import { errno } from "../errors.js";
+
+/** Data, to stdout, exactly as given. */
+export function print(text: string | Uint8Array): void {
+  write(1, text);
+}
+
+export function printJson(value: unknown): void {
+  print(`${JSON.stringify(value, null, 2)}\n`);
+}
+
+/** A message, to stderr. */
+export function say(message: string): void {
+  write(2, `allot: ${message}\n`);
+}
+
+export function sayWarnings(warnings: readonly string[]): void {
+  for (const warning of warnings) say(`warning: ${warning}`);
+}
+
+export function sayNotes(notes: readonly string[]): void {
+  for (const note of notes) say(`note: ${note}`);
+}
+
+/** Aligned columns, one line for each row. Control characters in a cell become spaces. */
+export function table(rows: readonly (readonly string[])[]): string {
+  const cells = rows.map((row) => row.map((cell) => cell.replace(/\p{Cc}/gu, " ")));
+  const widths: number[] = [];
+  for (const row of cells) {
+    row.forEach((cell, column) => {
+      if (column < row.length - 1) widths[column] = Math.max(widths[column] ?? 0, cell.length);
+    });
+  }
+  const line = (row: string[]): string =>
+    row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ");
+  return cells.map((row) => `${line(row).trimEnd()}\n`).join("");
+}
+
+// process.stdout would load Node's stream and socket code, which takes longer than detection.
+function write(fd: number, text: string | Uint8Array): void {
+  const bytes = typeof text === "string" ? Buffer.from(text) : text;
+  for (let done = 0; done < bytes.length; ) {
+    try {
+      done += writeSync(fd, bytes, done);
+    } catch (error) {
+      if (errno(error) === "EAGAIN") Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+      else if (fd === 2) return;
+      // The reader has gone, as after `| head`: end quietly, as SIGPIPE would.
+      else if (errno(error) === "EPIPE") process.exit(141);
+      else throw error;
+    }
+  }
+}

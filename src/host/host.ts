@@ -1,0 +1,92 @@
+import { accessSync, constants, existsSync, readdirSync, readFileSync } from "node:fs";
+import { AllotError, errno } from "../errors.js";
+import { quoted } from "../units/words.js";
+import { probe } from "./probe.js";
+
+export type Env = Readonly<Record<string, string | undefined>>;
+
+/** What a probing command such as `nvidia-smi` printed, or why there is no answer. */
+export type Probe = { ok: true; stdout: string } | { ok: false; reason: string; missing: boolean };
+
+/** The one door through which detection sees the machine, so that it can be recorded and replayed. */
+export interface Host {
+  /** The directory that stands for `/`, or "" on the real machine. */
+  readonly sysroot: string;
+  /** Sources that were passed over, each with the reason. */
+  readonly warnings: string[];
+  env(name: string): string | undefined;
+  /** `undefined` if the file is missing or cannot be read. */
+  read(path: string): string | undefined;
+  /** Sorted names; none if the directory is missing. */
+  list(path: string): string[];
+  /** Whether this process may open a device. It does not open it, which would wake a card. */
+  reachable(path: string): boolean;
+  /** Returns within a bounded time, even if the command cannot be killed. */
+  probe(command: string, args: readonly string[]): Probe;
+}
+
+export function openHost(env: Env = process.env): Host {
+  const sysroot = env.ALLOT_SYSROOT?.replace(/(.)\/+$/, "$1") ?? "";
+  const host: Host = {
+    sysroot,
+    warnings: [],
+    env: (name) => env[name],
+    read(path) {
+      try {
+        // Most of the paths that detection tries are absent, and an exception costs more than a look.
+        return existsSync(sysroot + path) ? readFileSync(sysroot + path, "utf8") : undefined;
+      } catch (error) {
+        warn(host, `${path} cannot be read (${errno(error)}); passed over`);
+        return undefined;
+      }
+    },
+    list(path) {
+      try {
+        return existsSync(sysroot + path) ? readdirSync(sysroot + path).sort() : [];
+      } catch (error) {
+        warn(host, `${path} cannot be listed (${errno(error)}); passed over`);
+        return [];
+      }
+    },
+    reachable(path) {
+      try {
+        accessSync(sysroot + path, constants.R_OK | constants.W_OK);
+        return true;
+      } catch {
+        return false;
+      }
+    },
+    probe: (command, args) => probe(command, args, env),
+  };
+  if (sysroot && !existsSync(sysroot)) {
+    throw new AllotError("bad-input", `ALLOT_SYSROOT names ${sysroot}, which does not exist`, {
+      hint: "unset it to look at the real machine",
+    });
+  }
+  return host;
+}
+
+export function warn(host: Host, message: string): void {
+  if (!host.warnings.includes(message)) host.warnings.push(message);
+}
+
+/** Parses one source. Text that does not parse is passed over, with a warning that names it. */
+export function parsed<T>(
+  host: Host,
+  source: string,
+  text: string | undefined,
+  parse: (text: string) => T | undefined,
+): T | undefined {
+  if (text === undefined) return undefined;
+  const value = parse(text);
+  if (value === undefined) warn(host, `${source} is malformed (${quoted(text.trim())}); passed over`);
+  return value;
+}
+
+export function variable<T>(host: Host, name: string, parse: (text: string) => T | undefined): T | undefined {
+  return parsed(host, name, host.env(name), parse);
+}
+
+export function file<T>(host: Host, path: string, parse: (text: string) => T | undefined): T | undefined {
+  return parsed(host, path, host.read(path), parse);
+}

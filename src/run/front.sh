@@ -1,0 +1,32 @@
+# The shell front. Node cannot replace itself with another program, and changes descriptors,
+# signals and limits as it starts. So for `run` with one task, Node only prints a line of shell,
+# and this process becomes the command. The build fills in how allot itself is started.
+#
+# Shells drop or alter some variables (dash loses exported bash functions), so the commands that
+# pass the environment on get the kernel's copy of it, and the ignored signals, on descriptor 9.
+case $1 in
+run | submit) ;;
+*) exec RUNTIME "$@" ;;
+esac
+allot_origin=$(exec 2>&-; IFS= read -r s </proc/$$/stat && echo "$s" && { command -p base64 </proc/$$/environ; })
+
+# A literal count of several tasks needs a supervisor anyway: save it a second start.
+allot_last=
+[ "$1" = run ] && for allot_word; do
+  case $allot_last=$allot_word in
+  *=--) break ;;
+  --tasks=[2-9] | --tasks=[1-9][0-9]*) allot_last=several; break ;;
+  esac
+  allot_last=$allot_word
+done
+
+if [ "$1" = run ] && [ "$allot_last" != several ]; then
+  allot_script=$(ALLOT_FRONT=exec exec RUNTIME "$@" 9<<END
+$allot_origin
+END
+  ) || exit
+  eval "$allot_script"
+fi
+ALLOT_FRONT=stay exec RUNTIME "$@" 9<<END
+$allot_origin
+END

@@ -1,0 +1,43 @@
+/** One word for a POSIX shell, whatever it holds. */
+export function shellQuote(text: string): string {
+  return /^[\w@%+:,./-][\w@%+=:,./-]*$/.test(text) && !/^\w+=/.test(text)
+    ? text
+    : `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+export function shellLine(words: readonly string[]): string {
+  return words.map(shellQuote).join(" ");
+}
+
+/** Variables to set; `null` removes one. */
+export type Variables = Record<string, string | null>;
+
+export const SHELLS = ["sh", "fish", "csh"] as const;
+export type Shell = (typeof SHELLS)[number];
+
+const DIALECTS: Record<Shell, (name: string, value: string | null) => string> = {
+  sh: (name, value) => (value === null ? `unset ${name}` : `export ${name}=${shellQuote(value)}`),
+  fish: (name, value) =>
+    value === null ? `set -e ${name}` : `set -gx ${name} '${value.replace(/[\\']/g, "\\$&")}'`,
+  // csh expands history and ends the line even inside single quotes.
+  csh: (name, value) =>
+    value === null ? `unsetenv ${name}` : `setenv ${name} ${shellQuote(value).replace(/[!\n]/g, "\\$&")}`,
+};
+
+/** Commands for `eval`. Each ends in a semicolon, since an unquoted substitution joins lines. */
+export function exportLines(variables: Variables, shell: Shell): string {
+  return Object.entries(variables)
+    .map(([name, value]) => `${DIALECTS[shell](name, value)};\n`)
+    .join("");
+}
+
+/** `env` with `variables` applied; neither is changed. */
+export function withVariables(
+  env: Readonly<Record<string, string | undefined>>,
+  variables: Variables,
+): Record<string, string> {
+  const entries = Object.entries({ ...env, ...variables });
+  return Object.fromEntries(
+    entries.filter((entry): entry is [string, string] => typeof entry[1] === "string"),
+  );
+}

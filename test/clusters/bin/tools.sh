@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# The real programs that the cluster tests and the benchmark run: NumPy, PyTorch,
+# XGBoost and Julia from conda-forge; MPI, R and three more shells from Debian.
+#
+#   tools.sh up    install what is missing (needs root and micromamba)
+#   tools.sh env   print the export that puts them on PATH
+#
+# Settings:
+#   ALLOT_TEST_TOOLS  where the conda-forge programs go (default /var/tmp/allot-tools)
+set -euo pipefail
+umask 022
+
+dir=${ALLOT_TEST_TOOLS:-/var/tmp/allot-tools}
+
+say() { echo "tools.sh: $*" >&2; }
+die() { say "$*"; exit 1; }
+
+debian() {
+  local package missing=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "installing ${missing[*]}"
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600)
+  { "${apt[@]}" update && "${apt[@]}" install -y --no-install-recommends "${missing[@]}"; } \
+    >"$dir/apt.log" 2>&1 || die "installation failed, see $dir/apt.log"
+}
+
+# conda NAME PACKAGE...
+conda() {
+  local prefix=$dir/$1
+  shift
+  [[ $(cat "$prefix/.installed" 2>/dev/null) != "$*" ]] || return 0
+  command -v micromamba >/dev/null || die "micromamba is needed to install $*"
+  say "installing $*"
+  micromamba create -y -p "$prefix" -c conda-forge "$@" >"$prefix.log" 2>&1 ||
+    die "installation failed, see $prefix.log"
+  echo "$*" >"$prefix/.installed"
+}
+
+case ${1:-} in
+  up)
+    mkdir -p "$dir"
+    debian gcc libc6-dev iproute2 openmpi-bin libopenmpi-dev mpich libmpich-dev r-cran-parallelly fish tcsh zsh
+    conda python python=3.12 numpy threadpoolctl joblib pytorch-cpu py-xgboost-cpu
+    conda julia julia
+    ;;
+  env) printf 'export PATH=%q:%q:"$PATH"\n' "$dir/python/bin" "$dir/julia/bin" ;;
+  down) ;;
+  *) echo "usage: $0 up|env|down" >&2; exit 2 ;;
+esac

@@ -1,0 +1,4 @@
+import fc from "fast-check";
+
+// Seeded, so that a failure can be repeated. ALLOT_TEST_SEED tries other inputs.
+fc.configureGlobal({ seed: Number(process.env.ALLOT_TEST_SEED ?? 20_260_101), numRuns: 200 });
