@@ -1,3 +1,5 @@
 import type { Group } from "../group.js";
 
-export const cluster: Group = {};
+export const cluster: Group = {
+  count: async () => (await import("../commands/count.js")).count,
+};

@@ -1,0 +1,68 @@
+import type { Data } from "../../request/data.js";
+import { sum } from "../../units/numbers.js";
+import { field, listAt, mapAt, textAt, wholeAt } from "./fields.js";
+import { labelOf, type Manifest } from "./manifest.js";
+import type { Workload } from "./workloads.js";
+
+/** A pod's dynamic resource claim. */
+export interface Claim {
+  name: string;
+  /** `null` if the input does not tell. */
+  gpus: number | null;
+  reason: string;
+  /** The ResourceClaim, if the pod names one: all pods that name it share its devices. */
+  shared?: Data;
+}
+
+const GPU_CLASS = /gpu|(^|[.-])mig([.-]|$)/i;
+const OTHER_CLASS = /(^|[.-])(compute-domain|imex|tpu|fpga|rdma|nic|net|dranet|sriov\w*|cpu)([.-]|$)/i;
+
+export function claimsOf({ spec, object, label }: Workload, manifest: Manifest): Claim[] {
+  const declared = listAt(spec, "resourceClaims", label);
+  const claims = declared.map((entry): Claim => {
+    const name = `claim ${textAt(entry, "name")}`;
+    // Before Kubernetes 1.31 the reference lay under `source`.
+    const source = { ...mapAt(entry, "source", label), ...entry };
+    const template = textAt(source, "resourceClaimTemplateName");
+    const [kind, wanted] = template
+      ? ["ResourceClaimTemplate", template]
+      : ["ResourceClaim", textAt(source, "resourceClaimName")];
+    const found = manifest.find(kind, wanted, object);
+    if (!found) return { name, gpus: null, reason: `${kind}/${wanted} is not in the input` };
+    const where = labelOf(found);
+    const requests = listAt(found, template ? "spec.spec.devices.requests" : "spec.devices.requests", where);
+    const counts = requests.map((request) => gpusIn(request, where));
+    if (counts.length === 0 || counts.includes(null)) {
+      return { name, gpus: null, reason: `only the cluster can tell how many GPUs ${where} gives` };
+    }
+    return {
+      name,
+      gpus: sum(counts as number[]),
+      reason: `by ${where}`,
+      shared: template ? undefined : found,
+    };
+  });
+  const used = [...listAt(spec, "initContainers", label), ...listAt(spec, "containers", label)]
+    .flatMap((container) => listAt(container, "resources.claims", label))
+    .map((claim) => textAt(claim, "name"));
+  for (const name of new Set(used)) {
+    if (declared.some((entry) => textAt(entry, "name") === name)) continue;
+    claims.push({
+      name: `claim ${name}`,
+      gpus: null,
+      reason: "no entry of resourceClaims in the input defines it",
+    });
+  }
+  return claims;
+}
+
+function gpusIn(request: Data, where: string): number | null {
+  const choices = field(request, "firstAvailable") ? listAt(request, "firstAvailable", where) : [request];
+  const counts = choices.map((choice) => {
+    const asked = { ...choice, ...mapAt(choice, "exactly", where) };
+    const deviceClass = textAt(asked, "deviceClassName") ?? "";
+    if (!GPU_CLASS.test(deviceClass)) return OTHER_CLASS.test(deviceClass) ? 0 : null;
+    return asked.allocationMode === "All" ? null : (wholeAt(asked, "count", where) ?? 1);
+  });
+  return new Set(counts).size === 1 ? (counts[0] ?? null) : null;
+}

@@ -1,0 +1,182 @@
+import { type Data, isData, MAX_DEPTH } from "../../request/data.js";
+import { parseDocuments } from "../../request/documents.js";
+import { sum } from "../../units/numbers.js";
+import { wholeUnits } from "../../units/quantity.js";
+import { count } from "../../units/words.js";
+import { type Claim, claimsOf } from "./claims.js";
+import { cardsIn, type Meaning, meanings } from "./devices.js";
+import { field, mapAt, textAt, wrongField } from "./fields.js";
+import { labelOf, type Manifest, openManifest } from "./manifest.js";
+import { type Amounts, listAmounts, podAmounts } from "./pod.js";
+import { type Workload, workloadsOf } from "./workloads.js";
+
+/**
+ * What `countGpus` found.
+ *
+ * @example
+ * const { gpus, resources } = countGpus(manifest);
+ * const skipped = resources.filter((resource) => !resource.counted);
+ */
+export interface GpuCount {
+  /** Of all pods that run at once, or of all Nodes; `null` if some cannot be counted. */
+  gpus: number | null;
+  /** Each pod template, Node or bare resource list. */
+  workloads: { name: string; pods: number; gpusPerPod: number | null; gpus: number | null }[];
+  /** Each resource of each workload, for one pod. */
+  resources: {
+    workload: string;
+    name: string;
+    amount: number | null;
+    counted: boolean;
+    gpus: number | null;
+    reason: string;
+  }[];
+  /** TPUs and the like, by resource name, over all pods. */
+  accelerators: Record<string, number>;
+  notes: string[];
+}
+
+/** Copies of one set of resources. */
+export interface Part {
+  label: string;
+  pods: number;
+  amounts: Amounts;
+  claims: Claim[];
+}
+
+/**
+ * Counts the GPUs in Kubernetes resources: a resource list, a `{requests, limits}` block, a manifest or a list
+ * of them, as data or as YAML or JSON text. `name` is what error messages call the input.
+ *
+ * @example
+ * countGpus({ "nvidia.com/gpumem": "3k", "nvidia.com/gpu": "2" }).gpus; // 2
+ * countGpus(readFileSync("job.yaml", "utf8")).workloads[0].gpusPerPod;
+ */
+export function countGpus(input: string | object, { name = "the input" }: { name?: string } = {}): GpuCount {
+  const documents = typeof input === "string" ? parseDocuments(input, { name }) : [input];
+  if (documents.length === 0) throw wrongField(name, "it is empty", "give a manifest or a resource list");
+  const notes = new Set<string>();
+  return countParts(partsOf(openManifest(documents, name), name, notes), notes);
+}
+
+export function partOf(workload: Workload, manifest: Manifest, notes: Set<string>): Part {
+  const { label, pods, spec } = workload;
+  return { label, pods, amounts: podAmounts(spec, label, notes), claims: claimsOf(workload, manifest) };
+}
+
+/** What a Node offers. Where a second plugin lists the same cards in hundredths, they count once. */
+export function nodeAmounts(node: Data, meaningOf: (name: string) => Meaning): Amounts {
+  const path = field(node, "status.allocatable") ? "status.allocatable" : "status.capacity";
+  const amounts = listAmounts(mapAt(node, path, labelOf(node)), labelOf(node));
+  const cards = [...amounts]
+    .filter(([name, amount]) => cardsIn(amount, meaningOf(name)) > 0)
+    .map(([name]) => name);
+  const hundredths = cards.filter((name) => meaningOf(name).perCard);
+  if (hundredths.length < cards.length) for (const name of hundredths) amounts.delete(name);
+  return amounts;
+}
+
+function partsOf(manifest: Manifest, name: string, notes: Set<string>): Part[] {
+  const meaningOf = meanings();
+  const workloads = workloadsOf(manifest, notes);
+  const parts = workloads.map((workload) => partOf(workload, manifest, notes));
+  const ended = workloads.filter(({ object }) =>
+    /^(Succeeded|Failed)$/.test(textAt(object, "status.phase") ?? ""),
+  );
+  if (ended.length > 0)
+    notes.add(`the count includes ${count(ended.length, "pod")} that ended and hold nothing now`);
+
+  const seen = new Set(workloads.map(({ object }) => object));
+  const nodes: Part[] = [];
+  for (const object of manifest.objects.filter((each) => !seen.has(each))) {
+    const label = labelOf(object);
+    const one = (amounts: Amounts, claims: Claim[] = []): Part => ({ label, pods: 1, amounts, claims });
+    if (object.kind === "Node") nodes.push(one(nodeAmounts(object, meaningOf)));
+    else if (object.kind === undefined) parts.push(bare(object, name, manifest, notes));
+    else if (asksElsewhere(object.spec, meaningOf, 0) === true) {
+      parts.push(
+        one(new Map(), [{ name: "spec", gpus: null, reason: "it names GPUs outside any pod template" }]),
+      );
+    }
+  }
+  if (parts.length > 0 && nodes.length > 0)
+    notes.add("Nodes offer GPUs and pods ask for them, so the Nodes are left out");
+  if (parts.length + nodes.length === 0) notes.add(`${name} has no pod template, Node or resource list`);
+  return parts.length > 0 ? parts : nodes;
+}
+
+/** A container, a `{requests, limits}` block or a resource list, with no object around it. */
+function bare(object: Data, label: string, manifest: Manifest, notes: Set<string>): Part {
+  const isBlock =
+    ["requests", "limits", "claims"].some((key) => key in object) ||
+    ["request", "limit"].some((key) => isData(object[key]));
+  if (isBlock || "resources" in object) {
+    const spec = { containers: [isBlock ? { resources: object } : object] };
+    return partOf({ label, object, pods: 1, spec }, manifest, notes);
+  }
+  if ("apiVersion" in object || "spec" in object)
+    throw wrongField(label, "an object has no kind", "add one, such as kind: Job");
+  return { label, pods: 1, amounts: listAmounts(object, label), claims: [] };
+}
+
+/** Whether an object with no pod template asks for GPUs in a way of its own. Such a count is unknown, not 0. */
+function asksElsewhere(
+  value: unknown,
+  meaningOf: (name: string) => Meaning,
+  depth: number,
+): boolean | "template" {
+  if (typeof value !== "object" || !value || depth > MAX_DEPTH) return false;
+  // It has a template after all, and was left out because another object makes or uses it.
+  if (Array.isArray((value as Data).containers)) return "template";
+  const below = Object.entries(value).map(([key, child]) =>
+    (key === "limits" || key === "requests") && isData(child)
+      ? Object.keys(child).some((resource) => meaningOf(resource).kind === "gpu")
+      : asksElsewhere(child, meaningOf, depth + 1),
+  );
+  return below.includes("template") ? "template" : below.includes(true);
+}
+
+export function countParts(parts: readonly Part[], notes: Set<string>): GpuCount {
+  const meaningOf = meanings();
+  const result: GpuCount = { gpus: 0, workloads: [], resources: [], accelerators: {}, notes: [] };
+  const kinds = new Set<string>();
+  const sharedClaims = new Set<Data>();
+  for (const { label: workload, pods, amounts, claims } of parts) {
+    let each = 0;
+    let measure: string | undefined;
+    for (const [name, milli] of [...amounts].sort(([a], [b]) => (a < b ? -1 : 1))) {
+      const meaning = meaningOf(name);
+      const { kind, reason, perCard = 1 } = meaning;
+      const [amount, gpus] = [Number(milli) / 1000, cardsIn(milli, meaning)];
+      result.resources.push({ workload, name, amount, counted: kind === "gpu", gpus, reason });
+      each += gpus;
+      if (gpus > 0) kinds.add(name);
+      if (gpus * perCard > amount) notes.add(`${workload}: part of a card (${name}) counts as one`);
+      if (kind === "measure" && milli > 0n && /gpu|cuda/i.test(name) && !/monitor/i.test(name))
+        measure ??= name;
+      if (kind === "accelerator")
+        result.accelerators[name] = (result.accelerators[name] ?? 0) + wholeUnits(milli) * pods;
+    }
+    if (measure && each === 0)
+      notes.add(`${workload}: ${measure} comes with no count; a sharing plugin may add a card`);
+
+    let total = each * pods;
+    for (const { name, gpus, reason, shared } of claims) {
+      result.resources.push({ workload, name, amount: gpus, counted: Boolean(gpus), gpus, reason });
+      if (gpus === null) notes.add(`${workload}: the count is unknown, since ${reason}`);
+      each += gpus ?? Number.NaN;
+      total += (gpus ?? Number.NaN) * (shared ? Number(pods > 0 && !sharedClaims.has(shared)) : pods);
+      if (shared && pods > 0) sharedClaims.add(shared);
+    }
+    result.workloads.push({ name: workload, pods, gpusPerPod: known(each), gpus: known(total) });
+  }
+  if (kinds.size > 1) notes.add(`several kinds of device are added up: ${[...kinds].sort().join(", ")}`);
+  const gpus = known(sum(result.workloads.map((workload) => workload.gpus ?? Number.NaN)));
+  return { ...result, gpus, notes: [...notes] };
+}
+
+function known(gpus: number): number | null {
+  if (gpus > Number.MAX_SAFE_INTEGER)
+    throw wrongField("the GPU count", "it is too large to be exact", "look for a mistyped suffix");
+  return Number.isNaN(gpus) ? null : gpus;
+}
