@@ -1,0 +1,194 @@
+import { type Data, isData } from "../../request/data.js";
+import type { Draft } from "../../request/fields.js";
+import { type Dialects, USUAL_DIALECTS } from "../../request/profile-format.js";
+import { Resources } from "../../request/resources.js";
+import { within } from "../../request/values.js";
+import { formatMemory } from "../../units/memory.js";
+import { parsePositive, sum } from "../../units/numbers.js";
+import { wholeUnits } from "../../units/quantity.js";
+import { formatTime } from "../../units/time.js";
+import { count } from "../../units/words.js";
+import type { ParsedScript } from "../parsed.js";
+import { countParts, partOf } from "./count.js";
+import { field, listAt, mapAt, sortedEntries, textAt, wholeAt, wrongField } from "./fields.js";
+import { labelOf, type Manifest, openManifest } from "./manifest.js";
+import { bodyOf, variablesOf } from "./parse-container.js";
+import { podAmounts } from "./pod.js";
+import { type Workload, workloadsOf } from "./workloads.js";
+
+export interface ManifestOptions {
+  /** What messages call the input. */
+  name?: string;
+  profile?: Pick<Dialects, "kubernetes">;
+}
+
+/** What a pod may hold that no request can. */
+const LEFT_OUT = [
+  "initContainers",
+  "volumes",
+  "tolerations",
+  "serviceAccountName",
+  "imagePullSecrets",
+  "runtimeClassName",
+];
+
+/** Whether parsed documents are Kubernetes objects, and not a request file. */
+export function isManifest(documents: readonly unknown[]): boolean {
+  return documents
+    .flat()
+    .some((document) => isData(document) && ("kind" in document || "apiVersion" in document));
+}
+
+/** The request of the one Job, Pod, JobSet or TrainJob in a manifest. Each pod is a node. */
+export function parseManifest(documents: readonly unknown[], options: ManifestOptions = {}): ParsedScript {
+  const { name = "the manifest", profile = USUAL_DIALECTS } = options;
+  return within(name, () => {
+    const notes = new Set<string>();
+    const manifest = openManifest(documents, name);
+    const workload = mainWorkload(manifest, name, notes);
+    const { label, object, spec, parent } = workload;
+    const containers = listAt(spec, "containers", label);
+    const container =
+      containers.find((each) => variablesOf(each, label).has("ALLOT_NODES")) ?? containers[0] ?? {};
+    const variables = variablesOf(container, label);
+    const deadlines = [spec, parent, object.spec].flatMap(
+      (holder) => wholeAt(holder, "activeDeadlineSeconds", label) || [],
+    );
+
+    const request = new Resources({
+      ...quantities(workload, manifest, variables, profile.kubernetes, notes),
+      ...placement(workload, profile.kubernetes, notes),
+      time: deadlines.length > 0 ? formatTime(Math.min(...deadlines)) : undefined,
+      name:
+        variables.get("ALLOT_JOB_NAME") ||
+        (textAt(object, "metadata.name") ?? textAt(object, "metadata.generateName")?.replace(/-$/, "")),
+      image: textAt(container, "image"),
+    });
+    const completions = wholeAt(parent, "completions", label) ?? 0;
+    if (completions > workload.pods)
+      notes.add(`${label} runs ${completions} pods in all; the request is for those that run at once`);
+    if (containers.length > 1)
+      notes.add(
+        `${label}: all containers' resources are added up, but only the command of ${container.name} is kept`,
+      );
+    const leftOut = [
+      ...LEFT_OUT.filter((key) => field(spec, key)),
+      ...(container.envFrom ? ["envFrom"] : []),
+    ];
+    if (leftOut.length > 0) notes.add(`${label}: a request has no place for ${leftOut.join(", ")}`);
+    const body = bodyOf(container, label, notes);
+    return { request, notes: [...notes], body, scheduler: "kubernetes" };
+  });
+}
+
+/** A request has one kind of node, so this takes the pods with the most GPUs, and all that are like them. */
+function mainWorkload(manifest: Manifest, name: string, notes: Set<string>): Workload {
+  const all = workloadsOf(manifest, notes);
+  const objects = [...new Set(all.map(({ object }) => object))];
+  if (objects.length > 1) {
+    const some = objects.slice(0, 3).map(labelOf).join(", ");
+    throw wrongField(
+      name,
+      `it holds ${objects.length} workloads (${some})`,
+      "a request is for one; give each its own file",
+    );
+  }
+  const sized = all
+    .filter(({ pods }) => pods > 0)
+    .map((workload) => {
+      const part = partOf(workload, manifest, new Set());
+      const gpus = countParts([part], new Set()).workloads[0]?.gpusPerPod ?? Number.MAX_SAFE_INTEGER;
+      return { workload, gpus, kind: `${gpus} ${part.amounts.get("cpu")} ${part.amounts.get("memory")}` };
+    });
+  // A TrainJob's nodes come first, and its initializers are not nodes however alike they look.
+  const training = /Train(Job|ingRuntime)$/.test(String(objects[0]?.kind));
+  const [main] = training
+    ? sized
+    : sized.toSorted((a, b) => b.gpus - a.gpus || b.workload.pods - a.workload.pods);
+  if (!main)
+    throw wrongField(
+      name,
+      "it starts no pod",
+      "give a Job, Pod, JobSet or TrainJob with a count of 1 or more",
+    );
+  const alike = sized.filter((each) => each === main || (!training && each.kind === main.kind));
+  const others = sized.filter(({ kind }, index) => (training ? index > 0 : kind !== main.kind));
+  for (const { workload } of others)
+    notes.add(`${workload.label} is left out, since a request has one kind of node`);
+  return { ...main.workload, pods: sum(alike.map(({ workload }) => workload.pods)) };
+}
+
+function quantities(
+  workload: Workload,
+  manifest: Manifest,
+  variables: ReadonlyMap<string, string>,
+  { gpuResource }: Dialects["kubernetes"],
+  notes: Set<string>,
+): Draft {
+  const { label, pods: nodes, spec } = workload;
+  const { workloads, resources } = countParts([partOf(workload, manifest, notes)], notes);
+  const gpus = workloads[0]?.gpusPerPod ?? null;
+  if (gpus === null) {
+    const reason = resources.find((resource) => resource.gpus === null)?.reason;
+    throw wrongField(
+      label,
+      `its GPUs cannot be counted: ${reason}`,
+      "add the claim, with a count, to the manifest",
+    );
+  }
+  for (const { name, counted, amount } of resources) {
+    if (!amount || ["cpu", "memory", gpuResource].includes(name)) continue;
+    notes.add(
+      counted ? `${label}: ${name} is taken as GPUs` : `${label}: a request has no place for ${name}`,
+    );
+  }
+  const amounts = podAmounts(spec, label, notes);
+  const [milliCpus = 0n, memory] = [amounts.get("cpu"), amounts.get("memory")];
+  const cpus = wholeUnits(milliCpus) || undefined;
+  if (milliCpus % 1000n !== 0n)
+    notes.add(`${label}: ${Number(milliCpus) / 1000} CPUs are rounded up to ${cpus}`);
+  return {
+    nodes,
+    ...tasksAndCpus(workload, cpus, variables, notes),
+    gpusPerNode: gpus || undefined,
+    memory: memory ? formatMemory(wholeUnits(memory)) : undefined,
+  };
+}
+
+/** The pod's resources are what Kubernetes gives, so they win over variables that an edit left behind. */
+function tasksAndCpus(
+  workload: Workload,
+  cpusPerNode: number | undefined,
+  variables: ReadonlyMap<string, string>,
+  notes: Set<string>,
+): Draft {
+  const { label, pods, tasksPerNode } = workload;
+  const [nodes = pods, total, cpusPerTask] = ["NODES", "TASKS", "CPUS_PER_TASK"].map((name) =>
+    parsePositive(variables.get(`ALLOT_${name}`) ?? ""),
+  );
+  const tasks = !tasksPerNode && total && nodes === pods && total >= pods ? total : undefined;
+  if (total && !tasks)
+    notes.add(`${label}: ALLOT_TASKS=${total} does not agree with its pods, and is passed over`);
+  const onNode = tasksPerNode ?? Math.ceil((tasks ?? pods) / pods);
+  if (cpusPerTask && (cpusPerNode ?? onNode * cpusPerTask) === onNode * cpusPerTask)
+    return { tasks, tasksPerNode, cpusPerTask };
+  if (cpusPerNode && cpusPerNode < onNode) {
+    notes.add(`${label}: ${onNode} tasks share ${count(cpusPerNode, "CPU")}; the request gives each its own`);
+    return { tasks, tasksPerNode };
+  }
+  // One task on a node may use fewer CPUs than the node is asked for.
+  if (cpusPerTask && cpusPerNode && !tasksPerNode && onNode === 1 && cpusPerTask < cpusPerNode)
+    return { cpusPerNode, cpusPerTask };
+  return { tasks, tasksPerNode, cpusPerNode };
+}
+
+function placement({ label, spec }: Workload, dialect: Dialects["kubernetes"], notes: Set<string>): Draft {
+  const draft: Draft = {};
+  const selector: Data = mapAt(spec, "nodeSelector", label);
+  for (const [key, value] of sortedEntries(selector)) {
+    if (key === dialect.gpuTypeLabel) draft.gpuType = String(value);
+    else if (key === dialect.partitionLabel) draft.partition = String(value);
+    else notes.add(`${label}: a request has no place for the node selector ${key}`);
+  }
+  return draft;
+}
