@@ -2,6 +2,7 @@ import { accessSync, constants, existsSync, readdirSync, readFileSync } from "no
 import { AllotError, errno } from "../errors.js";
 import { quoted } from "../units/words.js";
 import { probe } from "./probe.js";
+import { replay, SNAPSHOT_FILE } from "./snapshot.js";
 
 export type Env = Readonly<Record<string, string | undefined>>;
 
@@ -58,12 +59,14 @@ export function openHost(env: Env = process.env): Host {
     },
     probe: (command, args) => probe(command, args, env),
   };
-  if (sysroot && !existsSync(sysroot)) {
-    throw new AllotError("bad-input", `ALLOT_SYSROOT names ${sysroot}, which does not exist`, {
-      hint: "unset it to look at the real machine",
-    });
-  }
-  return host;
+  if (!sysroot) return host;
+  const hint = "unset ALLOT_SYSROOT to look at the real machine";
+  if (!existsSync(sysroot))
+    throw new AllotError("bad-input", `ALLOT_SYSROOT names ${sysroot}, which does not exist`, { hint });
+  const snapshot = host.read(SNAPSHOT_FILE);
+  const opened = snapshot === undefined ? host : replay(host, snapshot);
+  if (opened) return opened;
+  throw new AllotError("bad-input", `${sysroot}${SNAPSHOT_FILE} is damaged, or from a later allot`, { hint });
 }
 
 export function warn(host: Host, message: string): void {

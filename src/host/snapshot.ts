@@ -1,0 +1,80 @@
+import type { Host, Probe } from "./host.js";
+
+/** Lies at the top of a snapshot. Where a sysroot has one, it stands for the variables and commands too. */
+export const SNAPSHOT_FILE = "/allot-snapshot.json";
+export const SNAPSHOT_VERSION = 1;
+
+export interface Snapshot {
+  version: number;
+  variables: Record<string, string>;
+  /** By the command's words, joined with spaces. */
+  commands: Record<string, Probe>;
+}
+
+/** What detection saw. */
+export interface Recording extends Snapshot {
+  files: Map<string, string>;
+  /** The entries of each directory that was listed. */
+  entries: Set<string>;
+}
+
+export function record(host: Host): { host: Host; recording: Recording } {
+  const recording: Recording = {
+    version: SNAPSHOT_VERSION,
+    variables: {},
+    commands: {},
+    files: new Map(),
+    entries: new Set(),
+  };
+  const recorder: Host = {
+    ...host,
+    env(name) {
+      const value = host.env(name);
+      if (value !== undefined) recording.variables[name] = value;
+      return value;
+    },
+    read(path) {
+      const text = host.read(path);
+      if (text !== undefined) recording.files.set(path, text);
+      return text;
+    },
+    list(path) {
+      const names = host.list(path);
+      for (const name of names) recording.entries.add(`${path}/${name}`);
+      return names;
+    },
+    reachable(path) {
+      const reachable = host.reachable(path);
+      if (reachable) recording.files.set(path, "");
+      return reachable;
+    },
+    probe(command, args) {
+      const answer = host.probe(command, args);
+      recording.commands[[command, ...args].join(" ")] = answer;
+      return answer;
+    },
+  };
+  return { host: recorder, recording };
+}
+
+/** `undefined` if the text is not a snapshot that this version can read. */
+export function replay(host: Host, text: string): Host | undefined {
+  let snapshot: Partial<Snapshot> | null;
+  try {
+    snapshot = JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+  const { version, variables, commands } = snapshot ?? {};
+  if (version !== SNAPSHOT_VERSION || !variables || !commands) return undefined;
+  return {
+    ...host,
+    env: (name) => (Object.hasOwn(variables, name) ? String(variables[name]) : undefined),
+    probe: (command, args) =>
+      commands[[command, ...args].join(" ")] ?? {
+        ok: false,
+        reason: `${command} is not in the snapshot`,
+        missing: true,
+      },
+  };
+}

@@ -1,0 +1,142 @@
+import { type Env, type Host, openHost, variable } from "../host/host.js";
+import { cgroupLimits } from "../node/cgroup-limits.js";
+import { type Bound, hostname, installedMemory } from "../node/cpus.js";
+import type { Device, Survey } from "../node/gpu.js";
+import { surveyFirst } from "../node/vendors.js";
+import type { Allocation, Ranks } from "../schedulers/allocation.js";
+import { detectAllocation } from "../schedulers/detect.js";
+import { type CpuLimits, cpuLimits } from "./cpu-limits.js";
+import { gpuLimits } from "./gpu-limits.js";
+import { detectLaunches, type Launch } from "./launchers.js";
+import { agreedPort } from "./port.js";
+import { type OwnTask, parsePort, readOwnTask } from "./task-variables.js";
+import type { Job, Limit } from "./types.js";
+
+/**
+ * What this process may use: the tightest of the scheduler's share, affinity, cgroups and GPU masks.
+ *
+ * @example
+ * const workers = Array.from({ length: getJob().cpus }, () => new Worker("./work.js"));
+ */
+export function getJob(options: { env?: Env } = {}): Job {
+  return detect(openHost(options.env)).job;
+}
+
+/** The job, and what planning and leasing need to know beside it. */
+export interface Detection {
+  job: Job;
+  allocation: Allocation;
+  /** The GPUs that this process may use; `null` if they cannot be counted. */
+  devices: Device[] | null;
+  survey: Survey | undefined;
+  cpu: CpuLimits;
+  installedMemory: number;
+  /** The task of an outer allot that this process is, or is inside. */
+  own: OwnTask | undefined;
+  /** Launchers that no outer allot has accounted for, outermost first. */
+  launches: Launch[];
+  /** With `signatures`, what a task needs in order to tell that its variables still hold. */
+  scope: string;
+  signatures: string[];
+}
+
+/** With `detail`, the vendor's tool is asked for each card's memory and MIG slices. */
+export function detect(host: Host, detail = false): Detection {
+  const machine = hostname(host);
+  const { scheduler, allocation } = detectAllocation(host, machine);
+  const { task } = allocation;
+  const name = allocation.host ?? machine;
+  const scope = [scheduler, allocation.id, allocation.arrayIndex, task?.step, task?.rank, name]
+    .join(":")
+    .replace(/\s/g, "");
+  const own = readOwnTask(host, scope);
+  const found = detectLaunches(host, task);
+  const launches = found.filter(({ signature }) => !own?.signatures.includes(signature));
+
+  const cgroup = cgroupLimits(host);
+  const cpu = cpuLimits(host, cgroup.cpus, allocation, own, launches);
+  const installed = installedMemory(host);
+  const survey = surveyFirst(host, detail);
+  const { devices, bounds: gpuBounds } = gpuLimits(host, survey, allocation.gpus);
+  const cpus = tightest("cpus", cpu.bounds);
+  const memory = tightest("memoryBytes", [...(allocation.memory ?? []), installed, ...cgroup.memory]);
+  const gpus = tightest("gpus", gpuBounds, devices !== null);
+
+  const hosts = allocation.hosts ?? [name];
+  const launched = launches.at(-1) ?? own ?? task;
+  // Each pod of an Indexed Job runs the script, so there the script has a rank.
+  const pod = scheduler === "kubernetes" ? { rank: hosts.indexOf(name), worldSize: hosts.length } : {};
+  const ranks: Ranks = launched ?? { rank: 0, localRank: 0, worldSize: 1, localWorldSize: 1, ...pod };
+  const torch = launches.at(-1)?.launcher === "torchrun";
+  const outside = scheduler === "local" ? "local" : "batch";
+  const job: Job = {
+    scheduler,
+    kind: launched ? "task" : allocation.login ? "login" : outside,
+    id: allocation.id ?? null,
+    name: allocation.name ?? null,
+    arrayIndex: allocation.arrayIndex ?? null,
+    host: name,
+    hosts,
+    headHost: (torch && host.env("MASTER_ADDR")) || (own?.headHost ?? task?.headHost ?? hosts[0] ?? name),
+    port:
+      (torch ? variable(host, "MASTER_PORT", parsePort) : undefined) ??
+      own?.port ??
+      agreedPort(host, allocation.id, allocation.arrayIndex, launched !== undefined),
+    scratchDir:
+      allocation.scratchDir ||
+      host.env("TMPDIR") ||
+      (process.platform === "win32" && host.env("TEMP")) ||
+      "/tmp",
+    rank: ranks.rank,
+    localRank: ranks.localRank,
+    worldSize: ranks.worldSize,
+    localWorldSize: ranks.localWorldSize,
+    // Rounding a quota up would get the job throttled.
+    cpus: Math.max(1, Math.floor(cpus.winner?.value ?? 1)),
+    memoryBytes: memory.winner?.value ?? installed.value,
+    gpus: devices?.length ?? null,
+    gpuVendor: devices?.length === 0 ? null : (survey?.vendor ?? null),
+    gpuIds: devices?.map(({ id }) => id) ?? [],
+    gpuUuids: devices?.map(({ slice, card }) => slice?.uuid ?? card?.uuid ?? null) ?? [],
+    timeLeftSeconds: allocation.endTime
+      ? Math.max(0, Math.floor(allocation.endTime - Date.now() / 1000))
+      : null,
+    sources: {
+      cpus: cpus.winner?.source ?? "",
+      memoryBytes: memory.winner?.source ?? "",
+      gpus: gpus.winner?.source ?? survey?.uncounted ?? "",
+    },
+    limits: [...cpus.limits, ...memory.limits, ...gpus.limits],
+    warnings: host.warnings,
+  };
+  const signatures = found.map(({ signature }) => signature);
+  return {
+    job,
+    allocation,
+    devices,
+    survey,
+    cpu,
+    installedMemory: installed.value,
+    own,
+    launches,
+    scope,
+    signatures,
+  };
+}
+
+/** Of equal limits the first wins, so they are listed from the most telling. */
+function tightest(
+  resource: Limit["resource"],
+  bounds: readonly Bound[],
+  decided = true,
+): { limits: Limit[]; winner: Bound | undefined } {
+  let winner: Bound | undefined;
+  for (const bound of decided ? bounds : []) if (!winner || bound.value < winner.value) winner = bound;
+  const limits = bounds.map((bound) => ({
+    resource,
+    value: bound.value,
+    source: bound.source,
+    won: bound === winner,
+  }));
+  return { limits, winner };
+}

@@ -1,0 +1,23 @@
+import type { Host } from "../host/host.js";
+
+/** From torch's usual port up to where Linux starts handing out ports of its own. */
+export const FIRST_PORT = 29_500;
+export const PORTS = 32_768 - FIRST_PORT;
+
+/** A port that every task of a job works out alike, with no word between them. */
+export function agreedPort(
+  host: Host,
+  id: string | undefined,
+  arrayIndex: number | undefined,
+  launched: boolean,
+): number {
+  // With no job id, the login session tells two users' work apart. A launcher's ranks may be in several.
+  const session = (): string | undefined =>
+    /\) \S \d+ \d+ (\d+)/.exec(host.read("/proc/self/stat") ?? "")?.[1];
+  const key = id ?? (launched ? host.env("PMIX_NAMESPACE") : session()) ?? "0";
+  let offset = 0;
+  if (/^\d{1,15}$/.test(key)) offset = Number(key) % PORTS;
+  else for (let at = 0; at < key.length; at++) offset = (offset * 31 + key.charCodeAt(at)) % PORTS;
+  // Array tasks may share an id; the stride keeps them clear of the next few jobs too.
+  return FIRST_PORT + ((offset + (arrayIndex ?? 0) * 101) % PORTS);
+}

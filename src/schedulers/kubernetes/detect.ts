@@ -1,0 +1,39 @@
+import { type Host, variable, warn } from "../../host/host.js";
+import { MAX_HOSTS } from "../../units/host-list.js";
+import { parsePositive, parseWhole } from "../../units/numbers.js";
+import type { Allocation, Detector } from "../allocation.js";
+
+export const kubernetes: Detector = {
+  present: (host) => Boolean(host.env("KUBERNETES_SERVICE_HOST")),
+  detect,
+};
+
+// A pod's limits are its cgroup's. It is told its index, but only the manifest can tell it how many pods there are.
+function detect(host: Host, hostname: string): Allocation {
+  const index = variable(host, "JOB_COMPLETION_INDEX", parseWhole);
+  const stem =
+    index !== undefined && hostname.endsWith(`-${index}`)
+      ? hostname.slice(0, hostname.lastIndexOf("-"))
+      : undefined;
+  const name = host.env("ALLOT_JOB_NAME") || stem;
+  const nodes =
+    variable(host, "ALLOT_NODES", (text) => (Number(text) <= MAX_HOSTS ? parsePositive(text) : undefined)) ??
+    1;
+  if (nodes === 1) return { id: name, name, arrayIndex: index };
+  if (index === undefined || index >= nodes || !name) {
+    warn(
+      host,
+      `ALLOT_NODES is ${nodes}, but this is not one of that many pods of an Indexed Job; passed over`,
+    );
+    return { id: name, name };
+  }
+  const subdomain = host.env("ALLOT_SUBDOMAIN") ?? subdomainOf(host, hostname);
+  const hosts = Array.from({ length: nodes }, (_, at) => `${name}-${at}${subdomain ? `.${subdomain}` : ""}`);
+  return { id: name, name, hosts, host: hosts[index] };
+}
+
+/** The kubelet writes HOSTNAME.SUBDOMAIN.NAMESPACE.svc… into the pod's hosts file. */
+function subdomainOf(host: Host, hostname: string): string | undefined {
+  const names = host.read("/etc/hosts")?.split(/\s+/);
+  return names?.find((name) => name.startsWith(`${hostname}.`) && name.includes(".svc"))?.split(".")[1];
+}
