@@ -39,15 +39,13 @@ export function mergeExtras(under: ExtraArgs = {}, over: ExtraArgs = {}): ExtraA
   return merged;
 }
 
-/** The options that go to one scheduler, by name: `true` for a switch, else the values. */
-export function extrasFor(extraArgs: ExtraArgs = {}, scheduler: Scheduler): Map<string, true | string[]> {
+/** The options that go to one scheduler, by name: a switch, or the values. */
+export function extrasFor(extraArgs: ExtraArgs = {}, scheduler: Scheduler): Map<string, boolean | string[]> {
   const plain = Object.entries(extraArgs).filter(([, value]) => !isTable(value));
-  const all = new Map([...plain, ...Object.entries(extraArgs[scheduler] ?? {})]);
-  const options = new Map<string, true | string[]>();
-  for (const [key, value] of all) {
-    if (value !== false) options.set(key, value === true || [value].flat().map(String));
-  }
-  return options;
+  const all = [...plain, ...Object.entries(extraArgs[scheduler] ?? {})];
+  return new Map(
+    all.map(([key, value]) => [key, typeof value === "boolean" ? value : [value].flat().map(String)]),
+  );
 }
 
 function readOption(typed: string, value: unknown, what: string): [string, ExtraValue][] {

@@ -24,6 +24,7 @@ export interface Dialects {
     memoryComplex: string;
     memoryPerSlot: boolean;
     exclusiveComplex: string;
+    accountAs: "project" | "account";
     singleNodePe: string;
     /** `{slots}` in it stands for the slots on each node. */
     multiNodePe: string;
@@ -57,6 +58,7 @@ export const USUAL_DIALECTS: Dialects = {
     memoryComplex: "h_vmem",
     memoryPerSlot: true,
     exclusiveComplex: "exclusive",
+    accountAs: "project",
     singleNodePe: "smp",
     multiNodePe: "mpi",
   },
@@ -74,6 +76,7 @@ export const USUAL_DIALECTS: Dialects = {
 const CHOICES: Record<string, readonly string[]> = {
   gpuOption: ["gres", "gpus-per-node"],
   gpuTypeAs: ["gres", "constraint"],
+  accountAs: ["project", "account"],
   dialect: ["pro", "torque"],
   memoryUnit: ["KB", "MB", "GB", "TB"],
 };

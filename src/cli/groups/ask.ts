@@ -1,3 +1,5 @@
 import type { Group } from "../group.js";
 
-export const ask: Group = {};
+export const ask: Group = {
+  request: async () => (await import("../commands/request.js")).request,
+};

@@ -1,0 +1,35 @@
+import { type Command, JSON_FLAG } from "../command.js";
+import { REQUEST_FLAGS, readRequest } from "../request-flags.js";
+import { OUTPUT_FLAGS, printRequest, reportRequest } from "../request-output.js";
+
+export const request: Command = {
+  summary: "Write a request for a scheduler, or convert a job script",
+  usage: "[FLAGS] [-- COMMAND]",
+  details: `
+With a command, or a --file that has commands, it prints a whole script or manifest;
+otherwise directives. With no scheduler, from --to or a profile, it prints the shape.
+Flags override the file. What is rounded up or left out is noted on stderr.`,
+  flags: { ...REQUEST_FLAGS, ...OUTPUT_FLAGS, ...JSON_FLAG },
+  takesCommand: true,
+  examples: [
+    "allot request --to slurm --nodes 2 --gpus-per-node 4 --memory 64G --time 4h",
+    "allot request --to kubernetes --image python:3.12 --cpus 4 -- python train.py",
+    "allot request --file old.sge --to slurm > new.sh",
+    "allot request --file job.sh --format toml > request.toml",
+  ],
+  async run(call) {
+    const report = reportRequest(call, await readRequest(call), call.args);
+    const { tasks } = report.shape;
+    if (
+      tasks > 1 &&
+      call.args[0] &&
+      !/(^|\/)(allot|srun|mpirun|mpiexec|torchrun|flux|blaunch|pbsdsh)$/.test(call.args[0])
+    ) {
+      report.notes.push(
+        `the command is not started for each of the ${tasks} tasks unless "allot run --" comes before it`,
+      );
+    }
+    printRequest(call, report);
+    return 0;
+  },
+};

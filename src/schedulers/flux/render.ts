@@ -1,0 +1,62 @@
+import { parseSignal } from "../../request/signal.js";
+import {
+  type Context,
+  extraOptions,
+  gnuOption,
+  gpuModel,
+  keysOf,
+  leaveOut,
+  noteUneven,
+  optionsFrom,
+  taskVariables,
+  unsupported,
+  type Written,
+} from "../rendering.js";
+import { quoteWithEscapes, withHeader } from "../script.js";
+
+/** For `flux batch`. A slot is a node's whole share, since GPUs need not divide among its tasks. */
+export function renderFlux(context: Context): Written {
+  const { request, layout, notes } = context;
+  if (layout.memoryBytesPerNode && !request.exclusive) {
+    throw unsupported("Flux does not schedule memory", "leave the memory out, or ask for exclusive nodes");
+  }
+  if (layout.memoryBytesPerNode)
+    notes.push("Flux does not schedule memory; the job has whatever its nodes have");
+  leaveOut(context, ["qos", "requeue", "image"]);
+  if (gpuModel(context)) leaveOut(context, ["gpuType"], "a constraint can name a property of the nodes");
+  noteUneven(context);
+  const warning = request.signal ? parseSignal(request.signal) : undefined;
+  const variables = layout.nodes * layout.cpusPerNode > 1 ? taskVariables(layout) : [];
+  const options = optionsFrom(
+    [
+      ["job-name", request.name],
+      ["nodes", layout.nodes],
+      // With a node count and no slot count, Flux would take whole nodes.
+      ["nslots", layout.nodes],
+      ["cores-per-slot", layout.cpusPerNode],
+      ["gpus-per-slot", layout.gpusPerNode],
+      ["time-limit", layout.timeSeconds && duration(layout.timeSeconds)],
+      ["queue", request.partition],
+      ["bank", request.account],
+      ["requires", request.constraint],
+      ["exclusive", request.exclusive],
+      ["signal", warning && `${warning.name}@${duration(warning.seconds)}`],
+      ...variables.map((variable): [string, string] => ["env", variable]),
+    ],
+    gnuOption,
+  );
+  const written = [...keysOf(options).filter((key) => key !== "env"), "N", "n", "c"];
+  return withHeader(context, [...options, ...extraOptions(context, written, gnuOption)], {
+    marker: "# flux:",
+    // Three quotes in a row would open a string of several lines.
+    quote: (word) => (/["']{3}/.test(quoteWithEscapes(word)) ? undefined : quoteWithEscapes(word)),
+    directive: /^\W*(flux|FLUX):/,
+    scansAll: true,
+  });
+}
+
+/** Flux takes one number and one unit. */
+function duration(seconds: number): string {
+  if (seconds % 3600 === 0) return `${seconds / 3600}h`;
+  return seconds % 60 === 0 ? `${seconds / 60}m` : `${seconds}s`;
+}

@@ -1,0 +1,174 @@
+import { parseSignal } from "../../request/signal.js";
+import {
+  type Context,
+  clock,
+  dashOption,
+  extraOptions,
+  gpuModel,
+  jobName,
+  keysOf,
+  leaveOut,
+  mebibytes,
+  noteUneven,
+  type Option,
+  optionsFrom,
+  plain,
+  refuseTwice,
+  sized,
+  takeExtra,
+  taskVariables,
+  unsupported,
+  type Written,
+} from "../rendering.js";
+import { interpreter, quoteSimply, type ScriptParts, withHeader } from "../script.js";
+import { qsubArity } from "./options.js";
+
+export function renderGridEngine(context: Context): Written {
+  const { request, layout, profile, work, extras } = context;
+  const slots = layout.nodes * layout.cpusPerNode;
+  leaveOut(context, ["qos", "image"]);
+  noteUneven(context);
+  const variables = [...taskVariables(layout), ...(layout.nodes > 1 ? [`ALLOT_NODES=${layout.nodes}`] : [])];
+  const options = [
+    ...optionsFrom([["N", jobName(context, mendName)]], dashOption),
+    ...environment(context, slots),
+    ...complexes(context).map((item) => ["-l", item]),
+    ...optionsFrom(
+      [
+        ["q", plain(context, "partition", /^[\w.*@,|!&()+-]+$/)],
+        [profile.gridengine.accountAs === "project" ? "P" : "A", plain(context, "account")],
+        ["r", request.requeue !== undefined && (request.requeue ? "y" : "n")],
+        ["v", slots > 1 && variables.join(",")],
+      ],
+      dashOption,
+    ),
+  ];
+  const written = keysOf(options).filter((key) => key !== "v");
+  return withHeader(context, [...options, ...extraOptions(context, written, extraOption)], {
+    marker: "#$",
+    quote: quoteSimply,
+    directive: /^#\$/,
+    scansAll: true,
+    // Left alone, Grid Engine starts in the home directory, and may ignore the #! line.
+    forScript: (parts): Option[] =>
+      work.from === "gridengine"
+        ? []
+        : optionsFrom(
+            [
+              ["cwd", !extras.has("cwd") && !extras.has("wd")],
+              ["S", !extras.has("S") && shellOf(parts)],
+            ],
+            dashOption,
+          ),
+  });
+}
+
+function mendName(name: string): string {
+  const mended = name.replace(/[/:@\\*?#"'\t]/g, "_").slice(0, 120);
+  return /^(\d|(none|all|template)$)/i.test(mended) ? `_${mended}` : mended;
+}
+
+function environment(context: Context, slots: number): Option[] {
+  const { layout, profile, notes } = context;
+  const { singleNodePe, multiNodePe } = profile.gridengine;
+  const own = takeExtra(context, "pe").at(-1);
+  if (own !== undefined && /\s/.test(own)) refuseTwice(context, ["pe"], "pe");
+  const usual = layout.nodes > 1 ? multiNodePe.replace("{slots}", `${layout.cpusPerNode}`) : singleNodePe;
+  if (layout.nodes > 1 && (own || !multiNodePe.includes("{slots}"))) {
+    notes.push(
+      `Grid Engine takes no node count: the job gets ${layout.nodes} nodes only if the allocation_rule of ` +
+        `parallel environment ${own ?? usual} is ${layout.cpusPerNode}; a profile's multi_node_pe can name one that is`,
+    );
+  }
+  return slots > 1 || own ? [["-pe", own ?? usual, `${slots}`]] : [];
+}
+
+function complexes(context: Context): string[] {
+  const { request, layout, profile, extras } = context;
+  const site = profile.gridengine;
+  const items: string[] = [];
+  if (layout.gpusPerNode > 0) items.push(`${site.gpuComplex}=${gpus(context)}`);
+  if (gpuModel(context)) {
+    if (site.gpuTypeComplex)
+      items.push(`${site.gpuTypeComplex}=${plain(context, "gpuType", /^[\w.*|+-]+$/)}`);
+    else leaveOut(context, ["gpuType"], "a profile's gpu_type_complex can name one");
+  }
+  if (layout.memoryBytesPerNode) {
+    // What is counted per job is taken from the first host alone.
+    if (!site.memoryPerSlot && layout.nodes > 1) context.notes.push(onlyFirstHost(site.memoryComplex));
+    const each = mebibytes(context, layout.memoryBytesPerNode, site.memoryPerSlot ? layout.cpusPerNode : 1);
+    items.push(`${site.memoryComplex}=${sized(each)}`);
+  }
+  if (layout.timeSeconds) items.push(`h_rt=${clock(layout.timeSeconds)}`);
+  items.push(...warning(context));
+  if (request.exclusive) items.push(`${site.exclusiveComplex}=true`);
+
+  const more = takeExtra(context, "l");
+  if (/^[\w.-]+(=[^\s,]+)?(,[\w.-]+(=[^\s,]+)?)*$/.test(request.constraint ?? ""))
+    more.push(String(request.constraint));
+  else leaveOut(context, ["constraint"], "write complexes, such as arch=lx-amd64");
+  // An extra that is no option of qsub can only be a complex.
+  for (const [key, value] of [...extras]) {
+    if (qsubArity(key) !== undefined || key.startsWith("soft-") || value === false) continue;
+    more.push(`${key}=${value === true ? value : value.at(-1)}`);
+    extras.delete(key);
+  }
+  const nameOf = (item: string): string => item.replace(/=.*/, "");
+  for (const item of more.flatMap((list) => list.split(/[,\s]+/)))
+    refuseTwice(context, items.map(nameOf), nameOf(item));
+  return [...items, ...more];
+}
+
+function gpus({ layout, profile, notes }: Context): number {
+  const { gpuComplex, gpuPerSlot } = profile.gridengine;
+  const { gpusPerNode, cpusPerNode, nodes } = layout;
+  if (!gpuPerSlot && nodes > 1) {
+    throw unsupported(
+      onlyFirstHost(gpuComplex),
+      "ask for one node, or name a per-slot gpu_complex in a profile",
+    );
+  }
+  const each = gpuPerSlot ? gpusPerNode / cpusPerNode : gpusPerNode;
+  if (Number.isInteger(each)) return each;
+  // Only halves, quarters and so on add up exactly in Grid Engine's books.
+  if (Number.isInteger(each * 1024)) {
+    notes.push(
+      `${gpuComplex} is counted per slot, so each of a node's ${cpusPerNode} slots asks for ${each}`,
+    );
+    return each;
+  }
+  throw unsupported(
+    `Grid Engine counts ${gpuComplex} per slot, and ${gpusPerNode} does not divide exactly among ${cpusPerNode} slots`,
+    "change the CPUs, or set gpu_per_slot = false in a profile if qconf -sc shows JOB or HOST for the complex",
+  );
+}
+
+function onlyFirstHost(complex: string): string {
+  return `Grid Engine counts ${complex} per job, and so reserves it on the job's first node only`;
+}
+
+/** The soft limit sends USR1. */
+function warning(context: Context): string[] {
+  const { request, layout, notes } = context;
+  if (!request.signal) return [];
+  const { name, seconds } = parseSignal(request.signal);
+  if (name !== "USR1" || !layout.timeSeconds || layout.timeSeconds <= seconds) {
+    leaveOut(context, ["signal"], "it can send USR1, within a time limit");
+    return [];
+  }
+  if (seconds > 60)
+    notes.push("after its warning, Grid Engine ends a job when the queue's notify time is up");
+  return [`s_rt=${clock(layout.timeSeconds - seconds)}`];
+}
+
+function extraOption(key: string, value?: string): Option {
+  if (key.startsWith("soft-")) return ["-soft", ...dashOption(key.slice(5), value), "-hard"];
+  return key === "binding" ? ["-binding", ...(value ?? "").split(" ")] : dashOption(key, value);
+}
+
+/** `-S` takes a path with no arguments, so `env` cannot be used. */
+function shellOf({ shebang }: ScriptParts): string | undefined {
+  const [program, first = ""] = interpreter(shebang);
+  if (!program?.endsWith("/env")) return program;
+  return /^(ba)?sh$/.test(first) ? `/bin/${first}` : undefined;
+}

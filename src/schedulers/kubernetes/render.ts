@@ -1,0 +1,185 @@
+import { formatMemory } from "../../units/memory.js";
+import {
+  type Context,
+  gpuModel,
+  jobName,
+  leaveOut,
+  noteUneven,
+  plain,
+  unsupported,
+  type Written,
+} from "../rendering.js";
+import { interpreter, scriptParts } from "../script.js";
+import { readExtras } from "./render-extras.js";
+
+type Table = Record<string, unknown>;
+
+const LABEL_VALUE = /^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i;
+
+/** A Job with one pod for each node; for several, an Indexed Job whose pods find each other by a headless Service. */
+export function renderKubernetes(context: Context): Written {
+  const { request, layout, profile } = context;
+  const { nodes } = layout;
+  leaveOut(context, ["account", "exclusive", "signal"]);
+  noteUneven(context);
+  // A pod's host name is the Job's name and its index, in at most 63 characters.
+  const name =
+    jobName(context, (text) => mendName(text, nodes > 1 ? 62 - `${nodes - 1}`.length : 63)) ?? "allot-job";
+  const extra = readExtras(context);
+  const namespace = extra.namespace ?? profile.kubernetes.namespace ?? undefined;
+  const pods = { "job-name": name };
+  // The 64 MiB that a container gets is too little for NCCL, MPI and PyTorch's data loaders.
+  const sharesMemory = layout.gpusPerNode > 0 || layout.tasksPerNode > 1;
+  const job = {
+    apiVersion: "batch/v1",
+    kind: "Job",
+    metadata: { name, namespace, labels: extra.label, annotations: extra.annotation },
+    spec: {
+      ...(nodes > 1 && { completionMode: "Indexed", completions: nodes, parallelism: nodes }),
+      // Kubernetes would run a failed command six more times.
+      backoffLimit: 0,
+      podFailurePolicy: request.requeue
+        ? { rules: [{ action: "Ignore", onPodConditions: [{ type: "DisruptionTarget", status: "True" }] }] }
+        : undefined,
+      activeDeadlineSeconds: layout.timeSeconds ?? undefined,
+      ...extra.job,
+      template: {
+        metadata: (extra.label || extra.annotation) && { labels: extra.label, annotations: extra.annotation },
+        spec: {
+          restartPolicy: "Never",
+          ...(nodes > 1 && { subdomain: name, affinity: apart(pods) }),
+          priorityClassName: plain(context, "qos", /^[a-z\d][a-z\d.-]*$/),
+          nodeSelector: nodeSelector(context, extra.nodeSelector),
+          ...extra.pod,
+          containers: [
+            {
+              ...container(context, name, extra.env),
+              ...extra.container,
+              volumeMounts: sharesMemory ? [{ name: "shm", mountPath: "/dev/shm" }] : undefined,
+            },
+          ],
+          volumes: sharesMemory ? [{ name: "shm", emptyDir: { medium: "Memory" } }] : undefined,
+        },
+      },
+    },
+  };
+  const service = {
+    apiVersion: "v1",
+    kind: "Service",
+    metadata: { name, namespace, labels: extra.label },
+    spec: { clusterIP: "None", publishNotReadyAddresses: true, selector: pods },
+  };
+  const objects: Table[] = JSON.parse(JSON.stringify(nodes > 1 ? [service, job] : [job]));
+  const manifest = (): string => objects.map(toYaml).join("---\n");
+  return { args: null, objects, directives: manifest, script: manifest };
+}
+
+function mendName(text: string, longest: number): string {
+  const name = text
+    .toLowerCase()
+    .replace(/[^a-z\d-]+/g, "-")
+    .replace(/^-+/, "");
+  return (/^[a-z]/.test(name) ? name : `job-${name}`).slice(0, longest).replace(/-+$/, "");
+}
+
+function container(context: Context, name: string, more: Record<string, string> = {}): Table {
+  const { request, layout, profile } = context;
+  const image = request.image ?? profile.kubernetes.image;
+  if (!image) {
+    throw unsupported(
+      "a Kubernetes Job needs an image",
+      "give one with --image, or as image under [kubernetes] in a profile",
+    );
+  }
+  const amounts = {
+    cpu: `${layout.cpusPerNode}`,
+    memory: layout.memoryBytesPerNode ? quantity(layout.memoryBytesPerNode) : undefined,
+    ...(layout.gpusPerNode > 0 && { [profile.kubernetes.gpuResource]: `${layout.gpusPerNode}` }),
+  };
+  const variables = {
+    ...more,
+    ALLOT_JOB_NAME: name,
+    ALLOT_NODES: `${layout.nodes}`,
+    ALLOT_TASKS: `${layout.tasks}`,
+    ALLOT_CPUS_PER_TASK: `${layout.cpusPerTask}`,
+    ...(layout.nodes > 1 && { ALLOT_SUBDOMAIN: name }),
+  };
+  return {
+    name: "main",
+    image,
+    command: command(context)?.map(literal),
+    env: Object.entries(variables).map(([key, value]) => ({ name: key, value: literal(value) })),
+    resources: { requests: amounts, limits: amounts },
+  };
+}
+
+function command(context: Context): readonly string[] | undefined {
+  const { work, profile, notes } = context;
+  if (work.command && profile.setup.length === 0) return work.command;
+  if (!work.command && !work.body) {
+    if (profile.setup.length > 0)
+      notes.push("the profile's set-up lines are left out, since there is no command");
+    return undefined;
+  }
+  const { shebang, text } = scriptParts(context);
+  return [...interpreter(shebang), "-c", text];
+}
+
+function nodeSelector(context: Context, more: Record<string, string> = {}): Table | undefined {
+  const { request, profile, notes } = context;
+  const { gpuTypeLabel, partitionLabel } = profile.kubernetes;
+  const labels = new Map(Object.entries(more));
+  const pairs = (request.constraint ?? "")
+    .split(/[,&]/)
+    .map((pair) => /^\s*(\w[\w./-]*)=([\w.-]*)\s*$/.exec(pair));
+  if (pairs.includes(null)) leaveOut(context, ["constraint"], "write node labels, such as disk=ssd");
+  else for (const pair of pairs) labels.set(String(pair?.[1]), String(pair?.[2]));
+  if (gpuModel(context)) {
+    labels.set(gpuTypeLabel, String(plain(context, "gpuType", LABEL_VALUE)));
+    if (gpuTypeLabel === "nvidia.com/gpu.product" && !request.gpuType?.includes("-")) {
+      notes.push(
+        `gpuType must be the whole value of the nodes' ${gpuTypeLabel} label, such as NVIDIA-A100-SXM4-80GB`,
+      );
+    }
+  }
+  if (!partitionLabel) leaveOut(context, ["partition"], "a profile's partition_label can name a node label");
+  else if (request.partition) labels.set(partitionLabel, String(plain(context, "partition", LABEL_VALUE)));
+  return labels.size > 0 ? Object.fromEntries(labels) : undefined;
+}
+
+/** Preferred and not required, so that a cluster with fewer and larger machines still runs the job. */
+function apart(matchLabels: Table): Table {
+  const podAffinityTerm = { labelSelector: { matchLabels }, topologyKey: "kubernetes.io/hostname" };
+  return {
+    podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm }] },
+  };
+}
+
+function quantity(bytes: number): string {
+  return formatMemory(bytes)
+    .replace(/[KMGTP]$/, "$&i")
+    .replace(/B$/, "");
+}
+
+/** The kubelet expands $(NAME), and reads $$ as $. */
+function literal(text: string): string {
+  return text.replace(/\$(?=[$(])/g, "$$$$");
+}
+
+/** kubectl reads YAML 1.1, where `on` and `1:30` are not text. Whatever is not plainly a word is quoted as JSON. */
+function toYaml(object: Table): string {
+  const { Document, visit } = require("yaml") as typeof import("yaml");
+  const document = new Document(object, { version: "1.1", aliasDuplicateObjects: false });
+  visit(document, {
+    Scalar(_, node) {
+      if (typeof node.value !== "string" || /^([a-z/][\w./:-]*\w|\d+[KMGTP]i)$/i.test(node.value)) return;
+      node.type = /^[!-~][ -~\n]*\n[ -~\n]*$/.test(node.value) ? "BLOCK_LITERAL" : "QUOTE_DOUBLE";
+    },
+  });
+  const text = document.toString({ lineWidth: 0, directives: false, doubleQuotedAsJSON: true });
+  // YAML 1.1 ends a line at these, or refuses them.
+  return text.replace(
+    /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}

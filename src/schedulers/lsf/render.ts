@@ -1,0 +1,97 @@
+import { parseSignal } from "../../request/signal.js";
+import {
+  type Context,
+  dashOption,
+  extraOptions,
+  gpuModel,
+  jobName,
+  keysOf,
+  leaveOut,
+  mebibytes,
+  minutes,
+  noteUneven,
+  optionsFrom,
+  plain,
+  sized,
+  takeExtra,
+  taskVariables,
+  type Written,
+} from "../rendering.js";
+import { quoteSimply, withHeader } from "../script.js";
+
+export function renderLsf(context: Context): Written {
+  const { request, layout } = context;
+  const slots = layout.nodes * layout.cpusPerNode;
+  const warning = request.signal ? parseSignal(request.signal) : undefined;
+  const limit = layout.timeSeconds && minutes(context, layout.timeSeconds);
+  leaveOut(context, ["qos", "image"]);
+  noteUneven(context);
+  const options = optionsFrom(
+    [
+      ["J", name(context)],
+      ["n", slots],
+      ...requirements(context).map((text): [string, string] => ["R", text]),
+      ["gpu", gpus(context)],
+      ["W", limit && `${Math.floor(limit / 60)}:${String(limit % 60).padStart(2, "0")}`],
+      ["q", plain(context, "partition", /^\w[\w., -]*$/)?.replace(/ *, */g, " ")],
+      ["P", request.account],
+      ["x", request.exclusive],
+      [request.requeue ? "r" : "rn", request.requeue !== undefined],
+      ["wa", warning?.name],
+      ["wt", warning && minutes(context, warning.seconds, "the warning's time")],
+      // Without "all", -env would keep the user's other variables from the job.
+      [
+        "env",
+        slots > 1 &&
+          [takeExtra(context, "env").at(-1) ?? "all", ...taskVariables(layout)]
+            .join(", ")
+            .replace(/^none, /, ""),
+      ],
+    ],
+    dashOption,
+  );
+  return withHeader(context, [...options, ...extraOptions(context, keysOf(options), dashOption)], {
+    marker: "#BSUB",
+    // A script that is piped to bsub may pass through a shell.
+    quote: (word) => (/[$`\\]/.test(word) ? undefined : quoteSimply(word)),
+    directive: /^\s*#\s*BSUB/,
+  });
+}
+
+/** Brackets in a name would make an array, so an array's range comes as an extra. */
+function name(context: Context): string | undefined {
+  const own = jobName(context, (text) => text.replace(/[[\]"'#$`\\]/g, "_"));
+  const range = takeExtra(context, "array").at(-1);
+  return range ? `${own ?? "job"}${range}` : own;
+}
+
+function requirements(context: Context): string[] {
+  const { request, layout, extras } = context;
+  const open = extras.get("span") === false && !request.nodes && layout.nodes === 1;
+  const span =
+    takeExtra(context, "span").at(-1) ?? (layout.nodes > 1 ? `ptile=${layout.cpusPerNode}` : "hosts=1");
+  const usage = takeExtra(context, "rusage");
+  // The unit and the scope are each a site's setting unless they are written out.
+  if (layout.memoryBytesPerNode) {
+    usage.unshift(`mem=${sized(mebibytes(context, layout.memoryBytesPerNode), ["MB", "GB"])}/host`);
+  }
+  const selectable = /^[^[\]"'#$`\\]+$/.test(request.constraint ?? "");
+  if (!selectable) leaveOut(context, ["constraint"], "write what goes inside select[]");
+  return [
+    ...(open ? [] : [`span[${span}]`]),
+    ...(usage.length > 0 ? [`rusage[${usage.join(":")}]`] : []),
+    ...(selectable ? [`select[${request.constraint?.replace(/&+/g, "&&").replace(/\|+/g, "||")}]`] : []),
+    ...takeExtra(context, "R"),
+  ];
+}
+
+function gpus(context: Context): string | undefined {
+  const settings = takeExtra(context, "gpu");
+  if (context.layout.gpusPerNode === 0) {
+    if (settings.length > 0)
+      context.notes.push("the extra option gpu is left out, since no GPUs are asked for");
+    return undefined;
+  }
+  const model = gpuModel(context) ? [`gmodel=${plain(context, "gpuType")}`] : [];
+  return [`num=${context.layout.gpusPerNode}/host`, ...model, ...settings].join(":");
+}

@@ -1,0 +1,138 @@
+import { parseMemory } from "../../units/memory.js";
+import {
+  type Context,
+  clock,
+  dashOption,
+  extraOptions,
+  gpuModel,
+  jobName,
+  keysOf,
+  leaveOut,
+  mebibytes,
+  noteUneven,
+  optionsFrom,
+  plain,
+  refuseTwice,
+  sized,
+  takeExtra,
+  taskVariables,
+  type Written,
+} from "../rendering.js";
+import { quoteSimply, withHeader } from "../script.js";
+
+const UNITS = ["mb", "gb"] as const;
+
+export function renderPbs(context: Context): Written {
+  const { request, layout, profile, work, extras } = context;
+  const torque = profile.pbs.dialect === "torque";
+  leaveOut(context, torque ? ["signal", "image"] : ["qos", "signal", "image"]);
+  const more = takeExtra(context, "l");
+  const items = torque ? torqueItems(context) : proItems(context);
+  if (layout.timeSeconds) items.push(`walltime=${clock(layout.timeSeconds)}`);
+  // qsub's options are single letters, so a longer extra can only be a resource.
+  for (const [key, value] of [...extras]) {
+    if (key.length === 1) continue;
+    if (value !== false) more.push(`${key}=${value === true ? value : value.at(-1)}`);
+    extras.delete(key);
+  }
+  const taken = [...items.map((item) => item.replace(/=.*/, "")), "select", "nodes"];
+  for (const item of more.flatMap((list) => list.split(",")))
+    refuseTwice(context, taken, item.replace(/=.*/, ""));
+
+  const name = jobName(context, (text) =>
+    text
+      .replace(/[^\w+.-]/g, "_")
+      .replace(/^[^a-z]/i, "j$&")
+      .slice(0, 230),
+  );
+  const options = optionsFrom(
+    [
+      ["N", name],
+      ...[...items, ...more].map((item): [string, string] => ["l", item]),
+      ["q", plain(context, "partition", /^[\w@][\w.@:-]*$/)],
+      ["A", request.account],
+      ["n", torque && request.exclusive],
+      ["r", request.requeue !== undefined && (request.requeue ? "y" : "n")],
+      // A later -v replaces an earlier one, so there is only one.
+      [
+        "v",
+        [
+          ...(torque && layout.nodes * layout.cpusPerNode > 1 ? taskVariables(layout) : []),
+          ...takeExtra(context, "v"),
+        ].join(","),
+      ],
+    ],
+    dashOption,
+  );
+  return withHeader(context, [...options, ...extraOptions(context, keysOf(options), dashOption)], {
+    marker: "#PBS",
+    quote: (word) => (word.includes("\\") ? undefined : quoteSimply(word)),
+    directive: /^\s*#PBS/,
+    // PBS starts a job in the home directory.
+    prelude: work.from === "pbs" ? undefined : 'cd "$PBS_O_WORKDIR" || exit',
+  });
+}
+
+/** One chunk for each node. Uneven tasks make two kinds of chunk. */
+function proItems(context: Context): string[] {
+  const { request, layout, profile } = context;
+  const { nodes, tasks, tasksPerNode, cpusPerTask, cpusPerNode, gpusPerNode, memoryBytesPerNode } = layout;
+  const shared: string[] = [];
+  if (memoryBytesPerNode) shared.push(`mem=${sized(mebibytes(context, memoryBytesPerNode), UNITS)}`);
+  if (gpusPerNode > 0) shared.push(`${profile.pbs.gpuResource}=${gpusPerNode}`);
+  if (gpuModel(context)) {
+    if (profile.pbs.gpuTypeResource)
+      shared.push(`${profile.pbs.gpuTypeResource}=${plain(context, "gpuType")}`);
+    else leaveOut(context, ["gpuType"], "a profile's gpu_type_resource can name one");
+  }
+  const more = [
+    ...features(context).map((item) => (item.includes("=") ? item : `${item}=True`)),
+    ...takeExtra(context, "select"),
+  ];
+  const taken = ["ncpus", "mpiprocs", "ompthreads", ...shared.map((item) => item.replace(/=.*/, ""))];
+  for (const item of more.flatMap((list) => list.split(":")))
+    refuseTwice(context, taken, item.replace(/=.*/, ""));
+
+  const chunk = (count: number, each: number): string => {
+    const cpus = request.cpusPerNode ? cpusPerNode : each * cpusPerTask;
+    return [count, `ncpus=${cpus}`, `mpiprocs=${each}`, `ompthreads=${cpusPerTask}`, ...shared, ...more].join(
+      ":",
+    );
+  };
+  const full = tasks % nodes || nodes;
+  const chunks = [
+    chunk(full, tasksPerNode),
+    ...(full < nodes ? [chunk(nodes - full, tasksPerNode - 1)] : []),
+  ];
+  const place = takeExtra(context, "place").flatMap((list) => list.split(":"));
+  if (nodes > 1 && !place.some((word) => /^(free|pack|v?scatter)$/.test(word))) place.unshift("scatter");
+  if (request.exclusive && !place.some((word) => word.startsWith("excl"))) place.push("exclhost");
+  return [`select=${chunks.join("+")}`, ...(place.length > 0 ? [`place=${place.join(":")}`] : [])];
+}
+
+function torqueItems(context: Context): string[] {
+  const { request, layout } = context;
+  const { nodes, cpusPerNode, gpusPerNode, memoryBytesPerNode } = layout;
+  noteUneven(context);
+  const properties = [
+    ...(gpusPerNode > 0 ? [`gpus=${gpusPerNode}`] : []),
+    ...(gpuModel(context) ? [plain(context, "gpuType")] : []),
+    ...features(context, /^[\w.-]+([&,:][\w.-]+)*$/),
+    ...takeExtra(context, "select"),
+  ];
+  const items = [[`nodes=${nodes}`, `ppn=${cpusPerNode}`, ...properties].join(":")];
+  // Torque's mem is for the whole job, and is not enforced on several nodes.
+  if (request.memory && nodes === 1)
+    items.push(`mem=${sized(mebibytes(context, parseMemory(request.memory)), UNITS)}`);
+  else if (memoryBytesPerNode)
+    items.push(`pmem=${sized(mebibytes(context, memoryBytesPerNode, cpusPerNode), UNITS)}`);
+  if (request.qos) items.push(`qos=${plain(context, "qos")}`);
+  return items;
+}
+
+function features(context: Context, pattern = /^[\w.-]+(=[\w.-]+)?([&,:][\w.-]+(=[\w.-]+)?)*$/): string[] {
+  const { constraint = "" } = context.request;
+  if (pattern.test(constraint)) return constraint.split(/[&,:]/);
+  leaveOut(context, ["constraint"], "it can take only names that must all hold");
+  return [];
+}

@@ -1,0 +1,146 @@
+import { AllotError } from "../errors.js";
+import { extrasFor } from "../request/extras.js";
+import { loadProfile, type Profile, type ProfileOptions } from "../request/profile.js";
+import { type RequestLike, type Resources, resolveRequest } from "../request/resources.js";
+import { layoutOf, type Shape, shapeOf } from "../request/shape.js";
+import { shown } from "../request/values.js";
+import { parseScheduler, SCHEDULERS, type Scheduler } from "../units/scheduler.js";
+import { shellLine } from "../units/shell.js";
+import { renderFlux } from "./flux/render.js";
+import { renderGridEngine } from "./gridengine/render.js";
+import { renderHtcondor } from "./htcondor/render.js";
+import { renderKubernetes } from "./kubernetes/render.js";
+import { renderLocal } from "./local/render.js";
+import { renderLsf } from "./lsf/render.js";
+import { renderPbs } from "./pbs/render.js";
+import { generalNotes } from "./render-notes.js";
+import { type Context, unsupported, type Work, type Written } from "./rendering.js";
+import { renderSlurm } from "./slurm/render.js";
+
+const RENDERERS: Record<Scheduler, (context: Context) => Written> = {
+  local: renderLocal,
+  slurm: renderSlurm,
+  gridengine: renderGridEngine,
+  pbs: renderPbs,
+  lsf: renderLsf,
+  flux: renderFlux,
+  htcondor: renderHtcondor,
+  kubernetes: renderKubernetes,
+};
+
+export const FORMS = ["args", "directives", "script"] as const;
+export type Form = (typeof FORMS)[number];
+
+/**
+ * Where a request goes, in what form, and what the job runs.
+ *
+ * @example
+ * const options: RenderOptions = { to: "slurm", format: "script", command: ["python", "train.py"] };
+ */
+export interface RenderOptions<Args = unknown> extends Work, Omit<ProfileOptions, "name"> {
+  /** By default the profile's scheduler. */
+  to?: Scheduler;
+  /** What `output` holds. By default a script if there is a command or a body, else directives. */
+  format?: Form;
+  /** A profile's name or path, to read after the usual ones. */
+  profile?: string;
+  /** What a request that is a function is called with. */
+  taskArgs?: Args;
+}
+
+/**
+ * A request in one scheduler's words.
+ *
+ * @example
+ * const { args }: Rendered = render({ cpus: 4 }, { to: "slurm", format: "args" });
+ */
+export interface Rendered {
+  scheduler: Scheduler;
+  /** With the profile's defaults. */
+  request: Resources;
+  shape: Shape;
+  /** The arguments for the scheduler's submit program; none for Kubernetes. */
+  args: string[];
+  output: string;
+  /** What was rounded up or left out. */
+  notes: string[];
+}
+
+/** Every form at once. Writing a script may add to `notes`. */
+export interface Rendering extends Written {
+  scheduler: Scheduler;
+  request: Resources;
+  shape: Shape;
+  /** The profile's shell lines. A script and Kubernetes' objects hold them already. */
+  setup: string[];
+  notes: string[];
+}
+
+/**
+ * Writes a request for a scheduler. A quantity that it cannot express is refused, never dropped.
+ *
+ * @example
+ * const { args } = render({ nodes: 2, gpusPerNode: 4, time: "4h" }, { to: "slurm" });
+ * execFileSync("sbatch", [...args, "job.sh"]);
+ */
+export function render<Args>(request: RequestLike<Args>, options: RenderOptions<Args> = {}): Rendered {
+  const profile = loadProfile({ name: options.profile, env: options.env, cwd: options.cwd });
+  const to = options.to === undefined ? profile.scheduler : parseScheduler(String(options.to), "to");
+  if (!to) {
+    throw new AllotError("usage", "render needs a scheduler", {
+      hint: `set the option "to", or scheduler in a profile, to one of ${SCHEDULERS.join(", ")}`,
+    });
+  }
+  const rendered = renderAs(
+    resolveRequest(request, options.taskArgs, profile.defaults),
+    to,
+    profile,
+    options,
+  );
+  return { ...rendered, notes: [...profile.notes, ...rendered.notes] };
+}
+
+/** One form of a request that has its defaults already. */
+export function renderAs(
+  request: Resources,
+  to: Scheduler,
+  profile: Profile,
+  options: Work & { format?: Form } = {},
+): Rendered {
+  const { format = options.command?.length || options.body ? "script" : "directives" } = options;
+  if (!FORMS.includes(format)) {
+    throw new AllotError("usage", `format cannot be ${shown(format)}`, {
+      hint: `choose from ${FORMS.join(", ")}`,
+    });
+  }
+  const { args, shape, notes, ...forms } = renderFor(request, to, profile, options);
+  if (format === "args" && !args) {
+    throw unsupported("Kubernetes takes a manifest, not arguments", "leave the format out");
+  }
+  const output = format === "args" ? `${shellLine(args ?? [])}\n` : forms[format]();
+  return { scheduler: to, request, shape, args: args ?? [], output, notes: [...new Set(notes)] };
+}
+
+/** Every form of a request that has its defaults already. */
+export function renderFor(request: Resources, to: Scheduler, profile: Profile, work: Work = {}): Rendering {
+  const { command } = work;
+  if (
+    command !== undefined &&
+    !(Array.isArray(command) && command.every((word) => typeof word === "string"))
+  ) {
+    throw new AllotError("usage", "command is not a list of words", { hint: 'write ["python", "train.py"]' });
+  }
+  const context: Context = {
+    scheduler: to,
+    request,
+    layout: layoutOf(request),
+    profile,
+    work: command?.length ? { command } : { body: work.body, from: work.from },
+    extras: extrasFor(request.extraArgs, to),
+    notes: [],
+  };
+  const written = RENDERERS[to](context);
+  const { notes } = context;
+  notes.push(...generalNotes(context));
+  return { ...written, scheduler: to, request, shape: shapeOf(request), setup: profile.setup, notes };
+}

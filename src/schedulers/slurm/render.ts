@@ -1,0 +1,134 @@
+import { parseSignal } from "../../request/signal.js";
+import { parseMemory } from "../../units/memory.js";
+import { sum } from "../../units/numbers.js";
+import {
+  type Context,
+  clock,
+  extraOptions,
+  gnuOption,
+  gpuModel,
+  keysOf,
+  leaveOut,
+  mebibytes,
+  minutes,
+  type Option,
+  optionsFrom,
+  plain,
+  sized,
+  takeExtra,
+  unsupported,
+  type Written,
+} from "../rendering.js";
+import { quoteWithEscapes, withHeader } from "../script.js";
+import { gpuEntry, longOptions, shortOption } from "./options.js";
+
+export function renderSlurm(context: Context): Written {
+  const { request, layout, extras } = context;
+  for (const [key, value] of [...extras]) {
+    const [only, other] = key.length === 1 ? [shortOption(key)] : longOptions(key);
+    extras.delete(key);
+    extras.set(only && !other ? only.name : key, value);
+  }
+  leaveOut(context, ["image"]);
+  const options = optionsFrom(
+    [
+      ["job-name", request.name],
+      ["nodes", nodes(context)],
+      ["ntasks", layout.tasks],
+      ["ntasks-per-node", layout.nodes > 1 && layout.tasksPerNode],
+      ["cpus-per-task", (request.cpus ?? request.cpusPerTask ?? request.cpusPerNode) && layout.cpusPerTask],
+      ["mincpus", layout.cpusPerNode > layout.tasksPerNode * layout.cpusPerTask && layout.cpusPerNode],
+      ...devices(context),
+      ...memory(context),
+      ["time", time(context)],
+      ["partition", request.partition],
+      ["account", request.account],
+      ["qos", request.qos],
+      ["constraint", constraint(context)],
+      ["exclusive", request.exclusive && (takeExtra(context, "exclusive").at(-1) ?? true)],
+      [request.requeue ? "requeue" : "no-requeue", request.requeue !== undefined],
+      ["signal", signal(context)],
+    ],
+    gnuOption,
+  );
+  const written = keysOf(options);
+  if (layout.gpusPerNode > 0) written.push("gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket");
+  if (layout.memoryBytesPerNode) written.push("mem", "mem-per-cpu", "mem-per-gpu");
+  return withHeader(context, [...options, ...extraOptions(context, written, gnuOption)], {
+    marker: "#SBATCH",
+    quote: quoteWithEscapes,
+    directive: /^#(SBATCH|SLURM)/,
+    // sbatch also obeys other schedulers' directives, even below the first command.
+    forScript: ({ text }): Option[] =>
+      /^#(PBS|BSUB)/m.test(text) && !extras.has("ignore-pbs") ? [["--ignore-pbs"]] : [],
+  });
+}
+
+/** A script may have left the count to Slurm, or given a range. That holds until the request says otherwise. */
+function nodes(context: Context): number | string | undefined {
+  const { request, layout, extras } = context;
+  const extra = extras.get("nodes");
+  const least = /^(\d+)-\d+$/.exec(String(extra))?.[1];
+  if (extra !== false && least === undefined) return layout.nodes;
+  extras.delete("nodes");
+  if (extra === false) return request.nodes || layout.nodes > 1 ? layout.nodes : undefined;
+  return Number(least) === layout.nodes ? String(extra) : layout.nodes;
+}
+
+/** Always per node: GPUs per task would bind each task to its card, which breaks NCCL. */
+function devices(context: Context): [string, string][] {
+  const { request, layout, profile } = context;
+  const entries = takeExtra(context, "gres").flatMap((list) => list.split(","));
+  const others = entries.filter((entry) => !gpuEntry(entry));
+  const mixed = entries.filter((entry) => gpuEntry(entry));
+  if (mixed.length === 1 || (mixed.length > 1 && (request.gpus ?? request.gpusPerNode) === undefined)) {
+    throw unsupported("GPUs in the extra option gres would not be counted", "ask for them by gpusPerNode");
+  }
+  // Several models on one node fit no field, so a script's own list stays for as long as it agrees.
+  if (mixed.length > 0) {
+    const agrees = sum(mixed.map((entry) => gpuEntry(entry)?.count ?? 0)) === layout.gpusPerNode;
+    if (agrees && !request.gpuType) return [["gres", entries.join(",")]];
+    context.notes.push(`the extra option gres ${mixed.join(",")} gives way to the request's own GPUs`);
+  }
+  if (layout.gpusPerNode === 0) return [["gres", others.join(",")]];
+  const typed = profile.slurm.gpuTypeAs === "gres" && request.gpuType;
+  const amount = typed ? `${plain(context, "gpuType")}:${layout.gpusPerNode}` : `${layout.gpusPerNode}`;
+  if (profile.slurm.gpuOption === "gres") return [["gres", [`gpu:${amount}`, ...others].join(",")]];
+  return [
+    ["gpus-per-node", amount],
+    ["gres", others.join(",")],
+  ];
+}
+
+function memory(context: Context): [string, string][] {
+  const text = context.request.memory ?? context.request.memoryPerCpu;
+  if (!text) return [];
+  if (String(context.extras.get("mem")) === "0") context.extras.delete("mem");
+  return [[context.request.memory ? "mem" : "mem-per-cpu", sized(mebibytes(context, parseMemory(text)))]];
+}
+
+function time(context: Context): string | undefined {
+  const { timeSeconds } = context.layout;
+  if (!timeSeconds) return undefined;
+  if (String(context.extras.get("time")) === "0") context.extras.delete("time");
+  const seconds = minutes(context, timeSeconds) * 60;
+  return seconds < 86400 ? clock(seconds) : `${Math.floor(seconds / 86400)}-${clock(seconds % 86400)}`;
+}
+
+function constraint(context: Context): string | undefined {
+  const own = context.request.constraint;
+  if (context.profile.slurm.gpuTypeAs !== "constraint" || !gpuModel(context)) return own;
+  const model = plain(context, "gpuType");
+  return own ? `${own.includes("|") ? `(${own})` : own}&${model}` : model;
+}
+
+/** `B:` signals the batch script, which `allot run` passes on. A script's own choice of target is kept. */
+function signal(context: Context): string | undefined {
+  if (!context.request.signal) return undefined;
+  const { name, seconds } = parseSignal(context.request.signal);
+  if (seconds > 65535) {
+    throw unsupported("Slurm warns at most 65535 seconds before the time limit", "ask for a later warning");
+  }
+  const own = takeExtra(context, "signal").at(-1);
+  return own?.replace(/^\w*:/, "") === `${name}@${seconds}` ? own : `B:${name}@${seconds}`;
+}
