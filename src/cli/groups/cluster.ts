@@ -1,5 +1,6 @@
 import type { Group } from "../group.js";
 
 export const cluster: Group = {
+  cluster: async () => (await import("../commands/cluster.js")).cluster,
   count: async () => (await import("../commands/count.js")).count,
 };

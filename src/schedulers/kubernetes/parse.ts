@@ -1,4 +1,4 @@
-import { type Data, isData } from "../../request/data.js";
+import { isData } from "../../request/data.js";
 import type { Draft } from "../../request/fields.js";
 import { type Dialects, USUAL_DIALECTS } from "../../request/profile-format.js";
 import { Resources } from "../../request/resources.js";
@@ -10,9 +10,10 @@ import { formatTime } from "../../units/time.js";
 import { count } from "../../units/words.js";
 import type { ParsedScript } from "../parsed.js";
 import { countParts, partOf } from "./count.js";
-import { field, listAt, mapAt, sortedEntries, textAt, wholeAt, wrongField } from "./fields.js";
+import { listAt, textAt, wholeAt, wrongField } from "./fields.js";
 import { labelOf, type Manifest, openManifest } from "./manifest.js";
 import { bodyOf, variablesOf } from "./parse-container.js";
+import { placementOf } from "./parse-placement.js";
 import { podAmounts } from "./pod.js";
 import { type Workload, workloadsOf } from "./workloads.js";
 
@@ -21,16 +22,6 @@ export interface ManifestOptions {
   name?: string;
   profile?: Pick<Dialects, "kubernetes">;
 }
-
-/** What a pod may hold that no request can. */
-const LEFT_OUT = [
-  "initContainers",
-  "volumes",
-  "tolerations",
-  "serviceAccountName",
-  "imagePullSecrets",
-  "runtimeClassName",
-];
 
 /** Whether parsed documents are Kubernetes objects, and not a request file. */
 export function isManifest(documents: readonly unknown[]): boolean {
@@ -57,7 +48,7 @@ export function parseManifest(documents: readonly unknown[], options: ManifestOp
 
     const request = new Resources({
       ...quantities(workload, manifest, variables, profile.kubernetes, notes),
-      ...placement(workload, profile.kubernetes, notes),
+      ...placementOf(workload, container, profile.kubernetes, notes),
       time: deadlines.length > 0 ? formatTime(Math.min(...deadlines)) : undefined,
       name:
         variables.get("ALLOT_JOB_NAME") ||
@@ -71,11 +62,6 @@ export function parseManifest(documents: readonly unknown[], options: ManifestOp
       notes.add(
         `${label}: all containers' resources are added up, but only the command of ${container.name} is kept`,
       );
-    const leftOut = [
-      ...LEFT_OUT.filter((key) => field(spec, key)),
-      ...(container.envFrom ? ["envFrom"] : []),
-    ];
-    if (leftOut.length > 0) notes.add(`${label}: a request has no place for ${leftOut.join(", ")}`);
     const body = bodyOf(container, label, notes);
     return { request, notes: [...notes], body, scheduler: "kubernetes" };
   });
@@ -180,15 +166,4 @@ function tasksAndCpus(
   if (cpusPerTask && cpusPerNode && !tasksPerNode && onNode === 1 && cpusPerTask < cpusPerNode)
     return { cpusPerNode, cpusPerTask };
   return { tasks, tasksPerNode, cpusPerNode };
-}
-
-function placement({ label, spec }: Workload, dialect: Dialects["kubernetes"], notes: Set<string>): Draft {
-  const draft: Draft = {};
-  const selector: Data = mapAt(spec, "nodeSelector", label);
-  for (const [key, value] of sortedEntries(selector)) {
-    if (key === dialect.gpuTypeLabel) draft.gpuType = String(value);
-    else if (key === dialect.partitionLabel) draft.partition = String(value);
-    else notes.add(`${label}: a request has no place for the node selector ${key}`);
-  }
-  return draft;
 }

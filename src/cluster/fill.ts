@@ -1,0 +1,50 @@
+import type { Draft, RequestFields } from "../request/fields.js";
+import { layoutOf } from "../request/shape.js";
+import type { Pool } from "../schedulers/inventory.js";
+import { formatMemory, MiB } from "../units/memory.js";
+import { least, type Offer } from "./offers.js";
+
+/**
+ * The CPUs and memory that a request leaves open, as the same share of a node that it takes of the rest.
+ * Where nodes differ it takes the least, so that the job is fair on each and can start on any.
+ */
+export function fill(request: RequestFields, pool: Pool, offers: readonly Offer[]): Draft {
+  const { tasksPerNode, cpusPerNode: asked, gpusPerNode, memoryBytesPerNode } = layoutOf(request);
+  const perCpuLimit = pool.maxMemoryBytesPerCpu ?? Infinity;
+  // Multiplies before it divides: a third of 192 must not come to 63.999.
+  const part = (whole: number, taken: number, of: number): number => {
+    if (request.exclusive) return whole;
+    return taken > 0 && of < Infinity ? Math.floor((whole * taken) / of) : 0;
+  };
+  const draft: Draft = {};
+
+  let cpus = asked;
+  if (!(request.cpus ?? request.cpusPerTask ?? request.cpusPerNode)) {
+    const memory = request.memory ? (memoryBytesPerNode ?? 0) : 0;
+    const perCpu = request.memoryPerCpu ? (memoryBytesPerNode ?? 0) / asked : 0;
+    const fair = least(offers, (offer) => {
+      const share = Math.max(
+        part(offer.cpus, gpusPerNode, offer.gpus),
+        part(offer.cpus, memory, offer.memoryBytes),
+      );
+      const wholeCores = share - (share % offer.node.cpusPerCore);
+      return Math.min(wholeCores, Math.floor(offer.memoryBytes / perCpu));
+    });
+    const forMemory = Math.min(
+      Math.ceil(memory / perCpuLimit / tasksPerNode),
+      Math.floor(least(offers, (offer) => offer.cpus) / tasksPerNode),
+    );
+    draft.cpusPerTask = Math.max(1, Math.floor(fair / tasksPerNode), forMemory);
+    cpus = draft.cpusPerTask * tasksPerNode;
+  }
+
+  if (memoryBytesPerNode === null) {
+    const fair = least(offers, ({ memoryBytes: whole, gpus, cpus: all }) => {
+      const mebibytes = Math.floor(whole / MiB);
+      return Math.max(part(mebibytes, gpusPerNode, gpus), part(mebibytes, cpus, all));
+    });
+    const mebibytes = Math.min(fair, Math.floor((cpus * perCpuLimit) / MiB));
+    if (mebibytes > 0 && mebibytes < Infinity) draft.memory = formatMemory(mebibytes * MiB);
+  }
+  return draft;
+}

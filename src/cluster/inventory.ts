@@ -1,0 +1,46 @@
+import { AllotError } from "../errors.js";
+import type { Inventory, InventoryOptions, Pool } from "../schedulers/inventory.js";
+import type { Scheduler } from "../units/scheduler.js";
+import { nearest, quoted } from "../units/words.js";
+
+type Reader = (options: InventoryOptions) => Inventory | Promise<Inventory>;
+
+const READERS: Partial<Record<Scheduler, () => Promise<Reader>>> = {
+  local: async () => (await import("./local.js")).localInventory,
+  slurm: async () => (await import("../schedulers/slurm/inventory.js")).slurmInventory,
+  gridengine: async () => (await import("../schedulers/gridengine/inventory.js")).gridEngineInventory,
+  htcondor: async () => (await import("../schedulers/htcondor/inventory.js")).htcondorInventory,
+  kubernetes: async () => (await import("../schedulers/kubernetes/inventory.js")).kubernetesInventory,
+};
+
+/** A scheduler's partitions in the order of their names; all of them, or those named in a list such as "a,b". */
+export async function readInventory(
+  scheduler: Scheduler,
+  partition: string | undefined,
+  options: InventoryOptions,
+): Promise<Inventory> {
+  options.signal?.throwIfAborted();
+  const load = READERS[scheduler];
+  if (!load) {
+    throw new AllotError("unsupported", `allot cannot list the nodes of ${scheduler}`, {
+      hint: `it can for ${Object.keys(READERS).join(", ")}`,
+    });
+  }
+  const inventory = await (await load())({ ...options, hidden: partition !== undefined });
+  const pools = inventory.partitions.toSorted((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1));
+  const names = pools.map(nameOf);
+  const wanted = partition?.split(",").map((name) => name.trim());
+  const unknown = wanted?.find((name) => !names.includes(name));
+  if (unknown !== undefined) {
+    const meant = nearest(unknown, names);
+    const choices = names.length > 0 ? `the partitions are ${names.join(", ")}` : "it has none";
+    throw new AllotError("not-found", `${inventory.name ?? scheduler} has no partition ${quoted(unknown)}`, {
+      hint: `${meant ? `did you mean ${meant}? ` : ""}${choices}`,
+    });
+  }
+  return { ...inventory, partitions: pools.filter((pool) => wanted?.includes(nameOf(pool)) ?? true) };
+}
+
+export function nameOf(pool: Pool): string {
+  return pool.name ?? "default";
+}

@@ -1,0 +1,154 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Env } from "../../host/host.js";
+import { MiB } from "../../units/memory.js";
+import { sum } from "../../units/numbers.js";
+import { runClient, tryClient } from "../client.js";
+import {
+  type Inventory,
+  type InventoryOptions,
+  NO_LIMITS,
+  type NodeState,
+  once,
+  type Pool,
+  vendorOf,
+} from "../inventory.js";
+import { type Instance, parseAmount, parseInstances } from "./inventory-qstat.js";
+
+interface Complex {
+  name: string;
+  /** `YES` is for each slot, `JOB` once for the job and `HOST` once on each host. */
+  consumable: string;
+  /** What a job takes that does not ask. */
+  usual: string;
+}
+
+/**
+ * Each queue is a partition, and its slots on a host are that node's CPUs. Grid Engine lists only what is
+ * left of a consumable, and its capacity would take a call for each host; so what jobs hold is added back.
+ */
+export async function gridEngineInventory({
+  env: own,
+  signal,
+  profile,
+}: InventoryOptions): Promise<Inventory> {
+  const options = { env: { ...own, SGE_LONG_QNAMES: "-1", SGE_SINGLE_LINE: "1" }, signal };
+  const [definitions, help] = await Promise.all([
+    runClient("qconf", ["-sc"], options),
+    tryClient("qconf", ["-help"], options),
+  ]);
+  const complexes = parseComplexes(definitions.stdout);
+  const { gpuComplex, memoryComplex, gpuTypeComplex } = profile.gridengine;
+  const [gpu, memory, model] = [gpuComplex, memoryComplex, gpuTypeComplex].map((name) =>
+    complexes.get(name ?? ""),
+  );
+  const wanted = [
+    "slots",
+    "h_rt",
+    "mem_total",
+    "mem_free",
+    ...[gpu, memory, model].flatMap((each) => each?.name ?? []),
+  ];
+  const listing = await runClient(
+    "qstat",
+    ["-f", "-r", "-s", "rs", "-u", "*", "-F", [...new Set(wanted)].join(",")],
+    options,
+  );
+
+  const instances = parseInstances(listing.stdout);
+  const byHost = new Map<string, Instance[]>();
+  for (const instance of instances)
+    byHost.set(instance.host, [...(byHost.get(instance.host) ?? []), instance]);
+  const amount = once(parseAmount);
+  const vendor = once(vendorOf);
+  const pools = new Map<string, Pool>();
+  for (const instance of instances) {
+    const { queue, values, slots, taken } = instance;
+    const onHost = byHost.get(instance.host) ?? [];
+    const value = (name: string): number | null => amount(values.get(name)?.text ?? "");
+    const stock = (complex: Complex | undefined): { total: number; free: number } | undefined => {
+      const [free, from = ""] = [complex ? value(complex.name) : null, values.get(complex?.name ?? "")?.from];
+      if (!complex || free === null || !from.endsWith("c")) return undefined;
+      const held = sum((from === "qc" ? [instance] : onHost).map((each) => heldIn(each, complex, amount)));
+      return { total: free + held, free: Math.max(0, free) };
+    };
+    const freeSlots = Math.max(0, value("slots") ?? slots - taken);
+    const hostSlots =
+      values.get("slots")?.from === "hc" ? freeSlots + sum(onHost.map((each) => each.taken)) : slots;
+    const bytes = stock(memory) ?? { total: value("mem_total"), free: value("mem_free") };
+    // A plain number that no job uses up tells how many there are, but not how many are free.
+    const cards = stock(gpu) ?? { total: (gpu && value(gpu.name)) ?? 0, free: null };
+    const type = values.get(model?.name ?? "")?.text ?? null;
+    const node: NodeState = {
+      cpus: Math.min(slots, hostSlots),
+      cpusPerCore: 1,
+      memoryBytes: wholeMiB(bytes.total),
+      gpus:
+        cards.total > 0
+          ? [{ vendor: vendor(type ?? ""), model: type, count: cards.total, free: cards.free }]
+          : [],
+      freeCpus: freeSlots,
+      freeMemoryBytes: wholeMiB(bytes.free),
+      up: !/[^aP]/.test(instance.states),
+      features: [],
+      timeLimitSeconds: value("h_rt"),
+    };
+    const perSlot = memory && values.get(memory.name)?.from.endsWith("f") ? value(memory.name) : null;
+    addTo(pools, queue, node, profile.gridengine.memoryPerSlot ? perSlot : null);
+  }
+  const notes = gpu
+    ? []
+    : [
+        `there is no complex ${gpuComplex}; if GPUs have another, name it as gridengine.gpu_complex in a profile`,
+      ];
+  return {
+    name: clusterName(own),
+    version: /\d\S*/.exec(help.stdout.split("\n", 1)[0] ?? "")?.[0] ?? null,
+    partitions: [...pools.values()],
+    notes,
+  };
+}
+
+/** A partition's limit is the most that any of its hosts allows. */
+function addTo(pools: Map<string, Pool>, name: string, node: NodeState, perSlot: number | null): void {
+  const pool = pools.get(name) ?? { ...NO_LIMITS, name, default: true, up: false, nodes: [] };
+  const most = (old: number | null, fresh: number | null): number | null =>
+    pool.nodes.length === 0 ? fresh : old === null || fresh === null ? null : Math.max(old, fresh);
+  pool.timeLimitSeconds = most(pool.timeLimitSeconds, node.timeLimitSeconds ?? null);
+  pool.maxMemoryBytesPerCpu = most(pool.maxMemoryBytesPerCpu, perSlot);
+  pool.up ||= node.up;
+  pool.nodes.push(node);
+  pools.set(name, pool);
+}
+
+function heldIn(
+  { jobs }: Instance,
+  { name, consumable, usual }: Complex,
+  amount: (text: string) => number | null,
+): number {
+  const times = (job: Instance["jobs"][number]): number =>
+    consumable === "JOB" ? Number(job.master) : consumable === "HOST" ? 1 : job.slots;
+  return sum(jobs.map((job) => (amount(job.requests.get(name) ?? usual) ?? 0) * times(job)));
+}
+
+/** qstat prints three decimals, which is exact to about a MiB. */
+function wholeMiB(bytes: number | null): number | null {
+  return bytes && Math.round(bytes / MiB) * MiB;
+}
+
+/** By name and by shortcut. */
+function parseComplexes(text: string): Map<string, Complex> {
+  const complexes = new Map<string, Complex>();
+  for (const line of text.split("\n")) {
+    const [name = "#", shortcut = "", , , , consumable = "", usual] = line.trim().split(/\s+/);
+    if (name.startsWith("#") || usual === undefined) continue;
+    for (const key of [shortcut, name]) complexes.set(key, { name, consumable, usual });
+  }
+  return complexes;
+}
+
+function clusterName(env: Env): string {
+  const cell = env.SGE_CELL || "default";
+  const path = env.SGE_ROOT && join(env.SGE_ROOT, cell, "common/cluster_name");
+  return env.SGE_CLUSTER_NAME || (path && existsSync(path) && readFileSync(path, "utf8").trim()) || cell;
+}
