@@ -5,7 +5,7 @@ import { findScheduler } from "../schedulers/find.js";
 import type { Limits } from "../schedulers/inventory.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { quoted } from "../units/words.js";
-import { nameOf, readInventory } from "./inventory.js";
+import { nameOf, readInventory, titleOf } from "./inventory.js";
 import { kindsOf, type NodeKind } from "./kinds.js";
 import { modelFinder, modelsIn } from "./models.js";
 
@@ -86,7 +86,7 @@ export async function getCluster(options: ClusterOptions = {}): Promise<Cluster>
     return find && nodeKinds.length === 0 ? [] : [{ ...rest, name: nameOf(pool), nodeKinds }];
   });
   if (gpuType !== undefined && partitions.length === 0) {
-    const where = partition === undefined ? (name ?? scheduler) : `partition ${partition}`;
+    const where = partition === undefined ? titleOf(scheduler) : `partition ${partition}`;
     throw new AllotError("not-found", `${where} has no GPU of type ${quoted(gpuType)}`, {
       hint: modelsIn(pools.flatMap(({ nodes }) => nodes)),
     });

@@ -1,8 +1,10 @@
+export type FeatureTest = (features: readonly string[]) => boolean;
+
 /**
  * Slurm's `a&b`, `a,b`, `a|b` and `(a|b)&c` as a test of one node's features. `undefined` for the forms
  * that speak of several nodes at once, such as `[rack1|rack2]` and `big*2`.
  */
-export function featureTest(constraint: string): ((features: readonly string[]) => boolean) | undefined {
+export function featureTest(constraint: string): FeatureTest | undefined {
   const name = String.raw`[\w.=:+/-]+`;
   const term = String.raw`(?:${name}|\(${name}(?:[&|,]${name})*\))`;
   if (!new RegExp(`^${term}(?:[&|,]${term})*$`).test(constraint)) return undefined;

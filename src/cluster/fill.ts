@@ -8,7 +8,7 @@ import { least, type Offer } from "./offers.js";
  * The CPUs and memory that a request leaves open, as the same share of a node that it takes of the rest.
  * Where nodes differ it takes the least, so that the job is fair on each and can start on any.
  */
-export function fill(request: RequestFields, pool: Pool, offers: readonly Offer[]): Draft {
+export function fill(request: RequestFields, pool: Pool, offers: readonly Offer[], perSlot: boolean): Draft {
   const { tasksPerNode, cpusPerNode: asked, gpusPerNode, memoryBytesPerNode } = layoutOf(request);
   const perCpuLimit = pool.maxMemoryBytesPerCpu ?? Infinity;
   // Multiplies before it divides: a third of 192 must not come to 63.999.
@@ -34,8 +34,11 @@ export function fill(request: RequestFields, pool: Pool, offers: readonly Offer[
       Math.ceil(memory / perCpuLimit / tasksPerNode),
       Math.floor(least(offers, (offer) => offer.cpus) / tasksPerNode),
     );
-    draft.cpusPerTask = Math.max(1, Math.floor(fair / tasksPerNode), forMemory);
-    cpus = draft.cpusPerTask * tasksPerNode;
+    const each = Math.max(1, Math.floor(fair / tasksPerNode), forMemory);
+    // With no task count a framework may yet make several, and they must split these CPUs, not multiply them.
+    const counted = request.tasks ?? request.tasksPerNode;
+    draft[counted ? "cpusPerTask" : request.nodes ? "cpusPerNode" : "cpus"] = each;
+    cpus = each * tasksPerNode;
   }
 
   if (memoryBytesPerNode === null) {
@@ -43,7 +46,9 @@ export function fill(request: RequestFields, pool: Pool, offers: readonly Offer[
       const mebibytes = Math.floor(whole / MiB);
       return Math.max(part(mebibytes, gpusPerNode, gpus), part(mebibytes, cpus, all));
     });
-    const mebibytes = Math.min(fair, Math.floor((cpus * perCpuLimit) / MiB));
+    const allowed = Math.min(fair, Math.floor((cpus * perCpuLimit) / MiB));
+    // Memory that is asked for by the slot would be rounded up, past what a whole node has.
+    const mebibytes = perSlot ? allowed - (allowed % cpus) : allowed;
     if (mebibytes > 0 && mebibytes < Infinity) draft.memory = formatMemory(mebibytes * MiB);
   }
   return draft;

@@ -6,10 +6,10 @@ import type { Pool } from "../schedulers/inventory.js";
 import { parseMemory, showMemory } from "../units/memory.js";
 import { sum } from "../units/numbers.js";
 import type { Scheduler } from "../units/scheduler.js";
-import { featureTest } from "./constraint.js";
+import { type FeatureTest, featureTest } from "./constraint.js";
 import { fill } from "./fill.js";
 import { nameOf } from "./inventory.js";
-import { type Judgement, judge } from "./judge.js";
+import { judge } from "./judge.js";
 import { least, type Offer, offersOf } from "./offers.js";
 
 /** Whether a request can ever run in one partition. */
@@ -25,11 +25,12 @@ export interface Verdict {
 
 export interface Fit {
   verdicts: Verdict[];
-  /** Of those that fit: one that can start, that keeps no GPU idle, and that is the default, in that order. */
+  /** The one to use, if any fits. */
   best: Verdict | undefined;
   notes: string[];
 }
 
+/** Weighs a request against each partition, and fills it in for those where it can run. */
 export function fit(
   request: Resources,
   pools: readonly Pool[],
@@ -38,46 +39,63 @@ export function fit(
 ): Fit {
   const { constraint } = request;
   const wanted = constraint && scheduler === "slurm" ? featureTest(constraint) : undefined;
-  const notes = constraint && !wanted ? [`the constraint ${constraint} is not checked`] : [];
+  const ranked = pools.map((pool) => weigh(request, pool, scheduler, profile, wanted));
+  const [best] = ranked.filter(({ verdict }) => verdict.fits).sort((a, b) => a.rank - b.rank);
+  return {
+    verdicts: ranked.map(({ verdict }) => verdict),
+    best: best?.verdict,
+    notes: constraint && !wanted ? [`the constraint ${constraint} is not checked`] : [],
+  };
+}
 
-  const ranked = pools.map((pool): [Verdict, number] => {
-    const all = offersOf(pool);
-    const attempts = (scheduler === "local" ? [request] : spreads(request, pool, all)).map(
-      (each): [Resources, Judgement] => [each, judge(each, pool, all, wanted)],
-    );
-    const [asked = request, { reasons = [], offers = [] } = {}] =
-      attempts.find(([, each]) => each.reasons.length === 0) ?? attempts[0] ?? [];
-    const verdict: Verdict = { partition: nameOf(pool), fits: false, reasons, request: null, notes: [] };
-    const { nodes, gpusPerNode, cpusPerNode, memoryBytesPerNode } = layoutOf(asked);
-    const filled =
-      reasons.length === 0
-        ? asked.update({
-            ...fill(asked, pool, offers),
-            ...modelOf(asked, offers, scheduler, profile),
-            partition: pool.name,
-          })
-        : null;
-    if (!filled) return [verdict, Infinity];
-
-    // Slurm adds CPUs to a job that asks for more memory than its own may have; others never start it.
-    const perCpu = pool.maxMemoryBytesPerCpu ?? Infinity;
-    if (
-      (memoryBytesPerNode ?? 0) >
-      perCpu * Math.max(cpusPerNode, asked.memoryPerCpu ? 0 : layoutOf(filled).cpusPerNode)
-    ) {
-      const said = `it allows ${showMemory(perCpu)} of memory per CPU`;
-      if (scheduler !== "slurm") return [{ ...verdict, reasons: [said] }, Infinity];
-      verdict.notes.push(`${said}, so Slurm will add CPUs`);
-    }
-    const up = sum(offers.map((offer) => offer.up));
-    if (!pool.up) verdict.notes.push("it starts no jobs now");
-    else if (up < nodes) verdict.notes.push(`only ${up} of the nodes that can run it are up now`);
-    const idleGpus = gpusPerNode === 0 && least(offers, ({ gpus }) => gpus) > 0;
-    const rank = 4 * Number(!pool.up || up < nodes) + 2 * Number(idleGpus) + Number(!pool.default);
-    return [{ ...verdict, fits: true, request: filled }, rank];
+function weigh(
+  request: Resources,
+  pool: Pool,
+  scheduler: Scheduler,
+  profile: Dialects,
+  wanted: FeatureTest | undefined,
+): { verdict: Verdict; rank: number } {
+  const verdict: Verdict = { partition: nameOf(pool), fits: false, reasons: [], request: null, notes: [] };
+  const no = (reasons: string[]): { verdict: Verdict; rank: number } => ({
+    verdict: { ...verdict, reasons },
+    rank: Infinity,
   });
-  const [best] = ranked.filter(([verdict]) => verdict.fits).sort(([, a], [, b]) => a - b)[0] ?? [];
-  return { verdicts: ranked.map(([verdict]) => verdict), best, notes };
+  const all = offersOf(pool);
+  const layouts = scheduler === "local" ? [request] : spreads(request, pool, all);
+  const asked =
+    layouts.find((each) => judge(each, pool, all, wanted).reasons.length === 0) ?? layouts[0] ?? request;
+  const { reasons, offers } = judge(asked, pool, all, wanted);
+  const { nodes, tasks, gpusPerNode, memoryBytesPerNode } = layoutOf(asked);
+  if (reasons.length > 0)
+    return no(asked === request ? reasons : [`${tasks} tasks need ${nodes} nodes`, ...reasons]);
+
+  const perSlot = scheduler === "gridengine" && profile.gridengine.memoryPerSlot;
+  const filled = asked.update({
+    ...fill(asked, pool, offers, perSlot),
+    ...modelOf(asked, offers, scheduler, profile),
+    partition: pool.name,
+  });
+  // Slurm adds CPUs to a job that asks for more memory than its own may have; others never start it.
+  const perCpu = pool.maxMemoryBytesPerCpu ?? Infinity;
+  if ((memoryBytesPerNode ?? 0) > perCpu * layoutOf(asked.memoryPerCpu ? asked : filled).cpusPerNode) {
+    const said = `it allows ${showMemory(perCpu)} of memory per CPU`;
+    if (scheduler !== "slurm") return no([said]);
+    verdict.notes.push(`${said}, so Slurm will add CPUs`);
+  }
+  const up = sum(offers.map((offer) => offer.up));
+  if (!pool.up) verdict.notes.push("it starts no jobs now");
+  else if (up < nodes)
+    verdict.notes.push(`${up > 0 ? `only ${up}` : "none"} of the nodes that can run it take jobs now`);
+
+  // The worst first: it cannot start now, the profile prefers another, it keeps GPUs idle, it is not the default.
+  const flaws = [
+    !pool.up || up < nodes,
+    request.partition !== undefined && request.partition !== pool.name,
+    gpusPerNode === 0 && least(offers, ({ gpus }) => gpus) > 0,
+    !pool.default,
+  ];
+  const rank = flaws.reduce((total, flaw) => 2 * total + Number(flaw), 0);
+  return { verdict: { ...verdict, fits: true, request: filled }, rank };
 }
 
 /** The request as it is; then, if it gives tasks but nothing for a node, spread over as few nodes as hold them. */

@@ -34,7 +34,7 @@ export async function readInventory(
   if (unknown !== undefined) {
     const meant = nearest(unknown, names);
     const choices = names.length > 0 ? `the partitions are ${names.join(", ")}` : "it has none";
-    throw new AllotError("not-found", `${inventory.name ?? scheduler} has no partition ${quoted(unknown)}`, {
+    throw new AllotError("not-found", `${titleOf(scheduler)} has no partition ${quoted(unknown)}`, {
       hint: `${meant ? `did you mean ${meant}? ` : ""}${choices}`,
     });
   }
@@ -43,4 +43,9 @@ export async function readInventory(
 
 export function nameOf(pool: Pool): string {
   return pool.name ?? "default";
+}
+
+/** What a message calls the cluster. */
+export function titleOf(scheduler: Scheduler): string {
+  return scheduler === "local" ? "this machine" : `the ${scheduler} cluster`;
 }

@@ -5,6 +5,7 @@ import { formatMemory, showMemory } from "../units/memory.js";
 import { sum } from "../units/numbers.js";
 import { formatTime } from "../units/time.js";
 import { count } from "../units/words.js";
+import type { FeatureTest } from "./constraint.js";
 import { modelFinder, modelsIn } from "./models.js";
 import { most, type Offer } from "./offers.js";
 
@@ -20,7 +21,7 @@ export function judge(
   request: RequestFields,
   pool: Pool,
   all: readonly Offer[],
-  wanted?: (features: readonly string[]) => boolean,
+  wanted?: FeatureTest,
 ): Judgement {
   const { nodes, cpusPerNode, gpusPerNode, memoryBytesPerNode, timeSeconds } = layoutOf(request);
   const [memory, seconds] = [memoryBytesPerNode ?? 0, timeSeconds ?? 0];

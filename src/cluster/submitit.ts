@@ -38,8 +38,8 @@ export function submititParameters(
   if (cpusPerNode > tasksPerNode * cpusPerTask) extras.set("mincpus", cpusPerNode);
   if (request.requeue !== undefined) extras.set(request.requeue ? "requeue" : "no-requeue", true);
   for (const [key, value] of extrasFor(request.extraArgs, "slurm")) {
-    extras.set(key, value === true || value.at(-1));
-    if (value !== true && value.length > 1)
+    if (value) extras.set(key, value === true || value.at(-1));
+    if (Array.isArray(value) && value.length > 1)
       notes.push(`submitit takes ${key} once, so only its last value is kept`);
   }
   if (warning && warning.name !== "USR2")

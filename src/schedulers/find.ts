@@ -89,18 +89,23 @@ export function findScheduler({ to, profile, env = process.env }: FindOptions = 
   if (env.ALLOT_SCHEDULER) return told(env.ALLOT_SCHEDULER, "ALLOT_SCHEDULER");
   if (profile?.scheduler) return told(profile.scheduler, "the profile");
 
-  const system = (...paths: string[]): string | undefined =>
-    firstOf(...paths.map((path) => (env.ALLOT_SYSROOT ?? "") + path));
-  const [first, ...others] = CLIENTS.flatMap(([scheduler, client, evidence]) => {
-    const path = onPath(client, env);
-    const configured = path && evidence(env, system, dirname(dirname(realpathSync(path))));
-    return configured ? [{ scheduler, source: `${client} and ${configured}` }] : [];
-  });
+  const [first, ...others] = setUpHere(env);
   if (!first) return { scheduler: "local", source: "no scheduler's client is set up here", notes: [] };
   const notes = others.map(
     ({ scheduler }) => `${scheduler} is set up here too; choose it with --to ${scheduler}`,
   );
   return { ...first, notes };
+}
+
+/** The schedulers whose client is here with its configuration. */
+export function setUpHere(env: Env): Omit<Found, "notes">[] {
+  const system = (...paths: string[]): string | undefined =>
+    firstOf(...paths.map((path) => (env.ALLOT_SYSROOT ?? "") + path));
+  return CLIENTS.flatMap(([scheduler, client, evidence]) => {
+    const path = onPath(client, env);
+    const configured = path && evidence(env, system, dirname(dirname(realpathSync(path))));
+    return configured ? [{ scheduler, source: `${client} and ${configured}` }] : [];
+  });
 }
 
 /** Where `command` is, if it is on `PATH` and can be run. */

@@ -70,7 +70,8 @@ export async function gridEngineInventory({
       const [free, from = ""] = [complex ? value(complex.name) : null, values.get(complex?.name ?? "")?.from];
       if (!complex || free === null || !from.endsWith("c")) return undefined;
       const held = sum((from === "qc" ? [instance] : onHost).map((each) => heldIn(each, complex, amount)));
-      return { total: free + held, free: Math.max(0, free) };
+      // A slot may hold a third of a card, and the thirds do not add up exactly.
+      return { total: Math.round(free + held), free: Math.max(0, Math.round(free)) };
     };
     const freeSlots = Math.max(0, value("slots") ?? slots - taken);
     const hostSlots =

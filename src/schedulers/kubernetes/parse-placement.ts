@@ -27,7 +27,7 @@ export function placementOf(
       listAt(rule, "onPodConditions", label).some(({ type }) => type === "DisruptionTarget"),
   );
   const secrets = listAt(spec, "imagePullSecrets", label).map(({ name }) => String(name));
-  const extras = {
+  const extras: Data = {
     namespace: textAt(object, "metadata.namespace"),
     backoffLimit: field(parent, "backoffLimit") || undefined,
     imagePullSecrets: secrets.length > 0 ? secrets : undefined,
