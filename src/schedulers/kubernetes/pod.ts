@@ -57,6 +57,10 @@ function blockAmounts(block: Data, where: string, notes: Set<string>): Amounts {
     const fault = faultOf(name, amount, limits.get(name));
     if (fault) notes.add(`${where}: ${name} ${fault}, which the API server refuses`);
   }
+  const names = [...amounts.keys()];
+  if (names.some((name) => name.startsWith("hugepages-")) && !amounts.has("cpu") && !amounts.has("memory")) {
+    notes.add(`${where}: huge pages come with neither cpu nor memory, which the API server refuses`);
+  }
   return amounts;
 }
 
