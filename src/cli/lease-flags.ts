@@ -1,0 +1,60 @@
+import { AllotError } from "../errors.js";
+import type { GpuRequest, Waiting } from "../lease/for-run.js";
+import { parseWhole } from "../units/numbers.js";
+import { parseTime } from "../units/time.js";
+import { quoted } from "../units/words.js";
+import type { Call, Flag } from "./command.js";
+import { say } from "./output.js";
+
+export const LEASE_FLAGS: Record<string, Flag> = {
+  gpus: { value: "N|all", help: "wait for this many GPUs, and hold them" },
+  "gpu-type": { value: "MODEL", help: "only GPUs of this model, such as a100" },
+  "gpu-ids": { value: "LIST", help: "only these GPUs, by index or UUID; all of them unless --gpus is given" },
+  "gpu-memory": { value: "SIZE", help: "take a share of each card, such as 10G" },
+  "no-wait": { help: "exit with 75 if the GPUs are not free now" },
+  timeout: { value: "TIME", help: "exit with 75 if they do not come free within this time" },
+};
+
+/** `gpus` is `undefined` only with no GPU flag at all. While it waits, it tells the user why. */
+export function leaseFlags(call: Call): Partial<GpuRequest> & Waiting {
+  const [gpuType, gpuMemory, timeout] = ["gpu-type", "gpu-memory", "timeout"].map(call.text);
+  const gpuIds = call
+    .text("gpu-ids")
+    ?.split(/[\s,]+/)
+    .filter(Boolean);
+  if (gpuIds?.length === 0)
+    throw new AllotError("usage", "--gpu-ids names no GPU", { hint: "write --gpu-ids 0,1" });
+  if (call.has("no-wait") && timeout !== undefined) {
+    throw new AllotError("usage", "--no-wait and --timeout contradict each other", {
+      hint: "give one of them",
+    });
+  }
+  const implied = gpuIds ? "all" : (gpuType ?? gpuMemory) === undefined ? undefined : 1;
+  const gpus = gpuCount(call.text("gpus")) ?? implied;
+  if (gpus === 0 && implied) {
+    throw new AllotError("usage", "--gpus 0 hides every GPU, so there is none to choose or share", {
+      hint: "leave out --gpu-type, --gpu-ids and --gpu-memory",
+    });
+  }
+  return {
+    gpus,
+    gpuType,
+    gpuIds,
+    gpuMemory,
+    wait: !call.has("no-wait"),
+    // As with timeout(1), a bare number is seconds.
+    timeoutSeconds:
+      timeout === undefined ? undefined : parseTime(timeout.replace(/^[\d.]+$/, "$&s"), "--timeout"),
+    onWait: say,
+  };
+}
+
+function gpuCount(typed: string | undefined): number | "all" | undefined {
+  if (typed === undefined || typed === "all") return typed;
+  const gpus = parseWhole(typed);
+  if (gpus !== undefined) return gpus;
+  const hint = typed.includes(",")
+    ? `to name cards, write --gpu-ids ${typed}`
+    : "write a whole number, or all";
+  throw new AllotError("usage", `--gpus cannot be ${quoted(typed)}`, { hint });
+}

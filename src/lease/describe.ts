@@ -1,0 +1,80 @@
+// Leases, in words.
+import { showMemory } from "../units/memory.js";
+import { formatTime } from "../units/time.js";
+import { count } from "../units/words.js";
+import type { Need } from "./need.js";
+import { cpuHoldersOf, holdersOf } from "./room.js";
+import type { Ticket } from "./scan.js";
+import type { GpuProcess } from "./usage.js";
+
+const MAX_LINES = 16;
+
+export function describeNeed({ gpus, cpus, candidates }: Need): string {
+  const bytes = candidates[0]?.bytes;
+  const cards = gpus > 0 && `${bytes ? `${showMemory(bytes)} of ` : ""}${count(gpus, "GPU")}`;
+  return [cards, cpus > 0 && count(cpus, "CPU")].filter(Boolean).join(" and ");
+}
+
+/** A line for each holder or stranger that is in a request's way. */
+export function describeObstacles(
+  need: Need,
+  tickets: readonly Ticket[],
+  busy: ReadonlyMap<string, GpuProcess[]>,
+): string[] {
+  const cards = new Map<Ticket, string[]>();
+  for (const { place, label } of need.candidates) {
+    for (const holder of holdersOf(place, need.within, tickets))
+      cards.set(holder, [...(cards.get(holder) ?? []), label]);
+  }
+  if (need.cpus > 0)
+    for (const holder of cpuHoldersOf(need, tickets)) cards.set(holder, cards.get(holder) ?? []);
+  const lines = [
+    ...tickets
+      .filter(({ unreadable }) => unreadable)
+      .map(
+        (ticket) =>
+          `${ticket.path} is damaged or from a later allot, and may hold anything: ${describeHolder(ticket)}`,
+      ),
+    ...[...cards].map(([holder, labels]) => {
+      const { gpus = [], cpus = 0 } = holder.claim ?? {};
+      const share = gpus[0]?.bytes ? `${showMemory(gpus[0].bytes)} of ` : "";
+      const what = [labels.length > 0 && `${share}GPU ${labels.join(",")}`, cpus > 0 && count(cpus, "CPU")];
+      return `${what.filter(Boolean).join(" and ")}: ${describeHolder(holder)}`;
+    }),
+    ...need.candidates.flatMap(({ place, label }) => {
+      const strangers = busy.get(place.key);
+      return strangers ? [`GPU ${label}: in use without a lease (${describeProcesses(strangers)})`] : [];
+    }),
+  ];
+  return lines.length > MAX_LINES
+    ? [...lines.slice(0, MAX_LINES - 1), `and ${lines.length - MAX_LINES + 1} more`]
+    : lines;
+}
+
+export function describeHolder(ticket: Ticket): string {
+  const { request, claim } = ticket;
+  const seconds = (ms: number): string => formatTime(Math.max(0, Math.floor(ms / 1000)));
+  if (claim?.until) return `${userOf(ticket)}, reserved for another ${seconds(claim.until - Date.now())}`;
+  const parts = [
+    userOf(ticket),
+    claim && `for ${seconds(Date.now() - claim.since)}`,
+    request && plain(request.command, 60),
+  ];
+  return parts.filter(Boolean).join(", ");
+}
+
+export function describeProcesses(processes: readonly GpuProcess[]): string {
+  const one = ({ pid, name }: GpuProcess): string =>
+    pid === null ? "a process outside this container" : plain(`pid ${pid} ${name ?? ""}`.trim(), 40);
+  return processes.slice(0, 3).map(one).join(", ") + (processes.length > 3 ? ", ..." : "");
+}
+
+export function userOf({ request, uid }: Ticket): string {
+  return plain(request?.user || `uid ${uid}`, 32);
+}
+
+/** Another user's text, made safe for this one's terminal. */
+export function plain(text: string, most: number): string {
+  const shown = text.slice(0, most + 1).replace(/[\p{Cc}\p{Cf}]/gu, " ");
+  return shown.length > most ? `${shown.slice(0, most - 3)}...` : shown;
+}

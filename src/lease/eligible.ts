@@ -1,0 +1,110 @@
+import { AllotError } from "../errors.js";
+import type { Detection } from "../job/job.js";
+import type { Device } from "../node/gpu.js";
+import { byUuid } from "../node/mask.js";
+import { parseMemory, showMemory } from "../units/memory.js";
+import { count, quoted } from "../units/words.js";
+import { labelOf, memoryOf, modelOf, withShownIds } from "./devices.js";
+
+export interface GpuRequest {
+  /** How many, or all that match. */
+  gpus: number | "all";
+  /** Words of the model's name, such as `a100` or `3g.40gb`. */
+  gpuType?: string;
+  /** Choose among these: indices as `allot leases` shows them, or UUIDs. */
+  gpuIds?: string[];
+  /** Take a share of this size on each card, such as `10G`. */
+  gpuMemory?: string;
+}
+
+/** The devices that a request could be given. It throws if the request can never be met. */
+export function eligible(request: GpuRequest, found: Detection): Device[] {
+  const { gpus, gpuType, gpuIds } = request;
+  if (gpus !== "all" && !(Number.isSafeInteger(gpus) && gpus >= 0)) {
+    throw new AllotError("usage", `gpus cannot be ${quoted(String(gpus))}`, {
+      hint: 'write a whole number, or "all"',
+    });
+  }
+  const bytes = shareBytes(request);
+  if (gpus === 0) return [];
+  if (!found.devices) {
+    throw new AllotError(
+      "failed",
+      `the GPUs cannot be counted, so none can be leased: ${found.job.sources.gpus}`,
+      {
+        hint: "see what allot node says",
+      },
+    );
+  }
+  const needed = gpus === "all" ? 1 : gpus;
+  const asked = `${gpus === "all" ? "all GPUs" : count(gpus, "GPU")} cannot be leased`;
+  let devices = found.devices;
+  const narrow = (left: Device[], which: string, hint: string): void => {
+    if (left.length < needed) {
+      throw new AllotError(
+        "does-not-fit",
+        `${asked}: this process may use ${left.length || "none"} ${which}`,
+        { hint },
+      );
+    }
+    devices = left;
+  };
+  const listed = (describe: (device: Device) => string): string =>
+    [...new Set(devices.map(describe))].join(", ");
+
+  narrow(devices, `(${found.job.sources.gpus})`, "allot job --explain shows each limit");
+  if (gpuIds) {
+    const named = new Set(gpuIds.flatMap((id) => byId(id, found)));
+    narrow([...named], `among ${gpuIds.join(",")}`, "name more GPUs, or ask for fewer");
+  }
+  if (gpuType !== undefined) {
+    const matching = devices.filter((device) => isType(device, gpuType));
+    narrow(matching, `of type ${quoted(gpuType)}`, `the types here are ${listed(modelOf)}`);
+  }
+  if (bytes !== null) {
+    const large = devices.filter((device) => (memoryOf(device) ?? bytes) >= bytes);
+    narrow(
+      large,
+      `with ${showMemory(bytes)}`,
+      `the sizes here are ${listed((device) => showMemory(memoryOf(device) ?? 0))}`,
+    );
+  }
+  // A CUDA process can use only one MIG slice, so several GPUs are whole cards where there are enough.
+  const cards = devices.filter(({ slice }) => !slice);
+  return withShownIds(needed > 1 && cards.length >= needed ? cards : devices);
+}
+
+export function shareBytes({ gpuMemory }: GpuRequest): number | null {
+  const bytes = gpuMemory === undefined ? null : parseMemory(String(gpuMemory), "GPU memory");
+  if (bytes === 0)
+    throw new AllotError("bad-input", "a share of a GPU cannot be empty", {
+      hint: "write a size such as 10G",
+    });
+  return bytes;
+}
+
+function byId(typed: string, found: Detection): Device[] {
+  const id = String(typed).trim();
+  const devices = found.devices ?? [];
+  const cards = [...new Set(devices.map(({ card }) => card))];
+  const card = byUuid(cards, id, (one) => one?.uuid);
+  const slice = byUuid(devices, id, (device) => device.slice?.uuid);
+  const named = devices.filter(
+    (device) => device === slice || device.card === card || `${labelOf(device, found)}:`.startsWith(`${id}:`),
+  );
+  if (named.length > 0) return named;
+  throw new AllotError("does-not-fit", `${quoted(id)} names no GPU that this process may use`, {
+    hint: `choose from ${devices.map((device) => labelOf(device, found)).join(", ")}, or give a UUID`,
+  });
+}
+
+/** By whole words, so that `a10` is no A100; `rtx4090` may run two together. */
+function isType(device: Device, type: string): boolean {
+  const words = (text: string): string[] => text.toLowerCase().match(/[a-z\d]+(?:\.\d+gb)?/g) ?? [];
+  const model = words(`${device.vendor} ${modelOf(device)}`);
+  const runs = model.flatMap((_, from) =>
+    model.slice(from).map((_, length) => model.slice(from, from + length + 1).join("")),
+  );
+  const typed = words(type);
+  return typed.length > 0 && typed.every((word) => runs.includes(word));
+}

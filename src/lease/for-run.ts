@@ -1,0 +1,155 @@
+import { lstatSync } from "node:fs";
+import { AllotError } from "../errors.js";
+import type { Env } from "../host/host.js";
+import type { Detection } from "../job/job.js";
+import type { Device } from "../node/gpu.js";
+import { shellLine, shellQuote, type Variables } from "../units/shell.js";
+import { acquire, type Waiting } from "./acquire.js";
+import { describeHolder } from "./describe.js";
+import { labelOf, placeOf, showOnly } from "./devices.js";
+import { FORMAT } from "./format.js";
+import { type LeaseRequest, leaseIds, resolveNeed } from "./need.js";
+import { holdersOf } from "./room.js";
+import { openDesk, scan } from "./scan.js";
+import { noSightings, type Sightings } from "./strangers.js";
+import { type OwnTicket, takeTicket } from "./ticket.js";
+
+export type { Waiting } from "./acquire.js";
+export { eligible, type GpuRequest } from "./eligible.js";
+export type { LeaseRequest } from "./need.js";
+
+export interface LeaseOptions extends Waiting {
+  env: Env;
+  /** What others are told that it is for. */
+  command: string[];
+  /** Called once the ticket is in line, which is before `leaseForRun` first yields. */
+  onQueued?: (id: string) => void;
+  /**
+   * For a process that takes many leases with one `found`: for how long a card that the driver showed
+   * idle is granted without asking again.
+   */
+  trustDriverSeconds?: number;
+  /** Whom others are told that it is for; this process's user unless given. */
+  user?: string;
+  /** Hold it for this long with no process. */
+  reserveSeconds?: number;
+}
+
+export interface RunLease {
+  id: string;
+  /** With the ids to show a child. */
+  devices: Device[];
+  /** All that a child needs. With no GPU, they hide every card. */
+  variables: Variables;
+  /** What the user should know, such as that the driver could not be asked. */
+  warnings: string[];
+  /** Makes it last as long as that shell, which must run the text that is returned, or any of its descendants. */
+  handTo(pid: number): string;
+  /** The descriptors for every child to inherit. */
+  share(): number[];
+  /** Lets go. Descendants that still live keep it. */
+  close(): void;
+  ticket: OwnTicket;
+}
+
+const kept = new WeakMap<Detection, Sightings>();
+
+/** Waits for GPUs, CPUs or both. `found` was detected with detail, and can serve many calls. */
+export async function leaseForRun(
+  request: LeaseRequest,
+  found: Detection,
+  options: LeaseOptions,
+): Promise<RunLease> {
+  const { env, signal, trustDriverSeconds, reserveSeconds, timeoutSeconds = 0 } = options;
+  signal?.throwIfAborted();
+  if (!(timeoutSeconds >= 0))
+    throw new AllotError("usage", `the timeout cannot be ${timeoutSeconds}`, {
+      hint: "give a number of seconds",
+    });
+  const desk = openDesk(env);
+  const need = resolveNeed(request, found, desk, env);
+  const { line, gpus, cpus, cpuSet, candidates } = need;
+  const asker = {
+    user: options.user ?? userName(env),
+    pid: process.pid,
+    command: shellLine(options.command).slice(0, 500),
+  };
+  const wants = candidates.map(({ place }) => place);
+  const ticket = takeTicket(
+    desk.directory,
+    { version: FORMAT, ...asker, line, gpus, wants, cpus, cpuSet },
+    !reserveSeconds,
+  );
+  try {
+    options.onQueued?.(ticket.id);
+  } catch (error) {
+    ticket.remove();
+    throw error;
+  }
+
+  const seen = (trustDriverSeconds && kept.get(found)) || noSightings();
+  if (trustDriverSeconds) kept.set(found, seen);
+  const trustMs = Math.max(1, trustDriverSeconds ?? 0) * 1000;
+  const chosen = await acquire({ ...options, desk, need, ticket, seen, trustMs, reserveSeconds });
+  const devices = chosen.map(({ device }) => device);
+  const bytes = chosen[0]?.bytes;
+  const warnings = [
+    seen.failure &&
+      gpus > 0 &&
+      `a card that is in use without a lease cannot be told from an idle one: ${seen.failure}`,
+    request.gpuMemory !== undefined &&
+      chosen.some((one) => one.bytes === null) &&
+      "the card's memory is unknown, so it is leased whole",
+  ];
+  return {
+    id: ticket.id,
+    devices,
+    variables: {
+      ...showOnly(devices, found),
+      ALLOT_LEASE: [...need.within, ticket.id].join(","),
+      ...((bytes || env.ALLOT_GPU_MEMORY_BYTES) && { ALLOT_GPU_MEMORY_BYTES: bytes ? `${bytes}` : null }),
+    },
+    warnings: warnings.filter((warning): warning is string => Boolean(warning)),
+    handTo(pid) {
+      ticket.follow(pid);
+      // Scripts favour 3 and 9 for their own ends. With none to spare, the keeper alone holds the lease.
+      const fd = [8, 7, 6, 5, 4].find(
+        (one) => !lstatSync(`/proc/${pid}/fd/${one}`, { throwIfNoEntry: false }),
+      );
+      return fd ? `command exec ${fd}<>${shellQuote(`${ticket.path}/hold`)} || exit 125\n` : "";
+    },
+    share: () => [ticket.hold],
+    close: ticket.close,
+    ticket,
+  };
+}
+
+/** A warning if a visible card is someone's. It starts no process and creates nothing. */
+export function heldByOthers(found: Detection, env: Env): string | undefined {
+  if (!found.devices?.length) return undefined;
+  try {
+    const tickets = scan(openDesk(env), { before: "" });
+    const taken = found.devices.flatMap((device) => {
+      const [holder] = holdersOf(placeOf(device), leaseIds(env), tickets);
+      return holder ? [{ label: labelOf(device, found), holder }] : [];
+    });
+    if (!taken[0]) return undefined;
+    const others = new Set(taken.map(({ holder }) => holder)).size > 1 ? "; and others" : "";
+    const cards = `GPU ${taken.map(({ label }) => label).join(",")} ${taken.length > 1 ? "are" : "is"}`;
+    return `${cards} leased (${describeHolder(taken[0].holder)}${others}) but visible to this command; --gpus N waits for cards of its own, and --gpus 0 hides them all`;
+  } catch {
+    // A run that leases nothing does not fail for the directory's sake.
+    return undefined;
+  }
+}
+
+export function userName(env: Env): string {
+  try {
+    const { username } = (require("node:os") as typeof import("node:os")).userInfo();
+    // Bun reads the name from the environment.
+    if (username !== "unknown") return username;
+  } catch {
+    // A container's user often has no name.
+  }
+  return env.USER ?? `uid ${process.getuid?.()}`;
+}

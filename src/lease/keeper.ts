@@ -1,0 +1,68 @@
+import { closeSync, constants, openSync, readFileSync } from "node:fs";
+
+/** For the few standard programs that leases need, whatever the caller's PATH. The last is NixOS's. */
+export const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin";
+
+// Python's Popen and others close inherited descriptors, so the end of `hold` (standard input) need
+// not be the end of the work. The keeper then holds `keep` (descriptor 3) for as long as a process
+// named in the ticket lives, or any process carries the ticket's id in ALLOT_LEASE.
+// In /proc/PID/stat, after the name, field 7 has the flag for "exiting" and field 20 the start time.
+const KEEPER = `
+ticket=$1 pattern="^ALLOT_LEASE=.*\${1##*/}" nap=0.005
+lives() {
+  read -r stat <"/proc/$1/stat" || return
+  set -- "$2" \${stat##*) }
+  [ $(($8 & 4)) = 0 ] && [ "\${21}" = "\${1:-\${21}}" ]
+}
+named() {
+  while read -r pid start; do lives "$pid" "$start" && return; done <"$ticket/pids"
+  return 1
+}
+carried() {
+  [ "$carrier" ] && lives "$carrier" "$since" && return
+  carrier=$(exec grep -lsz -e "$pattern" /proc/[0-9]*/environ)
+  carrier=\${carrier#/proc/}; carrier=\${carrier%%/*}
+  [ "$carrier" ] || return
+  lives "$carrier" && set -- \${stat##*) } && since=\${20}
+  return 0
+}
+while while read -r _; do :; done; [ -e "$ticket/claim.json" ] && { named || carried; }; do
+  sleep $nap || sleep 1
+  case $nap in 0.005) nap=0.02 ;; 0.02) nap=0.05 ;; *) nap=0.2 ;; esac
+done
+exec 3>&-
+exec rm -rf -- "$ticket"`;
+
+/** Starts a ticket's keeper, in a session of its own. The caller has `hold` open. Resolves when it has ended. */
+export function startKeeper(path: string): Promise<void> {
+  const { spawn } = require("node:child_process") as typeof import("node:child_process");
+  const hold = openSync(`${path}/hold`, constants.O_RDONLY);
+  const keep = openSync(`${path}/keep`, constants.O_RDWR);
+  try {
+    const keeper = spawn("/bin/sh", ["-c", KEEPER, "allot-keeper", path], {
+      cwd: "/",
+      env: { PATH: SYSTEM_PATH, LC_ALL: "C" },
+      detached: true,
+      stdio: [hold, "ignore", "ignore", keep],
+    });
+    const ended = new Promise<void>((resolve) =>
+      keeper.on("exit", () => resolve()).on("error", () => resolve()),
+    );
+    if (keeper.pid === undefined) throw new Error("/bin/sh cannot be started");
+    keeper.unref();
+    return ended;
+  } finally {
+    closeSync(hold);
+    closeSync(keep);
+  }
+}
+
+/** A line of a ticket's `pids`. The start time tells the process from a later one with its pid. */
+export function pidLine(pid: number): string {
+  try {
+    const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
+    return `${pid} ${stat.slice(stat.lastIndexOf(") ") + 2).split(" ")[19]}\n`;
+  } catch {
+    return "";
+  }
+}

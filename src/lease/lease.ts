@@ -1,0 +1,79 @@
+import { type Env, openHost } from "../host/host.js";
+import { detect } from "../job/job.js";
+import { withVariables } from "../units/shell.js";
+import { type GpuRequest, leaseForRun, type Waiting } from "./for-run.js";
+
+/** How long `release()` waits for the keeper to find that no child carries the lease. */
+const KEEPER_MS = 250;
+
+/**
+ * A hold on some of this machine's GPUs.
+ *
+ * @example
+ * const held: Lease = await lease({ gpus: 1 });
+ * spawnSync("python", ["train.py"], { env: held.env, stdio: "inherit" });
+ * await held.release();
+ */
+export interface Lease extends AsyncDisposable {
+  /** As `allot leases` shows it. */
+  readonly id: string;
+  /** What a child's visibility variable takes: UUIDs, MIG ids or indices. */
+  readonly gpuIds: string[];
+  /** The whole environment for a child, which then sees these GPUs alone, and holds them while it lives. */
+  readonly env: Record<string, string>;
+  readonly warnings: string[];
+  /** Lets go. The GPUs are free once every child that was given `env` has ended too. */
+  release(): Promise<void>;
+}
+
+/**
+ * What `lease()` waits for, and how.
+ *
+ * @example
+ * const options: LeaseOptions = { gpus: 2, gpuType: "a100", timeoutSeconds: 600 };
+ */
+export interface LeaseOptions extends Partial<GpuRequest>, Waiting {
+  env?: Env;
+}
+
+/**
+ * Waits for GPUs that no one else holds: one, unless `gpus` or `gpuIds` say otherwise.
+ * They are free again after `release()`, or when this process ends in any way.
+ *
+ * @example
+ * await using held = await lease({ gpus: 2, onWait: console.error });
+ * spawnSync("python", ["train.py"], { env: held.env, stdio: "inherit" });
+ */
+export async function lease(options: LeaseOptions = {}): Promise<Lease> {
+  const { env = process.env, gpuType, gpuIds, gpuMemory, gpus = gpuIds ? "all" : 1 } = options;
+  const { wait, timeoutSeconds, signal, onWait } = options;
+  const found = detect(openHost(env), true);
+  const command = [process.argv0, ...process.argv.slice(1)];
+  const held = await leaseForRun({ gpus, gpuType, gpuIds, gpuMemory }, found, {
+    env,
+    command,
+    wait,
+    timeoutSeconds,
+    signal,
+    onWait,
+  });
+  const release = async (): Promise<void> => {
+    held.close();
+    let timer: NodeJS.Timeout | undefined;
+    await Promise.race([
+      held.ticket.ended,
+      new Promise((resolve) => {
+        timer = setTimeout(resolve, KEEPER_MS);
+      }),
+    ]);
+    clearTimeout(timer);
+  };
+  return {
+    id: held.id,
+    gpuIds: held.devices.map(({ id }) => id),
+    env: withVariables(env, held.variables),
+    warnings: [...found.job.warnings, ...held.warnings],
+    release,
+    [Symbol.asyncDispose]: release,
+  };
+}

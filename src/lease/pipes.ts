@@ -1,0 +1,60 @@
+// A named pipe is alive while some process has it open for writing. The kernel keeps that count
+// across users and namespaces, and lowers it however a process ends.
+import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
+import { errno } from "../errors.js";
+
+/** What a stray entry gives. Any other error, such as too many open files, must not pass for a dead ticket. */
+const STRAY = ["ENOENT", "ENOTDIR", "ELOOP", "EACCES", "EPERM", "ENXIO", "EOPNOTSUPP"];
+
+export function openEntry(path: string): number | undefined {
+  try {
+    return openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+  } catch (error) {
+    if (STRAY.includes(errno(error) ?? "")) return undefined;
+    throw error;
+  }
+}
+
+export function isAlive(path: string): boolean {
+  const fd = openAlive(path);
+  if (fd !== undefined) closeSync(fd);
+  return fd !== undefined;
+}
+
+/**
+ * Calls `onEnd` when the last writer has gone. Returns the way to stop watching, or `undefined` if
+ * the pipe is dead already.
+ */
+export function watchPipe(path: string, pollMs: number, onEnd: () => void): (() => void) | undefined {
+  const fd = openAlive(path);
+  if (fd === undefined) return undefined;
+  // Bun's sockets never wake on a pipe, nor does kqueue report its end.
+  if (process.versions.bun || process.platform !== "linux") {
+    const timer = setInterval(() => hasWriter(fd) || onEnd(), pollMs);
+    return () => {
+      clearInterval(timer);
+      closeSync(fd);
+    };
+  }
+  const { Socket } = require("node:net") as typeof import("node:net");
+  const socket = new Socket({ fd, readable: true, writable: false });
+  socket.on("end", onEnd).on("error", onEnd).resume();
+  return () => void socket.destroy();
+}
+
+function openAlive(path: string): number | undefined {
+  const fd = openEntry(path);
+  if (fd === undefined || (fstatSync(fd).isFIFO() && hasWriter(fd))) return fd;
+  closeSync(fd);
+  return undefined;
+}
+
+function hasWriter(fd: number): boolean {
+  try {
+    // A command may have written to the descriptor that it inherited. That counts until it is drained.
+    return readSync(fd, Buffer.allocUnsafe(4000)) > 0;
+  } catch (error) {
+    if (errno(error) === "EAGAIN") return true;
+    throw error;
+  }
+}

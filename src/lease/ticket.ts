@@ -1,0 +1,115 @@
+import {
+  appendFileSync,
+  chmodSync,
+  closeSync,
+  constants,
+  mkdtempSync,
+  openSync,
+  renameSync,
+  rmSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
+import { AllotError, messageOf } from "../errors.js";
+import { prepareDirectory, unusable } from "./directory.js";
+import type { Claim, Request } from "./format.js";
+import { pidLine, SYSTEM_PATH, startKeeper } from "./keeper.js";
+import { removeTicket } from "./scan.js";
+
+/** A ticket of this process's own. */
+export interface OwnTicket {
+  id: string;
+  path: string;
+  /** The descriptor that keeps it alive. */
+  hold: number;
+  /** Resolves when its keeper has ended. */
+  ended: Promise<void>;
+  /** Shows that this waiter is not stopped. */
+  touch(): void;
+  publish(claim: Claim): void;
+  withdraw(): void;
+  leaveLine(): void;
+  /** Has the keeper hold it for as long as this process lives. */
+  follow(pid: number): void;
+  /** Lets go. It lives on while others hold it. */
+  close(): void;
+  /** Ends it, whoever holds it. */
+  remove(): void;
+}
+
+let lastStamp = 0;
+
+/** Joins the line. */
+export function takeTicket(directory: string, request: Request, keeper: boolean): OwnTicket {
+  prepareDirectory(directory);
+  const open = new Set<number>();
+  const shut = (fd: number): void => void (open.delete(fd) && closeSync(fd));
+  const close = (): void => open.forEach(shut);
+  let path: string | undefined;
+  try {
+    const draft = mkdtempSync(`${directory}/.new-`);
+    path = draft;
+    makePipes(draft);
+    const [wait = -1, hold = -1] = ["wait", "hold"].map((name) => {
+      const fd = openSync(`${draft}/${name}`, constants.O_RDWR);
+      open.add(fd);
+      return fd;
+    });
+    writeJson(`${draft}/request.json`, request);
+    chmodSync(draft, 0o755);
+    lastStamp = Math.max(Date.now() * 1000, lastStamp + 1);
+    const random = Math.floor(Math.random() * 2 ** 32).toString(16);
+    const id = `${String(lastStamp).padStart(16, "0")}-${random.padStart(8, "0")}`;
+    const own = `${directory}/${id}`;
+    renameSync(draft, own);
+    path = own;
+    return {
+      id,
+      path,
+      hold,
+      ended: keeper ? startKeeper(own) : Promise.resolve(),
+      touch: () => utimesSync(own, new Date(), new Date()),
+      publish(claim) {
+        writeJson(`${own}/claim.new`, claim);
+        renameSync(`${own}/claim.new`, `${own}/claim.json`);
+      },
+      withdraw: () => rmSync(`${own}/claim.json`, { force: true }),
+      leaveLine: () => shut(wait),
+      follow: (pid) => appendFileSync(`${own}/pids`, pidLine(pid)),
+      close,
+      remove() {
+        removeTicket(own);
+        close();
+      },
+    };
+  } catch (error) {
+    close();
+    if (path) removeTicket(path);
+    throw error instanceof AllotError ? error : unusable(directory, error);
+  }
+}
+
+/** Node has no call for it. Others may read the pipes, but only their owner can keep them alive. */
+function makePipes(cwd: string): void {
+  const { spawnSync } = require("node:child_process") as typeof import("node:child_process");
+  const { status, stderr, error } = spawnSync("mkfifo", ["-m", "644", "wait", "hold", "keep"], {
+    cwd,
+    env: { PATH: SYSTEM_PATH },
+    encoding: "utf8",
+    stdio: ["ignore", "ignore", "pipe"],
+  });
+  if (status === 0) return;
+  throw new AllotError(
+    "failed",
+    `a lease needs named pipes, and mkfifo failed: ${error ? messageOf(error) : stderr.trim()}`,
+    {
+      hint: "install coreutils, and keep the lease directory on a local file system",
+    },
+  );
+}
+
+/** Every user must be able to read it, whatever this one's umask. */
+function writeJson(path: string, value: unknown): void {
+  writeFileSync(path, `${JSON.stringify(value)}\n`);
+  chmodSync(path, 0o644);
+}
