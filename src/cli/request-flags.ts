@@ -68,21 +68,21 @@ export async function readRequest(
   const extraArgs = has("extra") ? extrasOf(call.all("extra")) : undefined;
   const flags = setFields(readFields({ ...Object.fromEntries(given), extraArgs }, asFlag));
   const profile = loadProfile({ name: call.text("profile"), env: call.env });
+  const to = schedulerOf(call, profile);
   const path = has("file") ? call.text("file") : undefined;
   const file =
-    path === undefined ? undefined : (await import("../schedulers/parse.js")).parseFile(path, profile);
+    path === undefined ? undefined : (await import("../schedulers/parse.js")).parseFile(path, profile, to);
 
   // A flag may need the file to make sense, as --cpus-per-node needs a node count.
   const { fields, dropped } = inherit(flags, file?.request ?? {});
   const conflict = conflictIn(fields, asFlag);
   if (conflict) throw conflictIn(flags, asFlag) ?? conflict;
   const own = new Resources(fields);
-  const to = call.text("to");
   return {
     request: own.withDefaults(profile.defaults),
     own,
     profile,
-    to: to === undefined ? profile.scheduler : parseScheduler(to, "--to"),
+    to,
     file,
     notes: [
       ...profile.notes,
@@ -94,6 +94,12 @@ export async function readRequest(
         ),
     ],
   };
+}
+
+/** `--to`, else the profile's scheduler. */
+export function schedulerOf(call: Call, profile: Profile): Scheduler | null {
+  const to = call.text("to");
+  return to === undefined ? profile.scheduler : parseScheduler(to, "--to");
 }
 
 function asFlag(field: Field): string {

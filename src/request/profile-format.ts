@@ -30,7 +30,7 @@ export interface Dialects {
     multiNodePe: string;
   };
   pbs: { dialect: "pro" | "torque"; gpuResource: string; gpuTypeResource: string | null };
-  lsf: { memoryUnit: "KB" | "MB" | "GB" | "TB"; memoryPerTask: boolean; gpusPerTask: boolean };
+  lsf: { memoryUnit: "KB" | "MB" | "GB" | "TB" | null; memoryPerTask: boolean; gpusPerTask: boolean };
   kubernetes: {
     gpuResource: string;
     gpuTypeLabel: string;
@@ -63,7 +63,7 @@ export const USUAL_DIALECTS: Dialects = {
     multiNodePe: "mpi",
   },
   pbs: { dialect: "pro", gpuResource: "ngpus", gpuTypeResource: null },
-  lsf: { memoryUnit: "MB", memoryPerTask: false, gpusPerTask: false },
+  lsf: { memoryUnit: null, memoryPerTask: false, gpusPerTask: false },
   kubernetes: {
     gpuResource: "nvidia.com/gpu",
     gpuTypeLabel: "nvidia.com/gpu.product",

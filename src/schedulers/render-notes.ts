@@ -1,6 +1,7 @@
 import { extrasFor } from "../request/extras.js";
 import { SCHEDULERS, type Scheduler } from "../units/scheduler.js";
 import { quoted } from "../units/words.js";
+import { PROGRAM } from "./htcondor/render.js";
 import { type Context, TITLES } from "./rendering.js";
 
 /** The variables and programs that exist only in one scheduler's jobs. */
@@ -22,6 +23,8 @@ export function generalNotes({ scheduler, request, layout, work }: Context): str
   for (const other of SCHEDULERS) {
     const keyed = extrasFor({ [other]: request.extraArgs?.[other] ?? {} }, other);
     const options = [...keyed].flatMap(([key, value]) => {
+      // A submit file's program is in the body too.
+      if (other === "htcondor" && PROGRAM.includes(key)) return [];
       if (typeof value === "boolean") return value ? [key] : [];
       return value.map((each) => `${key} ${quoted(each)}`);
     });

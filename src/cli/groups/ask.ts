@@ -2,4 +2,5 @@ import type { Group } from "../group.js";
 
 export const ask: Group = {
   request: async () => (await import("../commands/request.js")).request,
+  check: async () => (await import("../commands/check.js")).check,
 };

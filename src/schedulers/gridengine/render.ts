@@ -63,7 +63,7 @@ export function renderGridEngine(context: Context): Written {
   });
 }
 
-function mendName(name: string): string {
+export function mendName(name: string): string {
   const mended = name.replace(/[/:@\\*?#"'\t]/g, "_").slice(0, 120);
   return /^(\d|(none|all|template)$)/i.test(mended) ? `_${mended}` : mended;
 }

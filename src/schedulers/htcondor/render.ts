@@ -21,6 +21,9 @@ type Commands = [command: string, value: string][];
 /** Runs its first argument, once the escapes in it are read, under the interpreter that the others name. */
 export const UNPACK = 'script=`printf %b "$1"`; shift; exec "$@" -c "$script"';
 
+/** The commands that say what runs. */
+export const PROGRAM = ["executable", "transfer_executable", "arguments"];
+
 export function renderHtcondor(context: Context): Written {
   const { request, layout, work } = context;
   leaveOut(context, ["partition", "qos", "exclusive", "signal"]);
@@ -44,17 +47,20 @@ export function renderHtcondor(context: Context): Written {
     ["requirements", request.constraint],
   ];
   const own = wanted.flatMap(([key, value]): Commands => (value ? [[key, literal(String(value))]] : []));
-  const variables = environment(context);
   const written = [...own.map(([key]) => key), "queue"];
   for (const [key, value] of [...context.extras]) {
     // Submit commands ignore case, and a switch is written out.
     context.extras.delete(key);
-    context.extras.set(
-      written.includes(key.toLowerCase()) ? key.toLowerCase() : key,
-      typeof value === "boolean" ? [`${value}`] : value,
-    );
+    const special = [...written, ...PROGRAM, "environment"].includes(key.toLowerCase());
+    context.extras.set(special ? key.toLowerCase() : key, typeof value === "boolean" ? [`${value}`] : value);
   }
+  const variables = environment(context);
   const jobs = takeExtra(context, "queue").at(-1);
+  // A submit file's own program comes back among the extras, and stays unless a command replaces it.
+  const kept = PROGRAM.flatMap((key) =>
+    takeExtra(context, key).map((value): Commands[0] => [key, unbroken(value)]),
+  );
+  const keeps = !work.command && (work.from === "htcondor" || !work.body) && kept.length > 0;
   // An extra is in HTCondor's own language, so its macros, such as $(Process), are meant.
   const extras = extraOptions(context, written, (key, value = "") => [key, unbroken(value)]) as Commands;
   const description = [...own, ...variables, ...extras];
@@ -64,12 +70,8 @@ export function renderHtcondor(context: Context): Written {
     description,
     directives: () => text(description),
     script() {
-      // A submit file's own program comes back among the extras.
-      const keeps =
-        !work.command && (work.from === "htcondor" || !work.body) && context.extras.has("executable");
-      const start = keeps ? [] : program(context);
-      const rest = description.filter(([key]) => !start.some(([name]) => name === key.toLowerCase()));
-      return `${text([...start, ...rest])}queue${jobs ? ` ${unbroken(jobs)}` : ""}\n`;
+      const start = keeps ? kept : program(context);
+      return `${text([...start, ...description])}queue${jobs ? ` ${unbroken(jobs)}` : ""}\n`;
     },
   };
 }

@@ -1,0 +1,88 @@
+import type { UserFile } from "../host/user-file.js";
+import type { Profile } from "../request/profile.js";
+import type { Resources } from "../request/resources.js";
+import { layoutOf } from "../request/shape.js";
+import type { Scheduler } from "../units/scheduler.js";
+import { count } from "../units/words.js";
+import { examine } from "./parse.js";
+import type { Finding } from "./reading.js";
+
+export interface Checked {
+  /** Whose rules were applied; `null` for a request file, or a script with no directives. */
+  scheduler: Scheduler | null;
+  /** In the order of their lines. */
+  findings: Finding[];
+  /** What could not be checked. */
+  notes: string[];
+}
+
+const THREADS = /\b((?:OMP|MKL|OPENBLAS|JULIA)_NUM_THREADS)[= ]["']?(\d+)/g;
+
+/** What a scheduler would refuse in a file, or pass over in silence. */
+export function check(file: UserFile, profile: Profile, prefer?: Scheduler | null): Checked {
+  const { scheduler, request, body, reading } = examine(file, profile, prefer);
+  const findings = [...reading.findings];
+  const notes = scheduler ? [] : [...reading.notes];
+  const explained = new Set(
+    findings.filter(({ message }) => message.includes("does not expand")).map(({ line }) => line),
+  );
+  for (const { line, error } of reading.failures) {
+    if (error.code !== "bad-input")
+      notes.push(`${line ? `line ${line} ` : "part of it "}is not checked: ${error.message}`);
+    else if (!explained.has(line)) findings.push({ line, message: error.message, hint: error.hint });
+  }
+  if (scheduler ? scheduler !== "kubernetes" : body !== "") findings.push(...savedBadly(file, scheduler));
+  // After a failure the counts may be incomplete, but a count of CPUs that was read is still right.
+  const counted = reading.failures.length === 0 || request.cpusPerTask !== undefined;
+  if (scheduler && counted) findings.push(...tooManyThreads(file.text, request));
+  return {
+    scheduler,
+    findings: findings.sort((a, b) => (a.line ?? Infinity) - (b.line ?? Infinity) || 0),
+    notes,
+  };
+}
+
+function savedBadly({ encoding, bom, crlfLine }: UserFile, scheduler: Scheduler | null): Finding[] {
+  const findings: Finding[] = [];
+  const hint = "save it as UTF-8 without a byte-order mark";
+  if (encoding.startsWith("utf-16"))
+    findings.push({ line: 1, message: "the file is in UTF-16, which no scheduler reads", hint });
+  else if (bom)
+    findings.push({
+      line: 1,
+      message: "the file starts with a byte-order mark, which spoils its first line",
+      hint,
+    });
+  // condor_submit reads such lines, and a submit file never reaches a shell.
+  if (crlfLine && scheduler !== "htcondor") {
+    const effect =
+      scheduler === "slurm" || scheduler === "pbs" ? "the scheduler refuses" : "breaks the script's commands";
+    findings.push({
+      line: crlfLine,
+      message: `lines end in CRLF, which ${effect}`,
+      hint: "save it with Unix line ends, or run dos2unix",
+    });
+  }
+  return findings;
+}
+
+function tooManyThreads(text: string, request: Resources): Finding[] {
+  // The script does not say how many CPUs a whole node has.
+  if (request.exclusive) return [];
+  const { cpusPerTask, cpusPerNode, tasksPerNode } = layoutOf(request);
+  // Without a launcher, the script's one process may use the CPUs of all the node's tasks.
+  const shared =
+    tasksPerNode > 1 &&
+    (request.cpusPerTask !== undefined || /\b(srun|mpirun|mpiexec|jsrun|allot run)\b/.test(text));
+  const cpus = shared ? cpusPerTask : cpusPerNode;
+  return text.split("\n").flatMap((line, index) => {
+    const active = /^#(SBATCH|\$|PBS|BSUB)/.test(line) ? line : (line.split(/(?:^|\s)#/, 1)[0] ?? "");
+    return [...active.matchAll(THREADS)]
+      .filter(([, , threads]) => Number(threads) > cpus)
+      .map(([, name, threads]) => ({
+        line: index + 1,
+        message: `${name} is ${threads}, but ${shared ? "each task" : "the job"} asks for ${count(cpus, "CPU")}`,
+        hint: "lower it, ask for more CPUs, or let allot run set it",
+      }));
+  });
+}

@@ -1,0 +1,207 @@
+import type { Draft } from "../../request/fields.js";
+import { MiB } from "../../units/memory.js";
+import { formatTime } from "../../units/time.js";
+import { quoted } from "../../units/words.js";
+import { type Syntax, scanHeader, wordOptions } from "../header.js";
+import {
+  attempt,
+  bad,
+  item,
+  keep,
+  memoryText,
+  mendedSize,
+  type Reading,
+  recordedTasks,
+  type Setting,
+  Settings,
+  set,
+  splitVariables,
+  whole,
+  yesOrNo,
+} from "../reading.js";
+import { sized } from "../rendering.js";
+import { QSUB_VALUED, qsubArity } from "./options.js";
+import { mendName } from "./render.js";
+
+const QSUB: Syntax = {
+  program: "qsub",
+  marker: "#$",
+  scansAll: true,
+  comments: "always",
+  pathVariables: /^(HOME|USER|JOB_ID|JOB_NAME|HOSTNAME|TASK_ID)$/,
+};
+
+const MEMORY_COMPLEXES = [
+  "h_vmem",
+  "m_mem_free",
+  "mem_free",
+  "mf",
+  "virtual_free",
+  "vf",
+  "h_rss",
+  "h_data",
+  "mem",
+  "tmem",
+];
+
+/** Reads `#$` lines as Grid Engine's qsub does, and returns the script's body. */
+export function parseGridEngine(reading: Reading, text: string): string {
+  const site = reading.profile.gridengine;
+  const { all, body } = allSettings(reading, text);
+  const [options, complexes] = [new Settings(reading), new Settings(reading)];
+  const lists = { v: [] as string[], q: [] as string[] };
+  for (const setting of all) {
+    const { line, key, value = "" } = setting;
+    if (key === "l")
+      for (const each of value.split(/[,\s]+/).filter(Boolean)) complexes.add(item(each, line));
+    else if (key === "v" || key === "q") lists[key].push(...value.split(","));
+    else if (/^(soft-.|hold_jid|ac|M|m)$/.test(key)) keep(reading, key, value, true);
+    else options.add(setting);
+  }
+  options.take("N", (name, { line }) => {
+    set(reading, { name });
+    if (mendName(name) === name) return;
+    reading.findings.push({
+      line,
+      message: `qsub refuses the name ${quoted(name)}`,
+      hint: `write ${mendName(name)}`,
+    });
+  });
+  options.take(site.accountAs === "project" ? "P" : "A", (account) => set(reading, { account }));
+  options.take("r", (value) => set(reading, { requeue: yesOrNo(value, "-r") }));
+  options.take("t", (range) => {
+    if (!/^0*[1-9]\d*(-\d+(:\d+)?)?$/.test(range))
+      throw bad(`-t cannot be ${quoted(range)}`, "write a range from 1, such as 1-10");
+    keep(reading, "t", range);
+  });
+  const { ours, others } = splitVariables(lists.v);
+  if (others.length > 0) keep(reading, "v", others.join(","));
+  const division = options.take("pe", (value) => readSlots(reading, value, ours)) ?? { fields: {}, slots: 1 };
+  attempt(reading, null, () =>
+    set(reading, { ...division.fields, partition: lists.q.join(",") || undefined }),
+  );
+  readComplexes(reading, complexes, division.slots / (division.fields.nodes ?? 1));
+  for (const { key, value } of options.left.values()) keep(reading, key, value);
+  // Grid Engine starts the shell that -S names, so such a script needs no #! line.
+  const shell = options.left.get("S")?.value;
+  return shell && /^\/[\w./-]+$/.test(shell) && !body.startsWith("#!") ? `#!${shell}\n${body}` : body;
+}
+
+function allSettings(reading: Reading, text: string): { all: Setting[]; body: string } {
+  const { directives, body } = scanHeader(reading, text, QSUB);
+  const arity = (name: string, next = ""): number | undefined =>
+    name === "binding" && /^(env|pe|set)$/.test(next) ? 2 : qsubArity(name);
+  let all: Setting[] = [];
+  for (const directive of directives) {
+    if (!directive.words[0]?.startsWith("-")) {
+      const message = "qsub takes this comment for a directive, and refuses it";
+      reading.findings.push({ line: directive.line, message, hint: "put a space between # and $" });
+      continue;
+    }
+    // -soft lasts to the end of its line.
+    let soft = false;
+    for (const setting of wordOptions(reading, directive, QSUB, arity, QSUB_VALUED)) {
+      if (setting.key === "clear") all = [];
+      else if (setting.key === "soft" || setting.key === "hard") soft = setting.key === "soft";
+      else
+        all.push(soft && /^[lq]$/.test(setting.key) ? { ...setting, key: `soft-${setting.key}` } : setting);
+    }
+  }
+  return { all, body };
+}
+
+/** Only the site knows how a parallel environment spreads its slots, so this goes by its name. */
+function readSlots(
+  reading: Reading,
+  text: string,
+  ours: Map<string, number>,
+): { fields: Draft; slots: number } {
+  const { singleNodePe, multiNodePe } = reading.profile.gridengine;
+  const [name = "", range = ""] = text.split(" ");
+  const [, low = range, high] = /^(\d*)-(\d*)$/.exec(range) ?? [];
+  const slots = whole(low === "" && high ? "1" : low, "the slot count of -pe");
+  if (high !== undefined && Number(high) !== slots)
+    reading.notes.push(`-pe ${text} is read as its least, ${slots}`);
+
+  const [before = "", after] = multiNodePe.split("{slots}");
+  const fixed =
+    after !== undefined && name.startsWith(before) && name.endsWith(after)
+      ? Number(name.slice(before.length, name.length - after.length))
+      : 0;
+  const nodes =
+    Number.isInteger(fixed) && fixed > 0 && slots % fixed === 0 ? slots / fixed : (ours.get("NODES") ?? 1);
+  const recorded = recordedTasks(reading, ours, nodes, slots / nodes);
+  const usual =
+    (recorded || fixed) && nodes > 1 ? multiNodePe.replace("{slots}", `${slots / nodes}`) : singleNodePe;
+  if (name !== usual) keep(reading, "pe", name);
+  if (recorded) return { fields: recorded, slots };
+  if (fixed * nodes === slots) return { fields: { nodes, tasksPerNode: fixed }, slots };
+  if (name !== singleNodePe && (name === multiNodePe || /mpi|orte|mvapich|distrib/i.test(name))) {
+    reading.open = slots > 1;
+    return { fields: { tasks: slots }, slots };
+  }
+  if (name !== singleNodePe && !/smp|omp|openmp|shm|shared|thread/i.test(name)) {
+    reading.notes.push(
+      `parallel environment ${name} is taken to be for one node; a profile's multi_node_pe can say otherwise`,
+    );
+  }
+  return { fields: { cpusPerTask: slots }, slots };
+}
+
+function readComplexes(reading: Reading, complexes: Settings, slotsPerNode: number): void {
+  const site = reading.profile.gridengine;
+  complexes.take(site.gpuComplex, (value, setting) => {
+    // Where the complex is a boolean, it asks for one.
+    if (setting.value === undefined || /^(true|false)$/i.test(value))
+      return set(reading, { gpusPerNode: /^f/i.test(value) ? 0 : 1 });
+    if (!/^(\d+\.?\d*|\.\d+)$/.test(value))
+      throw bad(`${setting.key} cannot be ${quoted(value)}`, "write a number");
+    const gpusPerNode = Math.ceil(Number(value) * (site.gpuPerSlot ? slotsPerNode : 1));
+    if (gpusPerNode > Number(value) && Number(value) >= 1) {
+      reading.notes.push(
+        `${setting.key}=${value} is counted per slot, which makes ${gpusPerNode} GPUs; a profile's gpu_per_slot can say otherwise`,
+      );
+    }
+    set(reading, { gpusPerNode });
+  });
+  complexes.take(site.gpuTypeComplex, (gpuType) => set(reading, { gpuType }));
+  complexes.take(site.exclusiveComplex, (value) => set(reading, { exclusive: !/^(false|0)$/i.test(value) }));
+  const memory = [site.memoryComplex, ...MEMORY_COMPLEXES].find((name) => complexes.left.has(name));
+  complexes.take(memory, (_, setting) => {
+    if (memory !== site.memoryComplex)
+      reading.notes.push(
+        `${memory} is taken as the memory, which is written as ${site.memoryComplex}; a profile's memory_complex can say otherwise`,
+      );
+    set(reading, { [site.memoryPerSlot ? "memoryPerCpu" : "memory"]: memoryText(size(reading, setting)) });
+  });
+  const [hard, soft] = ["h_rt", "s_rt"].map((key) => complexes.take(key, (value) => seconds(key, value)));
+  const limit = hard || soft;
+  if (limit) reading.fields.time = formatTime(limit);
+  if (hard && soft && soft < hard) reading.fields.signal = `USR1@${formatTime(hard - soft)}`;
+  for (const name of complexes.left.keys()) {
+    if (/^(n|num_?)?gpus?(_cards?)?$/.test(name)) {
+      reading.notes.push(
+        `${name} is not counted as GPUs, since the complex for them is ${site.gpuComplex}; a profile's gpu_complex can say otherwise`,
+      );
+    }
+  }
+  for (const rest of complexes.rest()) keep(reading, "l", rest, true);
+}
+
+/** Bytes, where `k` is 1000 and `K` is 1024. 0 is no limit. */
+function size(reading: Reading, setting: Setting): number {
+  const [, amount, unit = ""] = /^(\d+\.?\d*|\.\d+)([kmgt]?)$/i.exec(setting.value ?? "") ?? [];
+  if (/^infinity$/i.test(setting.value ?? "")) return 0;
+  if (amount === undefined) return mendedSize(reading, setting, (bytes) => sized(Math.ceil(bytes / MiB)));
+  const power = unit ? "kmgt".indexOf(unit.toLowerCase()) + 1 : 0;
+  return /[a-z]/.test(unit) ? Number(`${amount}e${3 * power}`) : Number(amount) * 1024 ** power;
+}
+
+/** Seconds, or three fields of which any may be empty. 0 is no limit. */
+function seconds(key: string, text: string): number {
+  if (/^infinity$/i.test(text)) return 0;
+  if (!/^(\d{1,9}|\d{0,5}:\d{0,7}:\d{0,9})$/.test(text)) {
+    throw bad(`${key} cannot be ${quoted(text)}`, "write seconds, or all three fields of H:MM:SS");
+  }
+  return text.split(":").reduce((total, part) => total * 60 + Number(part), 0);
+}

@@ -1,0 +1,181 @@
+import { parseMemory } from "../../units/memory.js";
+import { shellLine } from "../../units/shell.js";
+import { formatTime } from "../../units/time.js";
+import { quoted } from "../../units/words.js";
+import {
+  attempt,
+  bad,
+  keep,
+  memoryText,
+  mendedSize,
+  type Reading,
+  recordedTasks,
+  type Setting,
+  Settings,
+  set,
+  splitVariables,
+  whole,
+} from "../reading.js";
+import { sized, unsupported } from "../rendering.js";
+import { expandMacros, submitCommands } from "./parse-commands.js";
+import { PROGRAM, UNPACK } from "./render.js";
+
+/** The job attributes that may stand for a command. */
+const SPELLINGS = new Map([
+  ["requestcpus", "request_cpus"],
+  ["requestgpus", "request_gpus"],
+  ["requestmemory", "request_memory"],
+  ["jobbatchname", "batch_name"],
+  ["allowedexecuteduration", "allowed_execute_duration"],
+]);
+
+/** Reads a submit file as condor_submit does, and returns what it runs, as a script. */
+export function parseHtcondor(reading: Reading, text: string): string {
+  const commands = submitCommands(reading, text);
+  const settings = new Settings(reading);
+  for (const [name, setting] of commands)
+    settings.add({ ...setting, key: SPELLINGS.get(name.replace(/^(\+|my\.)/, "")) ?? name });
+  const take = <T>(key: string, read: (value: string, setting: Setting) => T): T | undefined =>
+    settings.take(key, (typed, setting) => {
+      const value = expandMacros(typed, commands);
+      return value === "" ? undefined : read(value, { ...setting, value });
+    });
+  const number = (key: string, least = 1): number | undefined =>
+    take(key, (_, setting) => whole(`${product(constant(reading, setting))}`, key, least));
+  const peek = (key: string): string => settings.left.get(key)?.value ?? "";
+
+  const nodes = /^parallel$/i.test(peek("universe"))
+    ? take("universe", () => number("machine_count"))
+    : undefined;
+  const cpus = number("request_cpus");
+  const recorded = readEnvironment(reading, settings, nodes ?? 1, cpus ?? 1);
+  const seconds = number("allowed_execute_duration") ?? number("allowed_job_duration");
+  attempt(reading, null, () => {
+    set(reading, recorded ?? { nodes, cpusPerTask: cpus });
+    set(reading, { gpusPerNode: number("request_gpus", 0), time: seconds ? formatTime(seconds) : undefined });
+  });
+  take("request_memory", (_, setting) => set(reading, { memory: memoryText(size(reading, setting)) }));
+  // A name that holds a macro of the job's stays as it was typed.
+  if (!/\$\((?!DOLLAR)/.test(peek("batch_name")))
+    take("batch_name", (name) => set(reading, { name: name.replace(/^"(.*)"$/, "$1") }));
+  take("accounting_group", (account) => set(reading, { account }));
+  for (const key of ["container_image", "docker_image"]) {
+    take(key, (image) => set(reading, { image: image.replace(/^docker:\/\//, "") }));
+  }
+  const gpuType = /^regexp\("(\w[\w. -]*)", DeviceName, "i"\)$/.exec(peek("require_gpus"))?.[1];
+  if (gpuType) take("require_gpus", () => set(reading, { gpuType }));
+  if (/^vanilla$/i.test(peek("universe"))) settings.left.delete("universe");
+  if (/^1?$/.test(peek("queue"))) settings.left.delete("queue");
+
+  const body = attempt(reading, commands.get("arguments")?.line ?? null, () =>
+    readProgram(reading, settings, commands),
+  );
+  for (const { key, value } of settings.left.values()) keep(reading, commands.get(key)?.key ?? key, value);
+  return body ?? "";
+}
+
+/** A value that must be a number, less the slips that condor_submit does not forgive. */
+function constant(reading: Reading, { line, key, value = "" }: Setting): string {
+  const [before = "", comment] = value.split("#");
+  const text = before.trim().replace(/^["“](.*)["”]$/, "$1");
+  if (comment !== undefined) {
+    reading.findings.push({
+      line,
+      message: `condor_submit takes the comment for part of ${key}`,
+      hint: "put it on a line of its own",
+    });
+  } else if (text !== value) {
+    reading.findings.push({
+      line,
+      message: `in quotes, ${key} is text, and the job would never start`,
+      hint: "remove them",
+    });
+  }
+  if (/\$[a-z_{]/i.test(text) && !text.includes("("))
+    throw bad(`condor_submit does not expand ${quoted(text)}`, "write $ENV(NAME)");
+  if (/[(?]/.test(text) || /^[a-z]/i.test(text)) {
+    throw unsupported(
+      `${key} is the expression ${quoted(text)}, which only HTCondor can work out`,
+      "write a number",
+    );
+  }
+  return text;
+}
+
+/** People write `2 * 1024`. Anything else comes back as it is. */
+function product(text: string): number | string {
+  const factors = text.split("*").map((factor) => factor.trim());
+  return factors.every((factor) => /^\d+$/.test(factor))
+    ? factors.reduce((total, factor) => total * Number(factor), 1)
+    : text;
+}
+
+function size(reading: Reading, setting: Setting): number {
+  const value = `${product(constant(reading, setting))}`;
+  if (/^\d+(\.\d+)?$/.test(value)) return parseMemory(`${value}M`);
+  if (/^\d+(\.\d+)?\s*[kmgt]b?$/i.test(value)) return parseMemory(value);
+  return mendedSize(reading, { ...setting, value }, (bytes) =>
+    sized(Math.ceil(bytes / 1024 ** 2), ["MB", "GB"]),
+  );
+}
+
+/** Takes allot's own variables out of `environment`. */
+function readEnvironment(
+  reading: Reading,
+  settings: Settings,
+  nodes: number,
+  cpus: number,
+): ReturnType<typeof recordedTasks> {
+  const setting = settings.left.get("environment");
+  const found: string[] = [];
+  const value = setting?.value?.replace(
+    /(?:[ ;]|(?<=^"?))(ALLOT_(?:TASKS|CPUS_PER_TASK)=\d+)(?=[ ;"]|$)/g,
+    (_, entry: string) => {
+      found.push(entry);
+      return "";
+    },
+  );
+  if (setting && value && value !== '""') settings.add({ ...setting, value });
+  else settings.left.delete("environment");
+  return recordedTasks(reading, splitVariables(found).ours, nodes, cpus);
+}
+
+function readProgram(reading: Reading, settings: Settings, commands: ReadonlyMap<string, Setting>): string {
+  const [executable = "", , typed = ""] = PROGRAM.map((key) =>
+    expandMacros(commands.get(key)?.value ?? "", commands),
+  );
+  if (executable === "") return "";
+  const args = splitArguments(typed);
+  const macro = /\$\$?\((?!DOLLAR\))\w+\)/.exec(commands.get("arguments")?.value ?? "")?.[0];
+  const varies = macro !== undefined && typed.includes(macro);
+  if (varies) reading.notes.push(`only HTCondor fills in ${macro} in the arguments`);
+  // The two forms that allot writes come back as what was given.
+  const packed = executable === "/bin/sh" && args[1] === UNPACK;
+  if (packed || (executable === "/usr/bin/env" && !varies))
+    for (const key of PROGRAM) settings.left.delete(key);
+  if (packed) {
+    const script = (args[3] ?? "").replace(/\\0([0-7]{3})/g, (_, octal: string) =>
+      String.fromCharCode(Number.parseInt(octal, 8)),
+    );
+    return `#!${args.slice(4).join(" ")}\n${script}`;
+  }
+  if (executable === "/usr/bin/env" && !/^-|=/.test(args[0] ?? "-")) return `${shellLine(args)}\n`;
+  // HTCondor looks for a bare name in the submit directory, and not on PATH.
+  return `${shellLine([executable.includes("/") ? executable : `./${executable}`, ...args])}\n`;
+}
+
+/** In double quotes, single quotes group and a doubled quote is itself. Without them, white space alone splits. */
+function splitArguments(text: string): string[] {
+  if (!text.startsWith('"')) return text.replaceAll('\\"', '"').split(/\s+/).filter(Boolean);
+  const inner = text.slice(1, -1);
+  if (!text.endsWith('"') || inner.replaceAll('""', "").includes('"') || inner.split("'").length % 2 === 0) {
+    throw bad(
+      "a quote in arguments is not closed",
+      'put double quotes round the whole, and write "" for one inside',
+    );
+  }
+  const words = inner.replaceAll('""', '"').match(/(?:[^\s']+|'[^']*')+/g) ?? [];
+  return words.map((word) =>
+    word.replace(/(?:'[^']*')+/g, (group) => group.slice(1, -1).replaceAll("''", "'")),
+  );
+}

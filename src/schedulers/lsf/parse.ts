@@ -1,0 +1,188 @@
+import { signalName } from "../../request/signal.js";
+import { parseMemory } from "../../units/memory.js";
+import { formatTime } from "../../units/time.js";
+import { quoted } from "../../units/words.js";
+import { type Directive, type Syntax, scanHeader, wordOptions } from "../header.js";
+import {
+  attempt,
+  bad,
+  item,
+  keep,
+  memoryText,
+  type Reading,
+  recordedTasks,
+  type Setting,
+  Settings,
+  set,
+  splitVariables,
+  whole,
+} from "../reading.js";
+import { unsupported } from "../rendering.js";
+import { BSUB_VALUED, bsubArity } from "./options.js";
+
+const BSUB: Syntax = { program: "bsub", marker: "#BSUB" };
+
+/** The parts of every `-R` string. */
+interface Requirements {
+  span: Settings;
+  rusage: Settings;
+  /** From `affinity[core(N)]`. */
+  cores?: number;
+}
+
+/** Reads `#BSUB` lines as bsub does, and returns the script's body. */
+export function parseLsf(reading: Reading, text: string): string {
+  const { directives, body } = scanHeader(reading, text, BSUB);
+  const options = new Settings(reading);
+  const needs: Requirements = { span: new Settings(reading), rusage: new Settings(reading) };
+  for (const setting of directives.flatMap((each) =>
+    wordOptions(reading, detached(each), BSUB, bsubArity, BSUB_VALUED),
+  )) {
+    const { line, key, value } = setting;
+    if (key === "R") attempt(reading, line, () => readRequirement(reading, needs, setting));
+    else if (key === "r" || key === "rn") reading.fields.requeue = key === "r";
+    else if (key === "f" || key === "data") keep(reading, key, value, true);
+    else options.add(setting);
+  }
+  options.take("J", (value) => {
+    const at = value.includes("[") ? value.indexOf("[") : value.length;
+    set(reading, { name: value.slice(0, at) || undefined });
+    if (at < value.length) keep(reading, "array", value.slice(at));
+  });
+  options.take("q", (value) => set(reading, { partition: value.trim().split(/\s+/).join(",") }));
+  options.take("P", (account) => set(reading, { account }));
+  options.take("x", () => set(reading, { exclusive: true }));
+  options.take("W", (value) => set(reading, { time: duration(value, "-W") }));
+  const warning = signalName(options.left.get("wa")?.value ?? "");
+  if (warning && options.left.has("wt")) {
+    options.left.delete("wa");
+    options.take("wt", (value) => set(reading, { signal: `${warning}@${duration(value, "-wt") ?? "1m"}` }));
+  }
+  attempt(reading, null, () => {
+    const perHost = readCounts(reading, options, needs);
+    readGpus(reading, options, needs, perHost);
+    readMemory(reading, options, needs, perHost);
+  });
+  for (const rest of needs.span.rest()) keep(reading, "span", rest);
+  for (const rest of needs.rusage.rest()) keep(reading, "rusage", rest, true);
+  for (const { key, value } of options.left.values()) keep(reading, key, value);
+  return body;
+}
+
+/** `-n4` and `-R"span[hosts=1]"` as two words. */
+function detached({ line, words }: Directive): Directive {
+  const split = (word: string): string[] =>
+    /^-([nWM]\d|R\w+\[)/.test(word) ? [word.slice(0, 2), word.slice(2)] : [word];
+  return { line, words: words.flatMap(split) };
+}
+
+function readRequirement(reading: Reading, needs: Requirements, { line, value = "" }: Setting): void {
+  if (/[{}]/.test(value)) {
+    throw unsupported("a compound or alternative -R asks for several kinds of node", "write one requirement");
+  }
+  const rest = value.replace(
+    /\b(span|rusage|affinity) ?\[([^[\]]*)\]/g,
+    (all, section: string, inside: string) => {
+      if (section === "affinity") {
+        const cores = /^\s*(?:core|thread)\((\d+)/.exec(inside)?.[1];
+        if (cores === undefined) return all;
+        needs.cores = whole(cores, "the count in affinity");
+        reading.notes.push(`${all} is read as ${cores} CPUs for each task, with no binding`);
+        return "";
+      }
+      if (inside.includes("||")) throw unsupported(`${quoted(all)} has alternatives`, "write one");
+      for (const part of inside.split(/[:,]/))
+        needs[section === "span" ? "span" : "rusage"].add(item(part, line));
+      return "";
+    },
+  );
+  if (rest.split("[").length !== rest.split("]").length)
+    throw bad(`the brackets in ${quoted(value)} do not match`);
+  if (rest.trim() !== "") keep(reading, "R", rest.trim(), true);
+}
+
+/** Returns how many of what LSF calls tasks are on one host. */
+function readCounts(reading: Reading, options: Settings, { span, cores }: Requirements): number {
+  const slots = options.take("n", (value) => {
+    const [least = "", most = least] = value.split(",");
+    if (most !== least) reading.notes.push(`-n ${value} is read as its least, ${least}`);
+    return whole(least, "-n");
+  });
+  const entries = options.take("env", (value) => value.split(",").map((entry) => entry.trim()));
+  const { ours, others } = splitVariables(entries ?? []);
+  if (entries && String(others) !== "all") keep(reading, "env", others.join(", ") || "none");
+  const ptile = /^['"]?!/.test(span.left.get("ptile")?.value ?? "")
+    ? undefined
+    : span.take("ptile", (value) => whole(value, "ptile"));
+  const oneHost = span.left.get("hosts")?.value === "1" && span.left.delete("hosts");
+  const machines = options.take("nnodes", (value) => whole(value, "-nnodes"));
+  const nodes = machines ?? (ptile ? Math.ceil((slots ?? 1) / ptile) : oneHost ? 1 : undefined);
+  const perHost = Math.ceil((slots ?? 1) / (nodes ?? 1));
+  if (nodes === undefined && perHost > 1) {
+    reading.open = true;
+    if (span.left.size === 0) reading.extras.set("span", false);
+  }
+  const recorded = cores ? undefined : recordedTasks(reading, ours, nodes ?? 1, (slots ?? 1) / (nodes ?? 1));
+  set(reading, recorded ?? { nodes, tasks: slots && Math.max(slots, nodes ?? 1), cpusPerTask: cores });
+  return perHost;
+}
+
+function readGpus(reading: Reading, options: Settings, { rusage }: Requirements, perHost: number): void {
+  const count = (value: string): void => {
+    const [amount, factor] = scoped(value, reading.profile.lsf.gpusPerTask, perHost);
+    set(reading, { gpusPerNode: whole(amount, "the number of GPUs", 0) * factor });
+  };
+  for (const key of ["ngpus_physical", "ngpus_excl_p"]) rusage.take(key, count);
+  options.take("gpu", (value, { line }) => {
+    const settings = new Settings(reading);
+    // With no number, as in `-gpu -`, it is one.
+    for (const part of ["num=1", ...value.split(":")])
+      if (part !== "-" && part !== "") settings.add(item(part, line));
+    settings.take("num", count);
+    settings.take("gmodel", (gpuType) => set(reading, { gpuType }));
+    for (const rest of settings.rest()) keep(reading, "gpu", rest, true);
+  });
+}
+
+/** The reservation if there is one, else the limit. */
+function readMemory(reading: Reading, options: Settings, { rusage }: Requirements, perHost: number): void {
+  const { memoryUnit, memoryPerTask } = reading.profile.lsf;
+  const read = (value: string, what: string, usualUnit: string): void => {
+    const [amount, factor] = scoped(value, memoryPerTask, perHost);
+    const bare = /^[\d.]+$/.test(amount);
+    if (bare && !memoryUnit) {
+      reading.notes.push(
+        `${what} ${amount} has no unit, and is read as ${usualUnit}; a profile's memory_unit can say otherwise`,
+      );
+    }
+    const bytes = parseMemory(bare ? amount + (memoryUnit ?? usualUnit) : amount, what);
+    const perCpu = factor > 1 && (reading.fields.cpusPerTask ?? 1) === 1;
+    const nodes = value.endsWith("/job") ? (reading.fields.nodes ?? 1) : 1;
+    set(
+      reading,
+      perCpu ? { memoryPerCpu: memoryText(bytes) } : { memory: memoryText((bytes * factor) / nodes) },
+    );
+  };
+  if (rusage.left.has("mem")) rusage.take("mem", (value) => read(value, "rusage's mem", "MB"));
+  else {
+    options.take("M", (value) => {
+      read(value.replace(/!$/, ""), "-M", "KB");
+      keep(reading, "M", value);
+    });
+  }
+}
+
+/** An amount that may end in `/task`, `/host` or `/job`, and how many of it one host holds. */
+function scoped(text: string, perTask: boolean, perHost: number): [amount: string, factor: number] {
+  const [, amount = text, scope] = /^(.*)\/(task|host|job)$/.exec(text) ?? [];
+  return [amount, (scope ? scope === "task" : perTask) ? perHost : 1];
+}
+
+/** Minutes, or H:M. A host after a slash scales it by that host's speed. */
+function duration(text: string, what: string): string | undefined {
+  const [, hours = "0", minutes] = /^(?:(\d{1,6}):)?(\d{1,8})(?:\/\S+)?$/.exec(text) ?? [];
+  if (minutes === undefined)
+    throw bad(`${what} cannot be ${quoted(text)}`, "write minutes, or H:MM with no seconds");
+  const seconds = (Number(hours) * 60 + Number(minutes)) * 60;
+  return seconds > 0 ? formatTime(seconds) : undefined;
+}

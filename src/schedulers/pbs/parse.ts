@@ -1,0 +1,85 @@
+import { formatTime } from "../../units/time.js";
+import { quoted } from "../../units/words.js";
+import { checkVariables, type Directive, noSuchOption, type Syntax, scanHeader } from "../header.js";
+import {
+  attempt,
+  bad,
+  item,
+  keep,
+  type Reading,
+  type Setting,
+  Settings,
+  set,
+  splitVariables,
+  yesOrNo,
+} from "../reading.js";
+import { PBS_OPTIONS } from "./options.js";
+import { readPlacement } from "./parse-chunks.js";
+
+const QSUB: Syntax = {
+  program: "qsub",
+  marker: "#PBS",
+  indented: true,
+  continues: true,
+  // Torque fills these in.
+  pathVariables: /^(PBS_\w+|HOME)$/,
+};
+
+/** Reads `#PBS` lines, in PBS Pro's form or Torque's, and returns the script's body. */
+export function parsePbs(reading: Reading, text: string): string {
+  const { directives, body } = scanHeader(reading, text, QSUB);
+  const [options, resources] = [new Settings(reading), new Settings(reading)];
+  for (const setting of directives.flatMap((directive) => letterOptions(reading, directive))) {
+    const { line, key, value = "" } = setting;
+    if (key === "l") for (const each of value.split(",").filter(Boolean)) resources.add(item(each, line));
+    else if (key === "W") keep(reading, key, value, true);
+    else options.add(setting);
+  }
+  options.take("N", (name) => set(reading, { name }));
+  options.take("q", (partition) => set(reading, { partition }));
+  options.take("A", (account) => set(reading, { account }));
+  options.take("r", (value) => set(reading, { requeue: yesOrNo(value, "-r") }));
+  options.take("n", () => set(reading, { exclusive: true }));
+  resources.take("qos", (qos) => set(reading, { qos }));
+  resources.take("walltime", (value) => {
+    const seconds = walltime(value);
+    set(reading, { time: seconds > 0 ? formatTime(seconds) : undefined });
+  });
+  const { ours, others } = splitVariables(options.take("v", (value) => value.split(",")) ?? []);
+  if (others.length > 0) keep(reading, "v", others.join(","));
+  attempt(reading, null, () => readPlacement(reading, resources, ours));
+  for (const rest of resources.rest()) keep(reading, "l", rest, true);
+  for (const { key, value } of options.left.values()) keep(reading, key, value);
+  return body;
+}
+
+/** As getopt reads them: a value may touch its letter, and switches may share a dash. */
+function letterOptions(reading: Reading, { line, words }: Directive): Setting[] {
+  const settings: Setting[] = [];
+  attempt(reading, line, () => {
+    for (let at = 0; at < words.length; ) {
+      const word = words[at++] ?? "";
+      if (!/^-[a-z]/i.test(word)) throw noSuchOption(word, QSUB);
+      for (let letter = 1; letter < word.length; letter++) {
+        const key = word.charAt(letter);
+        if (key === ":" || !PBS_OPTIONS.includes(key)) throw noSuchOption(`-${key}`, QSUB);
+        const valued = PBS_OPTIONS.includes(`${key}:`);
+        const value = valued ? word.slice(letter + 1) || words[at++] : undefined;
+        if (valued && value === undefined) throw bad(`-${key} needs a value`);
+        settings.push({ line, key, value });
+        if (valued) break;
+      }
+    }
+  });
+  for (const setting of settings) checkVariables(reading, setting, QSUB);
+  return settings;
+}
+
+/** Seconds, M:S or H:M:S; Torque also takes D:H:M:S. */
+function walltime(text: string): number {
+  if (!/^\d{1,9}(:\d{1,9}){0,3}(\.\d+)?$/.test(text)) {
+    throw bad(`walltime cannot be ${quoted(text)}`, "write seconds, or H:MM:SS");
+  }
+  const [seconds = 0, minutes = 0, hours = 0, days = 0] = text.split(":").map(Number).reverse();
+  return ((days * 24 + hours) * 60 + minutes) * 60 + seconds;
+}

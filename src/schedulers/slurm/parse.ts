@@ -1,0 +1,209 @@
+import { signalName } from "../../request/signal.js";
+import { MiB, parseMemory } from "../../units/memory.js";
+import { sum } from "../../units/numbers.js";
+import { formatTime } from "../../units/time.js";
+import { count, quoted } from "../../units/words.js";
+import { scanHeader } from "../header.js";
+import {
+  attempt,
+  bad,
+  counts,
+  keep,
+  memoryText,
+  mendedSize,
+  type Reading,
+  type Setting,
+  Settings,
+  set,
+  whole,
+} from "../reading.js";
+import { sized, unsupported } from "../rendering.js";
+import { gpuEntry } from "./options.js";
+import { SBATCH, sbatchSettings } from "./parse-options.js";
+
+interface Gpus {
+  count: number;
+  entries: string[];
+}
+
+const TEXTS = {
+  "job-name": "name",
+  partition: "partition",
+  account: "account",
+  qos: "qos",
+  constraint: "constraint",
+} as const;
+
+/** Reads `#SBATCH` lines as sbatch does, and returns the script's body. */
+export function parseSlurm(reading: Reading, text: string): string {
+  const { directives, body } = scanHeader(reading, text, SBATCH);
+  if (!text.startsWith("#!")) {
+    reading.findings.push({
+      line: 1,
+      message: "sbatch refuses a script whose first line is not #!",
+      hint: "start it with #!/bin/bash",
+    });
+  }
+  const settings = new Settings(reading);
+  for (const setting of directives.flatMap((directive) => sbatchSettings(reading, directive))) {
+    if (setting.key.endsWith("requeue")) reading.fields.requeue = setting.key === "requeue";
+    else settings.add(setting);
+  }
+  for (const [key, field] of Object.entries(TEXTS))
+    settings.take(key, (value) => set(reading, { [field]: value || undefined }));
+  settings.take("time", (value) => {
+    const seconds = slurmTime(value);
+    if (seconds > 0) set(reading, { time: formatTime(seconds) });
+    else keep(reading, "time", "0");
+  });
+  // With a value, such as user, the nodes are still shared.
+  if (settings.left.get("exclusive")?.value === undefined)
+    settings.take("exclusive", () => set(reading, { exclusive: true }));
+  settings.take("signal", (value) => readSignal(reading, value));
+  attempt(reading, null, () => readAmounts(reading, settings));
+  for (const { key, value } of settings.left.values()) keep(reading, key, value);
+  return body;
+}
+
+function readAmounts(reading: Reading, settings: Settings): void {
+  const number = (key: string): number | undefined => settings.take(key, (value) => whole(value, `--${key}`));
+  const gpus = (key: string): Gpus | undefined => settings.take(key, (value) => gpuList(reading, key, value));
+  const [perNode, gres, perJob, perTask] = ["gpus-per-node", "gres", "gpus", "gpus-per-task"].map(gpus);
+  if (settings.left.has("gpus-per-socket")) {
+    throw unsupported("--gpus-per-socket gives no count for a node", "write --gpus-per-node");
+  }
+  let nodes = settings.take("nodes", (value) => nodeCount(reading, value));
+  let [tasks, tasksPerNode, cpusPerTask] = ["ntasks", "ntasks-per-node", "cpus-per-task"].map(number);
+  const onEach = perNode ?? gres;
+  if (!nodes && perJob && onEach?.count) nodes = Math.ceil(perJob.count / onEach.count);
+  const tasksPerGpu = number("ntasks-per-gpu");
+  if (tasksPerGpu)
+    tasks ??= tasksPerGpu * (perJob?.count ?? (onEach?.count ?? 1) * (nodes ?? 1)) || undefined;
+  if (!tasksPerNode && perJob && perTask?.count)
+    tasks ??= Math.ceil(perJob.count / perTask.count) || undefined;
+  // Beside --ntasks, --ntasks-per-node is only a ceiling.
+  if (tasks && tasksPerNode) {
+    nodes ??= Math.ceil(tasks / tasksPerNode);
+    if (tasks > nodes * tasksPerNode)
+      throw bad(`${count(nodes, "node")} with ${tasksPerNode} on each cannot hold ${tasks} tasks`);
+    tasksPerNode = undefined;
+  }
+  if (nodes && tasks && tasks < nodes) {
+    reading.findings.push({
+      line: null,
+      message: `sbatch gives ${count(tasks, "task")} only ${count(tasks, "node")}, not ${nodes}`,
+      hint: "raise --ntasks",
+    });
+    nodes = tasks;
+  }
+  const onNode = tasksPerNode ?? Math.ceil((tasks ?? 1) / (nodes ?? 1));
+  const source = onEach ?? perJob ?? perTask;
+  const gpusPerNode =
+    onEach?.count ?? (perJob ? Math.ceil(perJob.count / (nodes ?? 1)) : perTask && perTask.count * onNode);
+  if (source && source !== onEach) {
+    reading.notes.push(
+      `--${perJob ? "gpus" : "gpus-per-task"} is read as ${count(gpusPerNode ?? 0, "GPU")} on each of ${count(nodes ?? 1, "node")}`,
+    );
+  }
+  const types = new Set(source?.entries.map((entry) => gpuEntry(entry)?.type));
+  if (source && types.size > 1) for (const entry of source.entries) keep(reading, "gres", entry, true);
+  const cpusPerGpu = number("cpus-per-gpu");
+  const least = Math.max(number("mincpus") ?? 0, (cpusPerGpu ?? 0) * (gpusPerNode ?? 0));
+  if (!nodes && onNode > 1 && !tasksPerNode) {
+    reading.open = !gpusPerNode && !settings.left.has("mem");
+    if (!source || source === onEach) reading.extras.set("nodes", false);
+  }
+  set(reading, {
+    ...counts({
+      nodes,
+      tasks,
+      tasksPerNode,
+      cpusPerTask,
+      cpusPerNode: least > onNode * (cpusPerTask ?? 1) ? least : undefined,
+    }),
+    gpusPerNode,
+    gpuType: types.size === 1 ? [...types][0] : undefined,
+  });
+  readMemory(reading, settings, gpusPerNode ?? 0);
+}
+
+function readMemory(reading: Reading, settings: Settings, gpusPerNode: number): void {
+  const [first, second] = ["mem", "mem-per-cpu", "mem-per-gpu"].flatMap(
+    (key) => settings.left.get(key) ?? [],
+  );
+  settings.take(second?.key, () => {
+    throw bad(`sbatch refuses --${second?.key} beside --${first?.key}`, "keep one");
+  });
+  settings.take(first?.key, (_, setting) => {
+    const bytes = slurmSize(reading, setting);
+    if (bytes === 0) {
+      keep(reading, "mem", "0");
+      reading.notes.push(`--${setting.key}=0 asks for all of a node's memory, which is no fixed amount`);
+    } else if (setting.key === "mem-per-cpu") set(reading, { memoryPerCpu: memoryText(bytes) });
+    else if (setting.key === "mem") set(reading, { memory: memoryText(bytes) });
+    else if (gpusPerNode > 0) set(reading, { memory: memoryText(bytes * gpusPerNode) });
+    else keep(reading, setting.key, setting.value);
+  });
+}
+
+function slurmSize(reading: Reading, setting: Setting): number {
+  const { value = "" } = setting;
+  if (/^\d+$/.test(value)) return parseMemory(`${value}M`);
+  if (/^\d+[kmgt]b?$/i.test(value)) return parseMemory(value);
+  return mendedSize(reading, { ...setting, key: `--${setting.key}` }, (bytes) =>
+    sized(Math.ceil(bytes / MiB)),
+  );
+}
+
+/** Minutes, M:S or H:M:S; after `D-`, hours, H:M or H:M:S. 0 is no limit. */
+function slurmTime(text: string): number {
+  if (/^(infinite|unlimited|-1)$/i.test(text)) return 0;
+  const [, days, clock] = /^(?:(\d{1,9})-)?(\d{1,9}(?::\d{1,9}){0,2})$/.exec(text) ?? [];
+  if (clock === undefined) {
+    throw bad(`--time cannot be ${quoted(text)}`, "write minutes, H:MM:SS or D-HH:MM:SS");
+  }
+  const parts = clock.split(":").map(Number);
+  const [hours = 0, minutes = 0, seconds = 0] =
+    days === undefined && parts.length < 3 ? [0, ...parts] : parts;
+  return ((Number(days ?? 0) * 24 + hours) * 60 + minutes) * 60 + seconds;
+}
+
+function nodeCount(reading: Reading, text: string): number {
+  const [, low = text, high] = /^(\d+)-(\d+)$/.exec(text) ?? [];
+  const least = whole(low, "--nodes");
+  if (high !== undefined && whole(high, "the end of --nodes", least) > least) {
+    keep(reading, "nodes", text);
+    reading.notes.push(`--nodes=${text} is read as its least, ${least}`);
+  }
+  return least;
+}
+
+/** Other generic resources in the list are kept. */
+function gpuList(reading: Reading, key: string, text: string): Gpus | undefined {
+  const entries = text.split(",").flatMap((typed) => {
+    const entry = key === "gres" ? typed : `gpu:${typed.replace(/^gpu:/, "")}`;
+    if (gpuEntry(entry) && (key === "gres" || /(^|:)\d+$/.test(typed)) && !entry.includes("$"))
+      return [entry];
+    if (/^gpu\b(?![-.])/.test(entry)) {
+      throw bad(
+        `--${key} cannot be ${quoted(text)}`,
+        `write ${key === "gres" ? "gpu:2 or gpu:a100:2" : "2 or a100:2"}`,
+      );
+    }
+    if (entry !== "") keep(reading, "gres", entry, true);
+    return [];
+  });
+  return entries.length > 0
+    ? { entries, count: sum(entries.map((entry) => gpuEntry(entry)?.count ?? 0)) }
+    : undefined;
+}
+
+function readSignal(reading: Reading, text: string): void {
+  const [, target = "", typed, seconds = "60"] = /^([RB]{1,2}:)?(\w+)(?:@(\d+))?$/i.exec(text) ?? [];
+  if (typed === undefined || Number(seconds) > 65535) {
+    throw bad(`--signal cannot be ${quoted(text)}`, "write B:USR1@120, with at most 65535 seconds");
+  }
+  const name = Number(seconds) > 0 ? signalName(typed) : undefined;
+  if (name) set(reading, { signal: `${name}@${formatTime(Number(seconds))}` });
+  if (!name || target !== "B:") keep(reading, "signal", name ? `${target}${name}@${Number(seconds)}` : text);
+}
