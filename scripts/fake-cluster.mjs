@@ -99,7 +99,7 @@ const ANSWERS = {
         ),
         "get?pods*": lines(nodes, ({ name, jobs, held }) =>
           jobs
-            ? `${name}\t\t=${JSON.stringify({ limits: list(16, 16000, held), requests: list(16, 16000, held) })};\t\t`
+            ? `${name}\tJob\t\t=${JSON.stringify({ limits: list(16, 16000, held), requests: list(16, 16000, held) })};\t\t`
             : [],
         ),
         "*/version": '{"gitVersion": "v1.34.3"}',

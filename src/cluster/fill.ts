@@ -7,8 +7,14 @@ import { least, type Offer } from "./offers.js";
 /**
  * The CPUs and memory that a request leaves open, as the same share of a node that it takes of the rest.
  * Where nodes differ it takes the least, so that the job is fair on each and can start on any.
+ * Memory is a multiple of `step` MiB, since the scheduler would round it up, past what a whole node has.
  */
-export function fill(request: RequestFields, pool: Pool, offers: readonly Offer[], perSlot: boolean): Draft {
+export function fill(
+  request: RequestFields,
+  pool: Pool,
+  offers: readonly Offer[],
+  step: number | "cpus",
+): Draft {
   const { tasksPerNode, cpusPerNode: asked, gpusPerNode, memoryBytesPerNode } = layoutOf(request);
   const perCpuLimit = pool.maxMemoryBytesPerCpu ?? Infinity;
   // Multiplies before it divides: a third of 192 must not come to 63.999.
@@ -47,8 +53,7 @@ export function fill(request: RequestFields, pool: Pool, offers: readonly Offer[
       return Math.max(part(mebibytes, gpusPerNode, gpus), part(mebibytes, cpus, all));
     });
     const allowed = Math.min(fair, Math.floor((cpus * perCpuLimit) / MiB));
-    // Memory that is asked for by the slot would be rounded up, past what a whole node has.
-    const mebibytes = perSlot ? allowed - (allowed % cpus) : allowed;
+    const mebibytes = allowed - (allowed % (step === "cpus" ? cpus : step));
     if (mebibytes > 0 && mebibytes < Infinity) draft.memory = formatMemory(mebibytes * MiB);
   }
   return draft;

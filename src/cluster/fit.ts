@@ -71,7 +71,7 @@ function weigh(
 
   const perSlot = scheduler === "gridengine" && profile.gridengine.memoryPerSlot;
   const filled = asked.update({
-    ...fill(asked, pool, offers, perSlot),
+    ...fill(asked, pool, offers, perSlot ? "cpus" : scheduler === "htcondor" ? 128 : 1),
     ...modelOf(asked, offers, scheduler, profile),
     partition: pool.name,
   });

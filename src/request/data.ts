@@ -32,6 +32,7 @@ export function malformed(
 
 /** A hint for a line that went through a word processor or a web page. */
 export function pastedHint(line: string): string | undefined {
+  if (line.startsWith("`")) return "the line is a Markdown fence; delete it";
   if (/[‘’“”]/.test(line)) return "the line has curly quotes; write straight ones";
   return line.includes("\u00a0") ? "the line has a non-breaking space; write a plain one" : undefined;
 }

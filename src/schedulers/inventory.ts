@@ -72,7 +72,7 @@ export interface NodeState {
   up: boolean;
   /** What a `constraint` can ask for. */
   features: readonly string[];
-  /** The most that one job can have, where the node is cut into fixed slots. */
+  /** The most that one job can have, where that is less than the node: a fixed slot, or what daemons leave. */
   slot?: { cpus: number; memoryBytes: number; gpus: number };
   /** Its own time limit, where that differs between a partition's nodes. */
   timeLimitSeconds?: number | null;

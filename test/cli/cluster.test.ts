@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { makeCluster } from "../../scripts/fake-cluster.mjs";
+import { makeClients, makeCluster } from "../../scripts/fake-cluster.mjs";
 import { allot, allotJson, scratch } from "../support/allot.js";
 import { machine } from "../support/machine.js";
 
@@ -96,4 +96,18 @@ test("fit fails where nothing fits, and lists the real partitions", async () => 
   expect((await allot(words("fit --partition gpu"), slurm())).stderr).toMatch(
     /no partition "gpu".*a100, cpu, h100/s,
   );
+});
+
+test("on Kubernetes, a whole node is what its DaemonSets leave", async () => {
+  const pod = (owner) => `n\t${owner}\t\t={"requests":{"cpu":"300m","memory":"1Gi"}};\t\t\n`;
+  const node =
+    'n\t\t{"cpu":"16","memory":"64Gi","nvidia.com/gpu":"4"}\t\t\tTrue\tnvidia.com/gpu:NoSchedule \n';
+  const env = makeClients(scratch(), "kubernetes", {
+    kubectl: { "get?nodes*": node, "get?pods*": pod("DaemonSet") + pod("Job") },
+  });
+  expect((await allotJson(words("fit --gpus 4"), { env })).request).toEqual({
+    cpus: 15,
+    gpus: 4,
+    memory: "63G",
+  });
 });

@@ -74,7 +74,7 @@ test("Kubernetes: MIG slices, a cordoned node, and pods that may not be listed",
       gpuModels: [{ model: "NVIDIA-A100-SXM4-40GB" }, { model: "mig-1g.5gb", count: 7 }],
     },
   ]);
-  expect(notes).toEqual([expect.stringMatching(/what is free is unknown.*not allowed/)]);
+  expect(notes).toEqual([expect.stringMatching(/what is free.* is unknown.*not allowed/)]);
   await expect(getCluster({ env, gpuType: "a10" })).rejects.toMatchObject({ code: "not-found" });
 });
 

@@ -79,6 +79,8 @@ describe("Slurm", () => {
       SLURM_TEST_PORT: "17417",
       SLURM_TEST_EXTRA: [
         "EnforcePartLimits=ALL",
+        "NodeName=kept NodeAddr=127.0.0.1 Port=17421 State=DOWN Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=9000 MemSpecLimit=1000 CoreSpecCount=1",
+        "PartitionName=hidden Nodes=kept Hidden=YES",
         "PartitionName=tight Nodes=node[1-2] MaxNodes=1 MaxTime=30 MaxCPUsPerNode=4 MaxMemPerCPU=1000",
       ].join("\n"),
     });
@@ -136,6 +138,7 @@ describe("Slurm", () => {
       expect(ours.status, `${flags}: ${theirs.stderr}`).toBe(theirs.status);
     }
 
+    expect(await kinds("hidden")).toMatchObject([{ down: 1, cpus: 14, memoryBytes: 8000 * MiB }]);
     await until(() => sh("squeue -h") === "");
     const id = sh("sbatch --parsable -o /dev/null --gres=gpu:a100:1 -c 3 --mem=1000M --wrap 'sleep 100'");
     later(`scancel ${id}`);
@@ -239,7 +242,7 @@ test("HTCondor: a machine's slots are one node", async () => {
 });
 
 test("Kubernetes: what is free is what kubectl describe leaves", async () => {
-  const { sh, cluster, kinds, later } = at(clusterEnv("kubernetes"));
+  const { env, sh, cluster, kinds, later } = at(clusterEnv("kubernetes"));
   const name = `free-${process.pid}`;
   const box = (id, limits, more = {}) => ({ name: id, image: "none", resources: { limits }, ...more });
   const initContainers = [
@@ -247,7 +250,10 @@ test("Kubernetes: what is free is what kubectl describe leaves", async () => {
     box("init", { cpu: 2, "nvidia.com/gpu": 1 }),
   ];
   const spec = { nodeName: "gpu-node-2", initContainers, containers: [box("main", { cpu: 1 })] };
-  sh("kubectl create -f -", JSON.stringify({ apiVersion: "v1", kind: "Pod", metadata: { name }, spec }));
+  // Its node owns it, as it does a static pod, so no job can ever have its 3 CPUs and its GPU.
+  const uid = sh("kubectl get node gpu-node-2 -o jsonpath={.metadata.uid}");
+  const metadata = { name, ownerReferences: [{ apiVersion: "v1", kind: "Node", name: "gpu-node-2", uid }] };
+  sh("kubectl create -f -", JSON.stringify({ apiVersion: "v1", kind: "Pod", metadata, spec }));
   later(`kubectl delete pod ${name} --force --grace-period=0`);
 
   expect(await cluster()).toMatchObject({
@@ -283,4 +289,8 @@ test("Kubernetes: what is free is what kubectl describe leaves", async () => {
   expect(await kinds("gpu-node-1", "--profile", profile)).toMatchObject([
     { count: 1, gpuModels: [{ model: "linux" }] },
   ]);
+  expect((await allotJson(words("fit --nodes 2 --gpus-per-node 3"), { env })).request.cpusPerNode).toBe(12);
+  expect((await allot(words("fit --nodes 2 --gpus-per-node 4"), { env })).stdout).toMatch(
+    /only 1 of its 2 nodes/,
+  );
 });

@@ -35,7 +35,7 @@ Give a Kubeflow TrainJob with its runtime, and a pod with its resource claims.`,
       if (found.length > 0) return found;
       throw new AllotError("bad-input", `${name} is empty`, { hint: "give a manifest or a resource list" });
     });
-    const result = countGpus(documents, { name: files.map(({ name }) => name).join(", ") });
+    const result = countGpus(documents, { name: files.length === 1 ? files[0]?.name : undefined });
     if (call.has("json")) {
       printJson(result);
       return 0;

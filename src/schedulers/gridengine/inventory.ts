@@ -13,7 +13,7 @@ import {
   type Pool,
   vendorOf,
 } from "../inventory.js";
-import { type Instance, parseAmount, parseInstances } from "./inventory-qstat.js";
+import { type Instance, jobsIn, parseAmount, parseInstances, valueIn } from "./inventory-qstat.js";
 
 interface Complex {
   name: string;
@@ -57,31 +57,25 @@ export async function gridEngineInventory({
 
   const instances = parseInstances(listing.stdout);
   const byHost = new Map<string, Instance[]>();
-  for (const instance of instances)
-    byHost.set(instance.host, [...(byHost.get(instance.host) ?? []), instance]);
-  const amount = once(parseAmount);
+  for (const instance of instances) {
+    if (!byHost.get(instance.host)?.push(instance)) byHost.set(instance.host, [instance]);
+  }
   const vendor = once(vendorOf);
   const pools = new Map<string, Pool>();
   for (const instance of instances) {
-    const { queue, values, slots, taken } = instance;
     const onHost = byHost.get(instance.host) ?? [];
-    const value = (name: string): number | null => amount(values.get(name)?.text ?? "");
-    const stock = (complex: Complex | undefined): { total: number; free: number } | undefined => {
-      const [free, from = ""] = [complex ? value(complex.name) : null, values.get(complex?.name ?? "")?.from];
-      if (!complex || free === null || !from.endsWith("c")) return undefined;
-      const held = sum((from === "qc" ? [instance] : onHost).map((each) => heldIn(each, complex, amount)));
-      // A slot may hold a third of a card, and the thirds do not add up exactly.
-      return { total: Math.round(free + held), free: Math.max(0, Math.round(free)) };
+    const [slots, limit] = [valueIn(instance, "slots"), valueIn(instance, memory?.name)];
+    const freeSlots = Math.max(0, parseAmount(slots?.text) ?? instance.slots - instance.taken);
+    const hostSlots = slots?.from === "hc" ? freeSlots + sum(onHost.map(({ taken }) => taken)) : Infinity;
+    const bytes = stockOf(memory, instance, onHost) ?? {
+      total: amountIn(instance, "mem_total"),
+      free: amountIn(instance, "mem_free"),
     };
-    const freeSlots = Math.max(0, value("slots") ?? slots - taken);
-    const hostSlots =
-      values.get("slots")?.from === "hc" ? freeSlots + sum(onHost.map((each) => each.taken)) : slots;
-    const bytes = stock(memory) ?? { total: value("mem_total"), free: value("mem_free") };
     // A plain number that no job uses up tells how many there are, but not how many are free.
-    const cards = stock(gpu) ?? { total: (gpu && value(gpu.name)) ?? 0, free: null };
-    const type = values.get(model?.name ?? "")?.text ?? null;
+    const cards = stockOf(gpu, instance, onHost) ?? { total: amountIn(instance, gpu?.name) ?? 0, free: null };
+    const type = valueIn(instance, model?.name)?.text ?? null;
     const node: NodeState = {
-      cpus: Math.min(slots, hostSlots),
+      cpus: Math.min(instance.slots, hostSlots),
       cpusPerCore: 1,
       memoryBytes: wholeMiB(bytes.total),
       gpus:
@@ -92,10 +86,10 @@ export async function gridEngineInventory({
       freeMemoryBytes: wholeMiB(bytes.free),
       up: !/[^aP]/.test(instance.states),
       features: [],
-      timeLimitSeconds: value("h_rt"),
+      timeLimitSeconds: amountIn(instance, "h_rt"),
     };
-    const perSlot = memory && values.get(memory.name)?.from.endsWith("f") ? value(memory.name) : null;
-    addTo(pools, queue, node, profile.gridengine.memoryPerSlot ? perSlot : null);
+    const perSlot = profile.gridengine.memoryPerSlot && limit?.from.endsWith("f");
+    addTo(pools, instance.queue, node, perSlot ? parseAmount(limit?.text) : null);
   }
   const notes = gpu
     ? []
@@ -122,14 +116,28 @@ function addTo(pools: Map<string, Pool>, name: string, node: NodeState, perSlot:
   pools.set(name, pool);
 }
 
-function heldIn(
-  { jobs }: Instance,
-  { name, consumable, usual }: Complex,
-  amount: (text: string) => number | null,
-): number {
-  const times = (job: Instance["jobs"][number]): number =>
-    consumable === "JOB" ? Number(job.master) : consumable === "HOST" ? 1 : job.slots;
-  return sum(jobs.map((job) => (amount(job.requests.get(name) ?? usual) ?? 0) * times(job)));
+function amountIn(instance: Instance, name: string | undefined): number | null {
+  return parseAmount(valueIn(instance, name)?.text);
+}
+
+/** A consumable's capacity and what is left of it; `undefined` if the complex is not one here. */
+function stockOf(
+  complex: Complex | undefined,
+  instance: Instance,
+  onHost: readonly Instance[],
+): { total: number; free: number } | undefined {
+  const value = valueIn(instance, complex?.name);
+  const free = value?.from.endsWith("c") ? parseAmount(value.text) : null;
+  if (!complex || free === null) return undefined;
+  let total = free;
+  for (const each of value?.from === "qc" ? [instance] : onHost) {
+    for (const { slots, master, asked = complex.usual } of jobsIn(each, complex.name)) {
+      const times = complex.consumable === "JOB" ? Number(master) : complex.consumable === "HOST" ? 1 : slots;
+      total += (parseAmount(asked) ?? 0) * times;
+    }
+  }
+  // A slot may hold a third of a card, and the thirds do not add up exactly.
+  return { total: Math.round(total), free: Math.max(0, Math.round(free)) };
 }
 
 /** qstat prints three decimals, which is exact to about a MiB. */

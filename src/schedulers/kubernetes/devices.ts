@@ -5,16 +5,18 @@ export interface Meaning {
   reason: string;
   /** How many units make a card. */
   perCard?: number;
+  /** Whether the unit is itself the device's model. */
+  namesModel?: boolean;
 }
 
-const gpu = (reason: string, perCard?: number): Meaning => ({ kind: "gpu", reason, perCard });
+const gpu = (reason: string, more?: Partial<Meaning>): Meaning => ({ kind: "gpu", reason, ...more });
 
 /** What the rule below cannot know. */
-const KNOWN: [RegExp, string, number?][] = [
-  [/\/mig-(\d+c\.)?\d+g\.\d+gb/, "MIG slices"],
-  [/^amd\.com\/[sdtqc]px_nps\d+$/, "AMD partitions"],
+const KNOWN: [RegExp, string, Partial<Meaning>?][] = [
+  [/\/mig-(\d+c\.)?\d+g\.\d+gb/, "MIG slices", { namesModel: true }],
+  [/^amd\.com\/[sdtqc]px_nps\d+$/, "AMD partitions", { namesModel: true }],
   [/^gpu\.intel\.com\/(i915|xe)$/, "Intel cards, named by their driver"],
-  [/^(koordinator\.sh\/gpu|tencent\.com\/vcuda-core)$/, "hundredths of a card", 100],
+  [/^(koordinator\.sh\/gpu|tencent\.com\/vcuda-core)$/, "hundredths of a card", { perCard: 100 }],
 ];
 
 /** A word of the unit that makes it something other than a count, alone or as in `gpumem` and `vcore`. */
@@ -49,7 +51,7 @@ export function meaningOf(resource: string): Meaning {
   if (unit.includes("gpu"))
     return gpu(words.includes("shared") ? "shares, which may be of one card" : "GPUs");
   if (name.startsWith("nvidia.com/") && words.some((word) => NVIDIA_MODEL.test(word))) {
-    return gpu("NVIDIA cards, named by their model");
+    return gpu("NVIDIA cards, named by their model", { namesModel: true });
   }
   if (words.some((word) => ACCELERATOR.test(word)))
     return { kind: "accelerator", reason: "an accelerator, but not a GPU" };

@@ -1,13 +1,14 @@
 import type { Data } from "../../request/data.js";
+import { MiB } from "../../units/memory.js";
 import { shellLine, shellQuote } from "../../units/shell.js";
 import { listAt, textAt, wrongField } from "./fields.js";
 
 /** A container's variables that have a plain value. */
 export function variablesOf(container: Data, where: string): Map<string, string> {
   const variables = new Map<string, string>();
+  const expand = expander(variables);
   for (const entry of listAt(container, "env", where)) {
-    if (!entry.valueFrom)
-      variables.set(textAt(entry, "name") ?? "", expand(String(entry.value ?? ""), variables));
+    if (!entry.valueFrom) variables.set(textAt(entry, "name") ?? "", expand(String(entry.value ?? "")));
   }
   return variables;
 }
@@ -15,11 +16,12 @@ export function variablesOf(container: Data, where: string): Map<string, string>
 /** What a container runs, as a shell script. */
 export function bodyOf(container: Data, where: string, notes: Set<string>): string {
   const variables = variablesOf(container, where);
+  const expand = expander(variables);
   const [command = [], args = []] = ["command", "args"].map((key) => {
     const words = container[key] ?? [];
     if (!Array.isArray(words))
       throw wrongField(where, `${key} must be a list`, `write ${key}: [first, second]`);
-    return words.map((word) => expand(String(word), variables));
+    return words.map((word) => expand(String(word)));
   });
   if (command.length === 0) {
     if (args.length > 0) notes.add(`${where}: its args are for the image's own command, and are left out`);
@@ -52,17 +54,17 @@ function isName(name: string): boolean {
   return /^[a-z_]\w*$/i.test(name);
 }
 
-/** The most that Linux passes in one word; it also stops variables that double one another. */
-const MAX_WORD = 128 * 1024;
+/** About the most that Linux passes to a program; it stops variables that double one another. */
+const MAX_ADDED = 2 * MiB;
 
 /** Kubernetes replaces `$(NAME)` where it knows the name, and `$$` always. */
-function expand(text: string, variables: ReadonlyMap<string, string>): string {
-  let length = text.length;
-  return text.replace(/\$\$|\$\(([^)]{0,253})\)/g, (whole, name?: string) => {
-    const value = name === undefined ? "$" : (variables.get(name) ?? whole);
-    length += value.length - whole.length;
-    if (length > Math.max(MAX_WORD, text.length))
-      throw wrongField(whole, "it makes a value longer than 128 KiB");
-    return value;
-  });
+function expander(variables: ReadonlyMap<string, string>): (text: string) => string {
+  let added = 0;
+  return (text) =>
+    text.replace(/\$\$|\$\(([^)]{0,253})\)/g, (whole, name?: string) => {
+      const value = name === undefined ? "$" : (variables.get(name) ?? whole);
+      added += value.length - whole.length;
+      if (added > MAX_ADDED) throw wrongField(whole, "variables expand to more than 2 MiB");
+      return value;
+    });
 }

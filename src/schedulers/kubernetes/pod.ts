@@ -54,6 +54,12 @@ function blockAmounts(block: Data, where: string, notes: Set<string>): Amounts {
   const requests = listAmounts(mapAt(block, "requests", where), where);
   const amounts = new Map([...limits, ...requests]);
   for (const [name, amount] of amounts) {
+    if (
+      amount === 0n &&
+      [block.requests, block.limits].some((list) => (list as Data | undefined)?.[name] === null)
+    ) {
+      notes.add(`${where}: ${name} has no value, which Kubernetes reads as 0`);
+    }
     const fault = faultOf(name, amount, limits.get(name));
     if (fault) notes.add(`${where}: ${name} ${fault}, which the API server refuses`);
   }
