@@ -33,7 +33,7 @@ export function inherit(own: RequestFields, defaults: RequestFields): { fields: 
   return { fields: taking(kept), dropped: open.filter((field) => !kept.includes(field)) };
 }
 
-/** The least request that covers each of `requests`. */
+/** The largest of each field. */
 export function largest(requests: readonly RequestFields[]): Draft {
   const most: Record<string, unknown> = {};
   for (const request of requests) {

@@ -77,7 +77,7 @@ export class Resources implements RequestFields {
   }
 
   /**
-   * The least request that covers all of these. With a function among them, it gives a function.
+   * The largest of each field, by value. With a function among them, it gives a function.
    *
    * @example
    * Resources.combineMax([{ time: "9:00:00" }, { time: "10:00:00", gpus: 1 }]);

@@ -1,7 +1,7 @@
 import { AllotError } from "../errors.js";
 import { nearest, quoted } from "../units/words.js";
 
-const LONGEST_TEXT = 4096;
+const LONGEST_TEXT = 65_536;
 
 /** One line of text. A number is taken too, since YAML and TOML read `account = 1234` as one. */
 export function readText(value: unknown, what: string): string {

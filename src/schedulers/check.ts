@@ -18,6 +18,8 @@ export interface Checked {
 
 const THREADS = /\b((?:OMP|MKL|OPENBLAS|JULIA)_NUM_THREADS)[= ]["']?(\d+)/g;
 
+const MOST_THREAD_FINDINGS = 1000;
+
 /** What a scheduler would refuse in a file, or pass over in silence. */
 export function check(file: UserFile, profile: Profile, prefer?: Scheduler | null): Checked {
   const { scheduler, request, body, reading } = examine(file, profile, prefer);
@@ -34,7 +36,8 @@ export function check(file: UserFile, profile: Profile, prefer?: Scheduler | nul
   if (scheduler ? scheduler !== "kubernetes" : body !== "") findings.push(...savedBadly(file, scheduler));
   // After a failure the counts may be incomplete, but a count of CPUs that was read is still right.
   const counted = reading.failures.length === 0 || request.cpusPerTask !== undefined;
-  if (scheduler && counted) findings.push(...tooManyThreads(file.text, request));
+  if (scheduler && counted)
+    findings.push(...tooManyThreads(file.text, request).slice(0, MOST_THREAD_FINDINGS));
   return {
     scheduler,
     findings: findings.sort((a, b) => (a.line ?? Infinity) - (b.line ?? Infinity) || 0),
@@ -76,6 +79,7 @@ function tooManyThreads(text: string, request: Resources): Finding[] {
     (request.cpusPerTask !== undefined || /\b(srun|mpirun|mpiexec|jsrun|allot run)\b/.test(text));
   const cpus = shared ? cpusPerTask : cpusPerNode;
   return text.split("\n").flatMap((line, index) => {
+    if (!line.includes("_NUM_THREADS")) return [];
     const active = /^#(SBATCH|\$|PBS|BSUB)/.test(line) ? line : (line.split(/(?:^|\s)#/, 1)[0] ?? "");
     return [...active.matchAll(THREADS)]
       .filter(([, , threads]) => Number(threads) > cpus)

@@ -1,9 +1,10 @@
 import { nearest, quoted } from "../units/words.js";
-import { attempt, bad, type Reading, type Setting } from "./reading.js";
+import { attempt, bad, type Reading, type Setting, worthGuessing } from "./reading.js";
 import { unsupported } from "./rendering.js";
 
 export const MAX_DIRECTIVES = 10_000;
-export const MAX_DIRECTIVE_LENGTH = 16_384;
+const MAX_DIRECTIVE_LENGTH = 16_384;
+const MAX_HEADER_LENGTH = 262_144;
 
 /** How one scheduler finds its directives, and splits them into words. */
 export interface Syntax {
@@ -42,6 +43,7 @@ export function scanHeader(
   let firstCommand: number | undefined;
   let hereEnd: string | undefined;
   let marked = 0;
+  let length = 0;
 
   for (let index = 0; index < lines.length; index++) {
     const raw = lines[index] ?? "";
@@ -88,6 +90,9 @@ export function scanHeader(
     }
     if (rest.length > MAX_DIRECTIVE_LENGTH)
       throw bad(`line ${line}: a directive is longer than ${MAX_DIRECTIVE_LENGTH} characters`);
+    length += rest.length;
+    if (length > MAX_HEADER_LENGTH)
+      throw bad(`its directives are longer than ${MAX_HEADER_LENGTH} characters in all`);
     const words = attempt(reading, line, () => splitWords(reading, rest, line, syntax));
     if (words?.length) directives.push({ line, words });
   }
@@ -193,7 +198,7 @@ export function wordOptions(
         throw noSuchOption(
           word,
           syntax,
-          names.split(/\s+/).map((name) => `-${name}`),
+          worthGuessing(reading) ? names.split(/\s+/).map((name) => `-${name}`) : [],
         );
       if (at + count > words.length) throw bad(`${word} needs ${count > 1 ? "two values" : "a value"}`);
       if (key === "@")

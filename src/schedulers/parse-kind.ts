@@ -2,10 +2,10 @@ import type { Scheduler } from "../units/scheduler.js";
 import { TITLES } from "./rendering.js";
 
 const MARKERS: readonly [Scheduler, RegExp][] = [
-  ["slurm", /^[^\S\n]*#(SBATCH\b|sbatch[ \t]+-)/m],
-  ["gridengine", /^[^\S\n]*#\$[^\S\n]*[-‐-―−]{1,2}[a-z@]/im],
-  ["pbs", /^[^\S\n]*#PBS\b/m],
-  ["lsf", /^[^\S\n]*#BSUB\b/m],
+  ["slurm", /^[ \t\u00a0]*#(SBATCH\b|sbatch[ \t]+-)/m],
+  ["gridengine", /^[ \t\u00a0]*#\$[ \t\u00a0]*[-‐-―−]{1,2}[a-z@]/im],
+  ["pbs", /^[ \t\u00a0]*#PBS\b/m],
+  ["lsf", /^[ \t\u00a0]*#BSUB\b/m],
   ["flux", /^#[ \t]*(flux|FLUX):[ \t]*-/m],
 ];
 

@@ -76,7 +76,7 @@ export function parseFile(path: string, profile: Profile, prefer?: Scheduler | n
   return parseText(readUserFile(path), profile, prefer);
 }
 
-function parseText(file: UserFile, profile: Profile, prefer?: Scheduler | null): ParsedScript {
+export function parseText(file: UserFile, profile: Profile, prefer?: Scheduler | null): ParsedScript {
   const { reading, ...parsed } = examine(file, profile, prefer);
   const [first] = reading.failures.toSorted((a, b) => (a.line ?? Infinity) - (b.line ?? Infinity));
   const place = (line: number | null): string => `${file.name}${line ? `, line ${line}` : ""}`;

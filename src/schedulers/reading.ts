@@ -49,6 +49,11 @@ export function attempt<T>(reading: Reading, line: number | null, step: () => T)
   }
 }
 
+/** Looking for what was meant is slow, and nobody reads past a hundred faults. */
+export function worthGuessing({ findings, failures }: Reading): boolean {
+  return findings.length + failures.length < 100;
+}
+
 /** Sets fields, checking each now, while its line is known. */
 export function set(reading: Reading, fields: Draft): void {
   Object.assign(reading.fields, readFields(fields));

@@ -64,7 +64,7 @@ export function renderGridEngine(context: Context): Written {
 }
 
 export function mendName(name: string): string {
-  const mended = name.replace(/[/:@\\*?#"'\t]/g, "_").slice(0, 120);
+  const mended = name.replace(/[/:@\\*?#"']|[^!-~]/gu, "_").slice(0, 500);
   return /^(\d|(none|all|template)$)/i.test(mended) ? `_${mended}` : mended;
 }
 

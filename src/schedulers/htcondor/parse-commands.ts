@@ -1,4 +1,4 @@
-import { nearest, quoted } from "../../units/words.js";
+import { quoted } from "../../units/words.js";
 import { MAX_DIRECTIVES } from "../header.js";
 import { attempt, bad, type Reading, type Setting } from "../reading.js";
 import { unsupported } from "../rendering.js";
@@ -10,6 +10,8 @@ notification notify_user output priority rank require_gpus requirements should_t
 stream_output transfer_error transfer_executable transfer_input transfer_input_files transfer_output
 transfer_output_files transfer_output_remaps transfer_checkpoint_files universe when_to_transfer_output
 arguments2 environment2 log_xml args env stdin stdout stderr iwd prio`;
+
+const RESOURCES = ["cpus", "gpus", "memory", "disk"];
 
 const LONGEST_VALUE = 1024 ** 2;
 
@@ -30,15 +32,13 @@ export function submitCommands(reading: Reading, text: string): Map<string, Sett
       parts.push((lines[++index] ?? "").trim());
     let statement = parts.map((part, at) => (at < parts.length - 1 ? part.slice(0, -1) : part)).join("");
     if (/^queue(\s+(?![\s=])|$)/i.test(statement)) {
-      // A list of items may run over several lines.
-      const end = /\([^)]*$/.test(statement.slice(-200))
-        ? lines.findIndex((each, at) => at > index && each.trim() === ")")
-        : -1;
-      const problem =
-        end > 0 ? "a list of items over several lines" : commands.has("queue") && "a second queue statement";
-      if (problem)
-        reading.notes.push(`line ${line}: ${problem} is left out; the request is that of the first job`);
-      if (end > 0) [index, statement] = [end, "queue"];
+      const listed = /\([^)]*$/.test(statement.slice(-200));
+      if (listed || commands.has("queue")) {
+        const what = listed ? "a list of items over several lines" : "a second queue statement";
+        reading.notes.push(`line ${line}: ${what} is left out; the request is that of the first job`);
+      }
+      if (listed) statement = "queue";
+      while (listed && index + 1 < lines.length && lines[index]?.trim() !== ")") index++;
       if (!commands.has("queue"))
         commands.set("queue", { line, key: "queue", value: statement.slice(5).trim() });
       late = undefined;
@@ -100,9 +100,11 @@ function reportSlips(reading: Reading, commands: Map<string, Setting>, text: str
     }
     if (used.has(name) || common.includes(name) || name === "queue" || /^(\+|my\.)/.test(name)) continue;
     const resource = /^request_?(.*)/.exec(name)?.[1];
-    const close = resource ? nearest(resource, ["cpus", "gpus", "memory", "disk"]) : nearest(name, common);
-    // Names that are as long as a command but several edits from it are rarer commands.
-    if (!close || close === resource || (!resource && !isSlip(name, close))) continue;
+    const close = resource
+      ? (RESOURCES.find((known) => known.startsWith(resource)) ??
+        RESOURCES.find((known) => isSlip(resource, known)))
+      : common.find((known) => known.length > 4 && isSlip(name, known));
+    if (!close || RESOURCES.includes(resource ?? "")) continue;
     reading.findings.push({
       line,
       message: `condor_submit has no command ${key}, and ignores it`,
@@ -111,7 +113,7 @@ function reportSlips(reading: Reading, commands: Map<string, Setting>, text: str
   }
 }
 
-/** Whether two names differ in at most two characters in a row. Underscores are optional in many commands. */
+/** Whether a name is wrong in at most two characters in a row. Underscores are optional in many commands. */
 function isSlip(typed: string, name: string): boolean {
   if (typed === name.replaceAll("_", "")) return false;
   let [start, end] = [0, 0];

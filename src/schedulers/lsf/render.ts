@@ -26,6 +26,10 @@ export function renderLsf(context: Context): Written {
   const limit = layout.timeSeconds && minutes(context, layout.timeSeconds);
   leaveOut(context, ["qos", "image"]);
   noteUneven(context);
+  const own = context.extras.get("M");
+  if (own && layout.memoryBytesPerNode) {
+    context.notes.push(`the extra option M ${own} stays the job's limit, whatever memory is reserved`);
+  }
   const options = optionsFrom(
     [
       ["J", name(context)],

@@ -1,6 +1,6 @@
 import { nearest, quoted } from "../../units/words.js";
 import { checkVariables, type Directive, noSuchOption, type Syntax } from "../header.js";
-import { attempt, bad, type Reading, type Setting } from "../reading.js";
+import { attempt, bad, type Reading, type Setting, worthGuessing } from "../reading.js";
 import { unsupported } from "../rendering.js";
 import { longOptions, type SbatchOption, sbatchOptions, shortOption } from "./options.js";
 
@@ -68,7 +68,7 @@ export function sbatchSettings(reading: Reading, { line, words }: Directive): Se
 function longOption(reading: Reading, line: number, typed: string, value: string | undefined): SbatchOption {
   const [only, ...others] = longOptions(typed);
   if (only && others.length === 0) return only;
-  const close = nearest(typed, [...sbatchOptions().keys()]);
+  const close = worthGuessing(reading) ? nearest(typed, [...sbatchOptions().keys()]) : undefined;
   const meant =
     INSTEAD.get(typed) ??
     (only ? [only, ...others].map(({ name }) => `--${name}`).join(" or ") : close && `--${close}`);
