@@ -107,6 +107,8 @@ export function examine(
     findings: [],
     failures: [],
   };
+  // What a failed export leaves must not pass for a request that asks for nothing.
+  if (text.trim() === "") throw bad(`${name} is empty`, "check that it is the file you meant");
   const kind = kindOf(text, name, prefer ?? profile.scheduler, reading.notes);
   if (kind === "document") {
     const { notes, ...parsed } = parseDocument(text, name, profile);
@@ -149,7 +151,7 @@ function parseDocument(text: string, name: string, profile: Profile): ParsedScri
   const documents = parseDocuments(text, { name });
   if (isManifest(documents)) return parseManifest(documents, { name, profile });
   const [data, second] = documents;
-  if (data === undefined) throw bad(`${name} is empty`, "write a request in it, such as cpus = 4");
+  if (data === undefined) throw bad(`${name} holds no request`, "write one in it, such as cpus: 4");
   if (second !== undefined)
     throw bad(`${name} holds ${documents.length} documents`, "a request file has one");
   if (typeof data === "string") {
