@@ -4,6 +4,7 @@ import type { Field } from "../request/fields.js";
 import type { Profile } from "../request/profile.js";
 import type { Resources } from "../request/resources.js";
 import type { Layout } from "../request/shape.js";
+import { shown } from "../request/values.js";
 import { formatMemory, MiB } from "../units/memory.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { formatTime } from "../units/time.js";
@@ -66,7 +67,7 @@ export function leaveOut({ request, scheduler, notes }: Context, fields: Field[]
   for (const field of fields) {
     const value = request[field];
     if (value === undefined || (field === "exclusive" && !value)) continue;
-    const what = `${field} ${typeof value === "string" ? quoted(value) : value}`;
+    const what = value === true ? field : `${field} ${shown(value)}`;
     notes.push(
       `${what} has no counterpart on ${TITLES[scheduler]}, and is left out${remedy ? `; ${remedy}` : ""}`,
     );
