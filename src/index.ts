@@ -4,4 +4,8 @@ export type { Job, Limit } from "./job/types.js";
 export type { Cloud } from "./node/cloud.js";
 export type { Gpu, GpuSlice, GpuVendor } from "./node/gpu.js";
 export { getNode, type NodeInfo } from "./node/node.js";
+export { plan } from "./plan/plan.js";
+export type { FrameworkName, Launcher, Plan, PlanOptions, Task } from "./plan/types.js";
+export { run } from "./run/run.js";
+export type { RunOptions, RunResult } from "./run/types.js";
 export type { Scheduler } from "./units/scheduler.js";

@@ -15,7 +15,8 @@ export async function execute(
   try {
     const call = parseCall(name, command, words, env);
     if (!call.has("help")) return await command.run(call);
-    print(helpFor(name, command));
+    // What a waiting front is given, it evaluates. Given nothing, it starts us again with the real stdout.
+    if (process.env.ALLOT_FRONT !== "exec") print(helpFor(name, command));
     return 0;
   } catch (error) {
     return report(error, command.passesStatus ?? false);

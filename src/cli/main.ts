@@ -1,4 +1,5 @@
 import { AllotError } from "../errors.js";
+import { exactWords, origin } from "../host/origin.js";
 import { VERSION } from "../host/self.js";
 import { nearest, quoted } from "../units/words.js";
 import { GROUPS } from "./commands.js";
@@ -17,7 +18,7 @@ async function main([name = "help", ...words]: string[]): Promise<number> {
   }
   const commands = new Map(Object.values(GROUPS).flatMap((group) => Object.entries(group)));
   const load = commands.get(name);
-  if (load) return execute(name, await load(), words, process.env);
+  if (load) return execute(name, await load(), exactWords(words), origin().env);
   const meant = nearest(name, [...commands.keys()]);
   const hint = meant ? `did you mean allot ${meant}?` : "see allot --help";
   return report(new AllotError("usage", `there is no command ${quoted(name)}`, { hint }), false);

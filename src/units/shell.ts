@@ -1,8 +1,10 @@
-/** One word for a POSIX shell, whatever it holds. */
+import { RAW_BYTES } from "./bytes.js";
+
+/** One word for a POSIX shell, whatever it holds, bytes that are not UTF-8 included. */
 export function shellQuote(text: string): string {
-  return /^[\w@%+:,./-][\w@%+=:,./-]*$/.test(text) && !/^\w+=/.test(text)
-    ? text
-    : `'${text.replaceAll("'", "'\\''")}'`;
+  if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(text) && !/^\w+=/.test(text)) return text;
+  const byte = (char: string): string => `'"$(printf '\\${(char.charCodeAt(0) & 0xff).toString(8)}')"'`;
+  return `'${text.replaceAll("'", "'\\''").replace(RAW_BYTES, byte)}'`;
 }
 
 export function shellLine(words: readonly string[]): string {

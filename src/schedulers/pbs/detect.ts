@@ -26,7 +26,11 @@ function detect(host: Host, hostname: string): Allocation {
       listed.cpus ??
       bound(threads, "NCPUS") ??
       bound(variable(host, "PBS_NUM_PPN", parsePositive), "PBS_NUM_PPN"),
-    tasksPerNode: threads ? listed.cpusPerNode?.map((cpus) => cpus / threads) : undefined,
+    // A chunk has one line unless mpiprocs asks for more.
+    tasksPerNode:
+      threads && entries?.length !== listed.hosts?.length
+        ? listed.cpusPerNode?.map((cpus) => cpus / threads)
+        : undefined,
     cpusPerTask: threads,
     gpus: gpuShare(host, listed.host ?? hostname),
     scratchDir: host.env("PBS_JOBFS"),

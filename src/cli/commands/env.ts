@@ -1,0 +1,46 @@
+import { AllotError } from "../../errors.js";
+import { exportLines, SHELLS } from "../../units/shell.js";
+import { type Command, JSON_FLAG } from "../command.js";
+import { print, printJson, sayWarnings } from "../output.js";
+import { planOf } from "../plan-call.js";
+import { PLAN_FLAGS } from "../plan-flags.js";
+
+export const env: Command = {
+  summary: "Print one task's variables, for a shell to evaluate",
+  usage: "[FLAGS] [-- COMMAND...]",
+  details: `It leases nothing: on a shared machine, hold GPUs with allot run or allot reserve.
+Where a launcher such as torchrun starts the tasks, these are the launcher's variables.`,
+  flags: {
+    rank: { value: "N", help: "the task; the first on this node unless given" },
+    shell: { value: "SHELL", help: "the syntax, sh unless given", choices: SHELLS },
+    ...PLAN_FLAGS,
+    ...JSON_FLAG,
+  },
+  takesCommand: true,
+  examples: [
+    'eval "$(allot env)"',
+    "allot env --tasks 4 --rank 2 --json",
+    "allot env --threads language --shell fish | source",
+  ],
+  async run(call) {
+    const { tasks, launcher, warnings } = await planOf(call);
+    const rank = call.whole("rank", 0);
+    const task =
+      tasks.find((one) => (rank === undefined ? one.gpuIds !== null : one.rank === rank)) ??
+      (rank === undefined ? tasks[0] : undefined);
+    if (!task) {
+      const [first, last] = [tasks[0]?.rank, tasks.at(-1)?.rank];
+      throw new AllotError("usage", `the plan has no rank ${rank}`, {
+        hint:
+          first === last
+            ? `its one task is rank ${first}; --tasks makes more`
+            : `its ranks are ${first} to ${last}`,
+      });
+    }
+    const variables = rank === undefined && launcher ? launcher.env : task.env;
+    sayWarnings(warnings);
+    if (call.has("json")) printJson(variables);
+    else print(exportLines(variables, SHELLS.find((name) => name === call.text("shell")) ?? "sh"));
+    return 0;
+  },
+};

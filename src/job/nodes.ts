@@ -1,0 +1,24 @@
+import type { Host } from "../host/host.js";
+import { gpusByHost } from "../schedulers/slurm/detect-nodes.js";
+import type { Detection } from "./job.js";
+
+/** What a job holds on one node. */
+export interface NodeShare {
+  host: string;
+  cpus: number;
+  gpus: number;
+}
+
+/** Every node of the job. Where the scheduler does not say what another node holds, it is taken to be like this one. */
+export function jobNodes(host: Host, { job, allocation }: Detection): NodeShare[] {
+  const elsewhere = job.hosts.length > 1 || job.kind === "login";
+  const gpus = elsewhere && job.scheduler === "slurm" ? gpusByHost(host, job.id ?? "") : undefined;
+  return job.hosts.map((name, index) => {
+    const here = name === job.host && job.kind !== "login";
+    return {
+      host: name,
+      cpus: here ? job.cpus : (allocation.cpusPerNode?.[index] ?? job.cpus),
+      gpus: (here ? undefined : gpus?.get(name)) ?? job.gpus ?? 0,
+    };
+  });
+}

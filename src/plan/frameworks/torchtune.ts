@@ -1,0 +1,28 @@
+import { AllotError } from "../../errors.js";
+import type { Framework, LauncherPart, Site } from "./framework.js";
+import { torch, torchrunVariables } from "./torch.js";
+
+export const torchtune: Framework = { ...torch, launcher };
+
+function launcher(site: Site): LauncherPart {
+  const { layout, worldSize, seat, options } = site;
+  const { finetune = "full" } = options;
+  if (seat.nodes > 1 && finetune !== "full") {
+    throw new AllotError("unsupported", `torchtune has no ${finetune} recipe for several nodes`, {
+      hint: "use one node, or --finetune full",
+    });
+  }
+  const single = worldSize === 1;
+  const spread = [
+    `--nnodes=${seat.nodes}`,
+    `--nproc_per_node=${seat.localWorldSize}`,
+    `--rdzv_endpoint=${layout.headHost}:${layout.port}`,
+  ];
+  return {
+    perNode: true,
+    args: single ? [] : spread,
+    recipe: `${finetune === "full" ? "full" : "lora"}_finetune_${single ? "single_device" : "distributed"}`,
+    configSuffix: `_${finetune}${single ? "_single_device" : ""}${seat.nodes > 1 ? "_multinode" : ""}`,
+    variables: torchrunVariables(site),
+  };
+}

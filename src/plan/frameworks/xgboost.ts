@@ -1,0 +1,16 @@
+import type { Framework } from "./framework.js";
+
+export const xgboost: Framework = {
+  usesGpus: true,
+  needsCardEach: true,
+  // On CPUs one worker's threads fill a node.
+  ignoresJobTasks: true,
+  tasksPerNode: ({ gpus }) => gpus || 1,
+  meeting: [{ host: "DMLC_TRACKER_URI", port: "DMLC_TRACKER_PORT" }],
+  variables: (seat, { headHost, port }) => ({
+    DMLC_NUM_WORKER: `${seat.worldSize}`,
+    DMLC_TASK_ID: `${seat.rank}`,
+    DMLC_TRACKER_URI: headHost,
+    DMLC_TRACKER_PORT: `${port}`,
+  }),
+};

@@ -1,0 +1,93 @@
+import { spawn } from "node:child_process";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+
+/** Marks every descendant of one run, so that one which left its process group is still found. */
+const MARK = "ALLOT_RUN";
+
+// Waits for a word from the supervisor. If none comes, the supervisor was killed, and its tasks go too.
+const WATCHDOG = `
+read -r word && exit
+mark=$1; shift
+for group; do kill -s KILL -- "-$group"; done
+for file in $(grep -lF -e "$mark" /proc/[0-9]*/environ); do file=\${file%/*}; kill -s KILL "\${file##*/}"; done`;
+
+/** The tasks of one run, each the leader of a process group, and all that they start. */
+export interface Family {
+  variables: Record<string, string>;
+  /** Once the tasks are started. */
+  adopt(pids: readonly number[]): void;
+  signalGroups(signal: NodeJS.Signals): void;
+  /** Ends whatever still lives: TERM, then KILL at `deadline`. */
+  clear(deadline: number): Promise<void>;
+}
+
+export function foundFamily(outer: string | undefined): Family {
+  const mark = `${process.pid}-${Math.random().toString(36).slice(2)}-${Date.now().toString(36)}`;
+  const born = Date.now();
+  let groups: number[] = [];
+  let dismiss = (): void => {};
+
+  const signalGroups = (signal: NodeJS.Signals | 0): void => {
+    // A group that has gone is forgotten, since its number may be given to someone else.
+    groups = groups.filter((group) => send(process.platform === "win32" ? group : -group, signal));
+  };
+  return {
+    variables: { [MARK]: outer ? `${outer},${mark}` : mark },
+    signalGroups,
+    adopt(pids) {
+      groups = [...pids];
+      const watchdog = spawn("/bin/sh", ["-c", WATCHDOG, "allot-watchdog", mark, ...pids.map(String)], {
+        detached: true,
+        cwd: "/",
+        env: { PATH: "/usr/bin:/bin" },
+        stdio: ["pipe", "ignore", "ignore"],
+      });
+      watchdog.on("error", () => {}).unref();
+      watchdog.stdin.on("error", () => {});
+      dismiss = () => watchdog.stdin.end("done\n");
+    },
+    async clear(deadline) {
+      const warned = new Set<number>();
+      for (let pause = 1; ; pause = Math.min(50, pause * 2)) {
+        signalGroups(0);
+        const left = survivors(mark, groups, Date.now() - born < 1000);
+        // A process that is stuck in the kernel cannot be killed, and must not keep us for ever.
+        if (left.length === 0 || Date.now() > deadline + 2000) break;
+        for (const pid of left) {
+          if (Date.now() >= deadline) send(pid, "SIGKILL");
+          else if (!warned.has(pid) && send(pid, "SIGTERM")) send(pid, "SIGCONT");
+          warned.add(pid);
+        }
+        await new Promise((resolve) => setTimeout(resolve, pause));
+      }
+      dismiss();
+    },
+  };
+}
+
+function survivors(mark: string, groups: readonly number[], young: boolean): number[] {
+  if (!existsSync("/proc/self/stat")) return groups.map((group) => -group);
+  const read = (path: string): string => {
+    try {
+      return readFileSync(`/proc/${path}`, "latin1");
+    } catch {
+      return "";
+    }
+  };
+  // Within a second, pids cannot have gone all the way round, so only those since ours need a look.
+  const newest = young ? Number(read("loadavg").split(" ")[4]) : 0;
+  const pids = readdirSync("/proc").map(Number);
+  return pids.filter((pid) => {
+    if (!pid || (newest > process.pid && (pid <= process.pid || pid > newest))) return false;
+    const [, state, group] = (groups.length > 0 && /^.*\) (\S) \d+ (\d+)/s.exec(read(`${pid}/stat`))) || [];
+    return (state !== "Z" && groups.includes(Number(group))) || read(`${pid}/environ`).includes(mark);
+  });
+}
+
+export function send(pid: number, signal: NodeJS.Signals | 0): boolean {
+  try {
+    return process.kill(pid, signal);
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,91 @@
+import { AllotError } from "../errors.js";
+import type { Env, Host } from "../host/host.js";
+import type { Draft } from "../plan/draft.js";
+import { programOf } from "../plan/starter.js";
+import type { Launcher, Plan } from "../plan/types.js";
+import { cachedFile } from "./cache.js";
+import { checkProgram } from "./command.js";
+import { taskCommand } from "./orders.js";
+
+// Distributed tells each new worker to drop to one BLAS thread, whatever its variables say, and cluster
+// managers ignore the keyword that prevents it. This more specific method changes that one message.
+// Workers that -p started are there already, and load this file themselves.
+const JULIA_WORKERS = `
+import Distributed
+if Distributed.myid() != 1
+    import LinearAlgebra
+    let threads = tryparse(Int, get(ENV, "OPENBLAS_NUM_THREADS", ""))
+        threads === nothing || LinearAlgebra.BLAS.set_num_threads(threads)
+    end
+elseif isdefined(Distributed, :JoinPGRPMsg) && fieldnames(Distributed.JoinPGRPMsg)[4:end] == (:enable_threaded_blas, :lazy)
+    Distributed.JoinPGRPMsg(pid::Int, others::Vector, topology::Symbol, ::Bool, lazy::Bool) =
+        invoke(Distributed.JoinPGRPMsg, Tuple{Int,Array,Symbol,Bool,Bool}, pid, others, topology, true, lazy)
+else
+    @warn "allot cannot keep this Julia's workers from dropping to one BLAS thread; call BLAS.set_num_threads on them"
+end
+`;
+
+/** The command line of a program that starts the tasks itself. `warn` is told what cannot be arranged. */
+export function launcherCommand(
+  draft: Draft,
+  plan: Plan,
+  launcher: Launcher,
+  host: Host,
+  env: Env,
+  warn: (text: string) => void,
+): readonly string[] {
+  const { command = [], framework, threads } = draft.options;
+  const [program = "", ...args] = command;
+  const { kind, workers } = draft.starter ?? {};
+  if (framework === "mpi" && launcher.hostfile) {
+    // A launcher that the user gave a count has been told all that it needs.
+    if (kind && (kind !== "mpirun" || workers)) return command;
+    const mpirun = kind ? program : "mpirun";
+    checkProgram([mpirun], env);
+    const where = hostArgs(mpirun, plan, draft.here === 0, host, env);
+    return [mpirun, ...launcher.args, ...where, ...(kind ? args : taskCommand(draft, {}))];
+  }
+  if (framework === "flux" && !kind) {
+    checkProgram(["flux"], env);
+    return ["flux", "run", ...launcher.args, ...taskCommand(draft, {})];
+  }
+  if (framework === "torchtune") return tuneCommand(command, launcher);
+  if (framework !== "julia" || threads === "off") return command;
+  if (programOf(command) !== "julia") {
+    warn("workers keep their BLAS threads only if the command is julia itself");
+    return command;
+  }
+  // juliaup wants its +channel first.
+  const channel = args[0]?.startsWith("+") ? args.splice(0, 1) : [];
+  return [program, ...channel, "-L", cachedFile("workers.jl", JULIA_WORKERS, env), ...args];
+}
+
+function hostArgs(mpirun: string, { nodes }: Plan, headIsHere: boolean, host: Host, env: Env): string[] {
+  const version = host.probe(mpirun, ["--version"]);
+  const openMpi = !version.ok || /Open ?(MPI|RTE)|PRRTE/.test(version.stdout);
+  const lines = nodes.map(({ host: name, tasks }) => {
+    return `${nodes.length === 1 && headIsHere ? "localhost" : name}${openMpi ? " slots=" : ":"}${tasks}\n`;
+  });
+  const file = cachedFile("hostfile", lines.join(""), env);
+  // Open MPI counts a scheduler's tasks as its slots, and the plan has already checked the CPUs.
+  return openMpi ? ["--hostfile", file, "--oversubscribe"] : ["-f", file];
+}
+
+function tuneCommand(
+  command: readonly string[],
+  { args, recipe = "", configSuffix = "" }: Launcher,
+): string[] {
+  const [program = "", verb, ...rest] = command;
+  if (programOf(command) !== "tune" || verb !== "run") {
+    throw new AllotError("usage", "--framework torchtune runs tune run", {
+      hint: "write -- tune run --config llama3_2/1B",
+    });
+  }
+  // With a recipe of the user's own, the config is the user's own too.
+  if (!rest[0]?.startsWith("--config")) return [program, verb, ...args, ...rest];
+  const [name = "", ...overrides] = rest[0].includes("=")
+    ? [rest[0].slice("--config=".length), ...rest.slice(1)]
+    : rest.slice(1);
+  const config = /\.ya?ml$/.test(name) || name.endsWith(configSuffix) ? name : name + configSuffix;
+  return [program, verb, ...args, recipe, "--config", config, ...overrides];
+}

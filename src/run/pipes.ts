@@ -1,0 +1,73 @@
+import { spawnSync } from "node:child_process";
+import { closeSync, constants, mkdtempSync, openSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+
+export interface Source {
+  chunks: AsyncIterable<Uint8Array>;
+  close(): void;
+}
+
+export interface Pipe {
+  /** For the child; close it once the child has it. */
+  writeFd: number;
+  source: Source;
+}
+
+declare const Bun: { file(fd: number): { stream(): ReadableStream<Uint8Array> } };
+
+/**
+ * Real pipes. Node's own are sockets, on which a script's `>/dev/stderr` fails.
+ * `undefined` where none can be made, and sockets have to do.
+ */
+export function makePipes(amount: number): Pipe[] | undefined {
+  let directory: string | undefined;
+  try {
+    directory = mkdtempSync(join(tmpdir(), "allot-pipes-"));
+    const names = Array.from({ length: amount }, (_, index) => `${index}`);
+    const made = spawnSync("mkfifo", names, {
+      cwd: directory,
+      env: { PATH: `/usr/bin:/bin:${process.env.PATH}` },
+      stdio: "ignore",
+    });
+    return made.status === 0 ? names.map((name) => open(`${directory}/${name}`)) : undefined;
+  } catch {
+    return undefined;
+  } finally {
+    if (directory) rmSync(directory, { recursive: true });
+  }
+}
+
+function open(path: string): Pipe {
+  const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  return {
+    writeFd: openSync(path, constants.O_WRONLY),
+    source: process.versions.bun ? onBun(fd) : onNode(fd),
+  };
+}
+
+function onNode(fd: number): Source {
+  const { Socket } = require("node:net") as typeof import("node:net");
+  const socket = new Socket({ fd, readable: true, writable: false });
+  return { chunks: socket, close: () => socket.destroy() };
+}
+
+/** On Bun a socket on a pipe never wakes. */
+function onBun(fd: number): Source {
+  const reader = Bun.file(fd).stream().getReader();
+  let open = true;
+  async function* chunks(): AsyncGenerator<Uint8Array> {
+    for (let next = await reader.read(); !next.done; next = await reader.read()) yield next.value;
+  }
+  return {
+    chunks: chunks(),
+    close() {
+      if (open)
+        void reader
+          .cancel()
+          .finally(() => closeSync(fd))
+          .catch(() => {});
+      open = false;
+    },
+  };
+}

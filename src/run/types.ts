@@ -1,0 +1,58 @@
+import type { Env } from "../host/host.js";
+import type { PlanOptions } from "../plan/types.js";
+
+/** What `plan` takes, and how to lease, start and end the tasks. Here a `request` narrows the live job. */
+export interface RunOptions extends Omit<PlanOptions, "command"> {
+  /** Lease only GPUs of this model, such as `a100`. */
+  gpuType?: string;
+  /** Lease only these GPUs, by index or UUID. */
+  gpuIds?: string[];
+  /** Lease a share of each card, such as `10G`. */
+  gpuMemory?: string;
+  /** False gives up at once if the GPUs are not free. */
+  wait?: boolean;
+  /** How long to wait for GPUs. */
+  timeoutSeconds?: number;
+  /** Start each line of output with its task's rank. */
+  prefix?: boolean;
+  /** Write each task's output to `rank-N.log` in this directory. */
+  outputDir?: string;
+  /** Between TERM and KILL; 10 unless given. */
+  graceSeconds?: number;
+  /** How long other nodes may take to start; 300 unless given. */
+  startTimeoutSeconds?: number;
+  /** Stops the wait or the tasks, and rejects with its reason once they have ended. */
+  signal?: AbortSignal;
+  /** Gets what the command would print on stderr: warnings, the place in line, the first task to fail. */
+  onMessage?: (message: string) => void;
+}
+
+export interface RunResult {
+  /** 0, or the status of the first task to fail: 128+N for a signal. */
+  exitCode: number;
+  /** The rank of the first task to fail, where that is known. */
+  failedRank: number | null;
+}
+
+/** One process to start. */
+export interface Start {
+  command: readonly string[];
+  env: Env;
+  /** `null` for a launcher. */
+  rank: number | null;
+  /** How messages name it. */
+  label: string;
+  /** Where its output goes, if not to ours. */
+  file?: string | undefined;
+  prefix?: string | undefined;
+}
+
+/** What supervising needs, whoever is supervised. */
+export interface Watch {
+  graceSeconds: number;
+  startTimeoutSeconds: number;
+  signal: AbortSignal | undefined;
+  say(message: string): void;
+  /** Subscribes to the signals that should reach the tasks, and returns how to stop. */
+  onSignal(listener: (signal: NodeJS.Signals) => void): () => void;
+}
