@@ -4,7 +4,8 @@ import { parseWhole } from "../units/numbers.js";
 import { parseTime } from "../units/time.js";
 import { quoted } from "../units/words.js";
 import type { Call, Flag } from "./command.js";
-import { say } from "./output.js";
+import { print, say } from "./output.js";
+import { exportLines, SHELLS, type Variables } from "../units/shell.js";
 
 export const LEASE_FLAGS: Record<string, Flag> = {
   gpus: { value: "N|all", help: "wait for this many GPUs, and hold them" },
@@ -57,4 +58,12 @@ function gpuCount(typed: string | undefined): number | "all" | undefined {
     ? `to name cards, write --gpu-ids ${typed}`
     : "write a whole number, or all";
   throw new AllotError("usage", `--gpus cannot be ${quoted(typed)}`, { hint });
+}
+
+export const SHELL_FLAG: Record<string, Flag> = {
+  shell: { value: "NAME", help: "the syntax to print, sh unless given", choices: SHELLS },
+};
+
+export function printExports(variables: Variables, call: Call): void {
+  print(exportLines(variables, SHELLS.find((shell) => shell === call.text("shell")) ?? "sh"));
 }

@@ -69,6 +69,11 @@ export function describeProcesses(processes: readonly GpuProcess[]): string {
   return processes.slice(0, 3).map(one).join(", ") + (processes.length > 3 ? ", ..." : "");
 }
 
+/** The random end of a ticket's name, which is enough for a person to name it by. */
+export function shortId(id: string): string {
+  return id.slice(-8);
+}
+
 export function userOf({ request, uid }: Ticket): string {
   return plain(request?.user || `uid ${uid}`, 32);
 }

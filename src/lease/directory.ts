@@ -10,7 +10,7 @@ import {
 } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { AllotError, errno } from "../errors.js";
-import type { Env } from "../host/host.js";
+import { type Env, openHost } from "../host/host.js";
 import { shellQuote } from "../units/shell.js";
 
 export const DEFAULT_DIRECTORY = "/var/tmp/allot-leases";
@@ -62,12 +62,14 @@ export function secureCommand(directory: string): string {
   return `sudo install -d -o root -g root -m 1777 ${shellQuote(directory)}`;
 }
 
-/** Who besides root could remove another's ticket: a uid, everyone, or no one. */
-export function whoCanEnd(directory: string): number | "everyone" | undefined {
-  for (let path = directory; ; path = dirname(path)) {
-    const stat = statSync(path, { throwIfNoEntry: false });
-    if (stat && stat.mode & 0o022 && !(stat.mode & 0o1000)) return "everyone";
-    if (stat && stat.uid !== 0) return stat.uid;
+/** Who besides root could remove or replace what is at this path, and through which part of it. */
+export function whoCanChange(start: string): { who: string; path: string } | undefined {
+  for (let path = start; ; path = dirname(path)) {
+    const { mode = 0, uid = 0, gid = 0 } = statSync(path, { throwIfNoEntry: false }) ?? {};
+    const sticky = mode & 0o1000;
+    if (mode & 0o002 && !sticky) return { who: "every user", path };
+    if (mode & 0o020 && !sticky && gid !== 0) return { who: `group ${gid}`, path };
+    if (uid !== 0) return { who: nameOf(uid), path };
     if (path === dirname(path)) return undefined;
   }
 }
@@ -83,4 +85,9 @@ function create(directory: string): void {
     // Someone else was first.
   }
   rmSync(draft, { recursive: true, force: true });
+}
+
+function nameOf(uid: number): string {
+  const name = new RegExp(`^([^:\\n]+):[^:\\n]*:${uid}:`, "m").exec(openHost({}).read("/etc/passwd") ?? "")?.[1];
+  return name ?? `uid ${uid}`;
 }

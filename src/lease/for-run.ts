@@ -4,26 +4,24 @@ import type { Env } from "../host/host.js";
 import type { Detection } from "../job/job.js";
 import type { Device } from "../node/gpu.js";
 import { shellLine, shellQuote, type Variables } from "../units/shell.js";
-import { acquire, type Waiting } from "./acquire.js";
+import { type Attempt, acquire, type Waiting } from "./acquire.js";
 import { describeHolder } from "./describe.js";
 import { labelOf, placeOf, showOnly } from "./devices.js";
-import { FORMAT } from "./format.js";
-import { type LeaseRequest, leaseIds, resolveNeed } from "./need.js";
+import { FORMAT, type Request } from "./format.js";
+import { type LeaseRequest, leaseIds, type Need, resolveNeed } from "./need.js";
 import { holdersOf } from "./room.js";
 import { openDesk, scan } from "./scan.js";
-import { noSightings, type Sightings } from "./strangers.js";
+import { lookOut, noSightings, type Sightings } from "./strangers.js";
 import { type OwnTicket, takeTicket } from "./ticket.js";
 
 export type { Waiting } from "./acquire.js";
 export { eligible, type GpuRequest } from "./eligible.js";
 export type { LeaseRequest } from "./need.js";
 
-export interface LeaseOptions extends Waiting {
+export interface LeaseOptions extends Waiting, Pick<Attempt, "onQueued"> {
   env: Env;
   /** What others are told that it is for. */
   command: string[];
-  /** Called once the ticket is in line, which is before `leaseForRun` first yields. */
-  onQueued?: (id: string) => void;
   /**
    * For a process that takes many leases with one `found`: for how long a card that the driver showed
    * idle is granted without asking again.
@@ -68,34 +66,19 @@ export async function leaseForRun(
     });
   const desk = openDesk(env);
   const need = resolveNeed(request, found, desk, env);
-  const { line, gpus, cpus, cpuSet, candidates } = need;
-  const asker = {
-    user: options.user ?? userName(env),
-    pid: process.pid,
-    command: shellLine(options.command).slice(0, 500),
-  };
-  const wants = candidates.map(({ place }) => place);
-  const ticket = takeTicket(
-    desk.directory,
-    { version: FORMAT, ...asker, line, gpus, wants, cpus, cpuSet },
-    !reserveSeconds,
-  );
-  try {
-    options.onQueued?.(ticket.id);
-  } catch (error) {
-    ticket.remove();
-    throw error;
-  }
-
+  const ticket = takeTicket(desk.directory, requestOf(need, options), !reserveSeconds);
   const seen = (trustDriverSeconds && kept.get(found)) || noSightings();
   if (trustDriverSeconds) kept.set(found, seen);
+  // A question to the driver that no later request can use must not keep this process alive.
+  const done = new AbortController();
   const trustMs = Math.max(1, trustDriverSeconds ?? 0) * 1000;
-  const chosen = await acquire({ ...options, desk, need, ticket, seen, trustMs, reserveSeconds });
+  const lookout = lookOut(need, seen, trustMs, env, trustDriverSeconds ? undefined : done.signal);
+  const chosen = await acquire({ ...options, desk, need, ticket, lookout }).finally(() => seen.asking && done.abort());
   const devices = chosen.map(({ device }) => device);
   const bytes = chosen[0]?.bytes;
   const warnings = [
     seen.failure &&
-      gpus > 0 &&
+      need.gpus > 0 &&
       `a card that is in use without a lease cannot be told from an idle one: ${seen.failure}`,
     request.gpuMemory !== undefined &&
       chosen.some((one) => one.bytes === null) &&
@@ -143,7 +126,22 @@ export function heldByOthers(found: Detection, env: Env): string | undefined {
   }
 }
 
-export function userName(env: Env): string {
+function requestOf({ line, gpus, cpus, cpuSet, candidates }: Need, { user, env, command }: LeaseOptions): Request {
+  return {
+    version: FORMAT,
+    user: user ?? userName(env),
+    pid: process.pid,
+    command: shellLine(command).slice(0, 500),
+    line,
+    gpus,
+    share: candidates.some(({ bytes }) => bytes !== null),
+    wants: candidates.map(({ place }) => place),
+    cpus,
+    cpuSet,
+  };
+}
+
+function userName(env: Env): string {
   try {
     const { username } = (require("node:os") as typeof import("node:os")).userInfo();
     // Bun reads the name from the environment.

@@ -27,6 +27,8 @@ export interface Request {
   /** A request waits only behind those with the same line: the machine's, a job's or a lease's. */
   line: string;
   gpus: number;
+  /** It asks for a share of each card. */
+  share: boolean;
   /** The cards that it could use. */
   wants: Place[];
   cpus: number;
@@ -52,6 +54,7 @@ export interface Claim {
 type Check = (value: unknown) => boolean;
 
 const text: Check = (value) => typeof value === "string";
+const flag: Check = (value) => typeof value === "boolean";
 const whole: Check = (value) => Number.isSafeInteger(value) && (value as number) >= 0;
 const time: Check = (value) => whole(value) && (value as number) < 8e15;
 const known: Check = (value) => value === FORMAT;
@@ -77,13 +80,13 @@ function place(more: Record<string, Check> = {}): Check {
     key: text,
     uuid: orNull(text),
     address: orNull(text),
-    part: (value) => typeof value === "boolean",
+    part: flag,
     ...more,
   });
 }
 
 export function isRequest(value: unknown): value is Request {
-  const wanted = { gpus: whole, wants: listOf(place()), cpus: whole, cpuSet: text };
+  const wanted = { gpus: whole, share: flag, wants: listOf(place()), cpus: whole, cpuSet: text };
   return having({ version: known, user: text, pid: whole, command: text, line: text, ...wanted })(value);
 }
 

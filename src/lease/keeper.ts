@@ -8,13 +8,17 @@ export const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/
 // named in the ticket lives, or any process carries the ticket's id in ALLOT_LEASE.
 // In /proc/PID/stat, after the name, field 7 has the flag for "exiting" and field 20 the start time.
 const KEEPER = `
-ticket=$1 pattern="^ALLOT_LEASE=.*\${1##*/}" nap=0.005
+ticket=$1 pattern="^ALLOT_LEASE=.*\${1##*/}" naps=0
 lives() {
   read -r stat <"/proc/$1/stat" || return
   set -- "$2" \${stat##*) }
   [ $(($8 & 4)) = 0 ] && [ "\${21}" = "\${1:-\${21}}" ]
 }
 named() {
+  if read -r file <"$ticket/pid-file" && read -r pid <"$file" && lives "$pid"; then
+    set -- \${stat##*) }
+    echo "$pid \${20}" >>"$ticket/pids"; rm -f "$ticket/pid-file"
+  fi
   while read -r pid start; do lives "$pid" "$start" && return; done <"$ticket/pids"
   return 1
 }
@@ -27,8 +31,8 @@ carried() {
   return 0
 }
 while while read -r _; do :; done; [ -e "$ticket/claim.json" ] && { named || carried; }; do
+  case $((naps += 1)) in 1) nap=0.005 ;; [2-5]) nap=0.02 ;; ? | ??) nap=0.1 ;; *) nap=0.5 ;; esac
   sleep $nap || sleep 1
-  case $nap in 0.005) nap=0.02 ;; 0.02) nap=0.05 ;; *) nap=0.2 ;; esac
 done
 exec 3>&-
 exec rm -rf -- "$ticket"`;

@@ -23,6 +23,10 @@ export function vacancies(need: Need, tickets: readonly Ticket[]): Vacancy[] {
   });
 }
 
+export function hasRoom(need: Need, tickets: readonly Ticket[]): boolean {
+  return vacancies(need, tickets).length >= need.gpus && freeCpus(need, tickets) >= need.cpus;
+}
+
 export function freeCpus(need: Need, tickets: readonly Ticket[]): number {
   if (need.cpus === 0) return Infinity;
   if (tickets.some(({ unreadable }) => unreadable)) return 0;
@@ -69,7 +73,7 @@ export function barsTheWay(ticket: Ticket, need: Need): boolean {
   return need.candidates.filter(({ place }) => !wants(ticket, place)).length < need.gpus;
 }
 
-function wants({ request }: Ticket, place: Place): boolean {
+export function wants({ request }: Ticket, place: Place): boolean {
   return request?.wants.some((wanted) => overlaps(wanted, place)) ?? false;
 }
 

@@ -50,13 +50,13 @@ export function openDesk(env: Env): Desk {
  * The live tickets, in order of arrival. Of those from `before` on, only the ones with a claim are read.
  * With `sweep`, this user's dead ones are removed.
  */
-export function scan(desk: Desk, { before = "~", sweep = false } = {}): Ticket[] {
+export function scan(desk: Desk, { before = "~", except = "", sweep = false } = {}): Ticket[] {
   const tickets: Ticket[] = [];
   for (const id of names(desk.directory)) {
     const path = `${desk.directory}/${id}`;
     if (!TICKET_NAME.test(id)) {
       if (sweep && /^\.(new|old)-/.test(id)) sweepOwn(path, DRAFT_MS);
-    } else if (id < before || existsSync(`${path}/claim.json`)) {
+    } else if (id !== except && (id < before || existsSync(`${path}/claim.json`))) {
       const ticket = readTicket(desk, id);
       if (ticket) tickets.push(ticket);
       else if (sweep) sweepOwn(path, -Infinity);

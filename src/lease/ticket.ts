@@ -1,13 +1,12 @@
 import {
-  appendFileSync,
-  chmodSync,
+  fchmodSync,
   closeSync,
   constants,
   mkdtempSync,
   openSync,
   renameSync,
   rmSync,
-  utimesSync,
+  lutimesSync,
   writeFileSync,
 } from "node:fs";
 import { AllotError, messageOf } from "../errors.js";
@@ -29,8 +28,8 @@ export interface OwnTicket {
   publish(claim: Claim): void;
   withdraw(): void;
   leaveLine(): void;
-  /** Has the keeper hold it for as long as this process lives. */
-  follow(pid: number): void;
+  /** Has the keeper hold it for as long as this process lives, or the one that `pidFile` will name. */
+  follow(pid: number, pidFile?: string): void;
   /** Lets go. It lives on while others hold it. */
   close(): void;
   /** Ends it, whoever holds it. */
@@ -51,12 +50,12 @@ export function takeTicket(directory: string, request: Request, keeper: boolean)
     path = draft;
     makePipes(draft);
     const [wait = -1, hold = -1] = ["wait", "hold"].map((name) => {
-      const fd = openSync(`${draft}/${name}`, constants.O_RDWR);
+      const fd = openSync(`${draft}/${name}`, constants.O_RDWR | constants.O_NOFOLLOW);
       open.add(fd);
       return fd;
     });
     writeJson(`${draft}/request.json`, request);
-    chmodSync(draft, 0o755);
+    openToAll(openSync(draft, constants.O_DIRECTORY | constants.O_NOFOLLOW), 0o755);
     lastStamp = Math.max(Date.now() * 1000, lastStamp + 1);
     const random = Math.floor(Math.random() * 2 ** 32).toString(16);
     const id = `${String(lastStamp).padStart(16, "0")}-${random.padStart(8, "0")}`;
@@ -68,14 +67,17 @@ export function takeTicket(directory: string, request: Request, keeper: boolean)
       path,
       hold,
       ended: keeper ? startKeeper(own) : Promise.resolve(),
-      touch: () => utimesSync(own, new Date(), new Date()),
+      touch: () => lutimesSync(own, new Date(), new Date()),
       publish(claim) {
         writeJson(`${own}/claim.new`, claim);
         renameSync(`${own}/claim.new`, `${own}/claim.json`);
       },
       withdraw: () => rmSync(`${own}/claim.json`, { force: true }),
       leaveLine: () => shut(wait),
-      follow: (pid) => appendFileSync(`${own}/pids`, pidLine(pid)),
+      follow(pid, pidFile) {
+        create(`${own}/pids`, pidLine(pid));
+        if (pidFile) create(`${own}/pid-file`, `${pidFile}\n`);
+      },
       close,
       remove() {
         removeTicket(own);
@@ -108,8 +110,24 @@ function makePipes(cwd: string): void {
   );
 }
 
-/** Every user must be able to read it, whatever this one's umask. */
 function writeJson(path: string, value: unknown): void {
-  writeFileSync(path, `${JSON.stringify(value)}\n`);
-  chmodSync(path, 0o644);
+  create(path, `${JSON.stringify(value)}\n`);
+}
+
+function create(path: string, text: string): void {
+  const fd = openSync(path, "wx");
+  try {
+    writeFileSync(fd, text);
+  } finally {
+    openToAll(fd, 0o644);
+  }
+}
+
+/** Whatever this user's umask. By descriptor, since the lease directory's owner could put a link at the path. */
+function openToAll(fd: number, mode: number): void {
+  try {
+    fchmodSync(fd, mode);
+  } finally {
+    closeSync(fd);
+  }
 }

@@ -1,0 +1,93 @@
+// A reservation is a lease with an end time and no process.
+import { AllotError } from "../errors.js";
+import { type Env, openHost } from "../host/host.js";
+import { detect } from "../job/job.js";
+import type { Variables } from "../units/shell.js";
+import { quoted } from "../units/words.js";
+import { describeHolder, shortId } from "./describe.js";
+import { labelOf } from "./devices.js";
+import { type GpuRequest, leaseForRun, type Waiting } from "./for-run.js";
+import { leaseIds } from "./need.js";
+import { openDesk, removeTicket, scan, type Ticket } from "./scan.js";
+
+/** What the shell's variables were before it took the reservation's, so that `release` can put them back. */
+const BEFORE = "ALLOT_BEFORE_LEASE";
+
+export interface Reservation {
+  id: string;
+  /** As `allot leases` shows them. */
+  labels: string[];
+  gpuIds: string[];
+  variables: Variables;
+  warnings: string[];
+}
+
+export async function reserve(request: GpuRequest, seconds: number, options: Waiting & { env: Env }): Promise<Reservation> {
+  const { env } = options;
+  const found = detect(openHost(env), true);
+  const held = await leaseForRun(request, found, { ...options, command: ["allot", "reserve"], reserveSeconds: seconds });
+  held.close();
+  const before = [...Object.keys(held.variables), BEFORE].map((name) => [name, env[name] ?? null]);
+  return {
+    id: held.id,
+    labels: held.devices.map((device) => labelOf(device, found)),
+    gpuIds: held.devices.map(({ id }) => id),
+    variables: { ...held.variables, [BEFORE]: JSON.stringify(Object.fromEntries(before)) },
+    warnings: [...found.job.warnings, ...held.warnings],
+  };
+}
+
+/**
+ * Ends the named reservations, or all of this user's; with neither, the shell's own or the user's only one.
+ * `variables` undo what `reserve` set in this shell.
+ */
+export function release(which: readonly string[] | "all", env: Env): { ended: string[]; variables: Variables } {
+  const tickets = scan(openDesk(env), { before: "" });
+  const own = tickets.filter(({ uid, claim }) => claim?.until && uid === process.geteuid?.());
+  const current = env[BEFORE] ? leaseIds(env).at(-1) : undefined;
+  const chosen = which === "all" ? own : which.length > 0 ? which.map((id) => named(id, tickets)) : implied(own, current);
+  for (const ticket of new Set(chosen)) {
+    if (removeTicket(ticket.path)) continue;
+    throw new AllotError("failed", `reservation ${shortId(ticket.id)} cannot be ended: ${describeHolder(ticket)}`, {
+      hint: "only its owner or root can end it",
+    });
+  }
+  const ended = [...new Set(chosen.map(({ id }) => id))];
+  const stillHeld = tickets.some(({ id }) => id === current && !ended.includes(id));
+  return { ended, variables: stillHeld ? {} : earlierVariables(env) };
+}
+
+function named(typed: string, tickets: readonly Ticket[]): Ticket {
+  const ticket = tickets.find(({ id }) => id === typed || shortId(id) === typed);
+  if (!ticket) throw new AllotError("not-found", `there is no reservation ${quoted(typed)}`, { hint: "allot leases lists them" });
+  if (!ticket.claim?.until) {
+    throw new AllotError("usage", `${typed} is not a reservation: ${describeHolder(ticket)}`, {
+      hint: "such a lease ends when its command does",
+    });
+  }
+  if (ticket.uid === process.geteuid?.() || process.geteuid?.() === 0) return ticket;
+  throw new AllotError("failed", `reservation ${typed} is not yours: ${describeHolder(ticket)}`, {
+    hint: "only its owner or root can end it",
+  });
+}
+
+function implied(own: Ticket[], current: string | undefined): Ticket[] {
+  // If this shell's has run out, another shell's must not be ended in its place.
+  if (current) return own.filter(({ id }) => id === current);
+  if (own.length === 0) throw new AllotError("not-found", "you have no reservation", { hint: "allot leases lists everyone's" });
+  if (own.length === 1) return own;
+  throw new AllotError("usage", `you have ${own.length} reservations`, {
+    hint: `name one of ${own.map(({ id }) => shortId(id)).join(", ")}, or give --all`,
+  });
+}
+
+function earlierVariables(env: Env): Variables {
+  try {
+    const saved: [string, unknown][] = Object.entries(JSON.parse(env[BEFORE] ?? "{}"));
+    const valid = (entry: [string, unknown]): entry is [string, string | null] =>
+      /^[A-Z_]+$/.test(entry[0]) && (entry[1] === null || typeof entry[1] === "string");
+    return Object.fromEntries(saved.filter(valid));
+  } catch {
+    return {};
+  }
+}
