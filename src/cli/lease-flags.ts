@@ -1,11 +1,11 @@
 import { AllotError } from "../errors.js";
 import type { GpuRequest, Waiting } from "../lease/for-run.js";
 import { parseWhole } from "../units/numbers.js";
+import { exportLines, SHELLS, type Variables } from "../units/shell.js";
 import { parseTime } from "../units/time.js";
 import { quoted } from "../units/words.js";
 import type { Call, Flag } from "./command.js";
 import { print, say } from "./output.js";
-import { exportLines, SHELLS, type Variables } from "../units/shell.js";
 
 export const LEASE_FLAGS: Record<string, Flag> = {
   gpus: { value: "N|all", help: "wait for this many GPUs, and hold them" },

@@ -33,7 +33,9 @@ interface JobXml {
 }
 
 export async function readDemand({ jobId, spool }: Shepherd, consumable: string, env: Env): Promise<Demand> {
-  const job = parseJob((await runClient("qstat", ["-xml", "-j", jobId], { env, seconds: CLIENT_SECONDS })).stdout);
+  const job = parseJob(
+    (await runClient("qstat", ["-xml", "-j", jobId], { env, seconds: CLIENT_SECONDS })).stdout,
+  );
   if (!job) throw new AllotError("not-found", `qstat does not know job ${jobId}`);
   const asked = Object.values(job.JB_hard_resource_list || {})
     .flat()
@@ -47,12 +49,19 @@ export async function readDemand({ jobId, spool }: Shepherd, consumable: string,
 
 /** The first host of `hostfile` is the one on which a prolog runs. */
 export function gpusOnHost(each: number, counted: string, hostfile: string): number {
-  const rows = hostfile.trim().split("\n").map((line) => line.trim().split(/\s+/));
+  const rows = hostfile
+    .trim()
+    .split("\n")
+    .map((line) => line.trim().split(/\s+/));
   const hosts = new Set(rows.map(([host]) => host));
   if (each > 0 && hosts.size > 1 && (counted === "YES" || counted === "HOST")) {
-    throw new AllotError("does-not-fit", `the job has GPUs on ${count(hosts.size, "host")}, and a prolog runs only on the first`, {
-      hint: "use a parallel environment that keeps a job on one host",
-    });
+    throw new AllotError(
+      "does-not-fit",
+      `the job has GPUs on ${count(hosts.size, "host")}, and a prolog runs only on the first`,
+      {
+        hint: "use a parallel environment that keeps a job on one host",
+      },
+    );
   }
   const gpus = each * (counted === "YES" ? sum(rows.map(([, slots]) => Number(slots))) : 1);
   // Ten slots of 0.1 are one card, though not in floating point.
@@ -64,7 +73,9 @@ export function gpusOnHost(each: number, counted: string, hostfile: string): num
 export async function readComplex(name: string, env: Env): Promise<Complex> {
   const { stdout } = await runClient("qconf", ["-sc"], { env, seconds: CLIENT_SECONDS });
   const rows = stdout.split("\n").map((line) => line.trim().split(/\s+/));
-  const consumables = rows.filter(([first = "#", , , , , counted = "NO"]) => !first.startsWith("#") && counted !== "NO");
+  const consumables = rows.filter(
+    ([first = "#", , , , , counted = "NO"]) => !first.startsWith("#") && counted !== "NO",
+  );
   const [full, , , , , counted, usual = ""] = consumables.find((row) => row.slice(0, 2).includes(name)) ?? [];
   if (full && counted) return { name: full, counted, usual: /^true$/i.test(usual) ? 1 : Number(usual) || 0 };
   throw new AllotError("not-found", `Grid Engine has no consumable ${quoted(name)}`, {

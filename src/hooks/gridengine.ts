@@ -22,7 +22,8 @@ const RECORD = "allot_lease";
 /** Returns warnings. */
 export async function runHook(hook: Hook, dir: string): Promise<string[]> {
   const settings = readSettings(dir);
-  if (!settings) throw new AllotError("not-found", `${dir}/settings.json is missing`, { hint: "install the hooks again" });
+  if (!settings)
+    throw new AllotError("not-found", `${dir}/settings.json is missing`, { hint: "install the hooks again" });
   return (hook === "prolog" ? prolog : epilog)(findShepherd(), settings);
 }
 
@@ -43,7 +44,8 @@ async function prolog(shepherd: Shepherd, { consumable, env }: Settings): Promis
     setVariables(spool, { ...always, CUDA_VISIBLE_DEVICES: "", ...showOnly([], found) });
     return [];
   }
-  if (!found.devices) throw new AllotError("busy", `the GPUs cannot be counted now: ${found.job.sources.gpus}`);
+  if (!found.devices)
+    throw new AllotError("busy", `the GPUs cannot be counted now: ${found.job.sources.gpus}`);
 
   // Whoever owned it could end a job's lease.
   prepareDirectory(directory);

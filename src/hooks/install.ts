@@ -11,8 +11,8 @@ import { changes, hasRunningJobs, isNone, listQueues, qconf, readHooks } from ".
 import { HOOKS, readSettings, replaceFile, type Settings, writeSettings } from "./settings.js";
 import { hookCommand, wrapper } from "./wrapper.js";
 
-/** What Grid Engine's clients need in order to find the cell. */
-const CELL = ["SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT", "SGE_EXECD_PORT"];
+/** The installer's variables that the hooks get. Grid Engine's clients find the cell by the first four. */
+const KEPT = ["SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT", "SGE_EXECD_PORT", "ALLOT_IGNORE_PROCESSES"];
 
 export interface InstallOptions {
   env: Env;
@@ -62,7 +62,9 @@ export async function install(options: InstallOptions): Promise<Installation> {
   write(dir, { version: 1, consumable, env: hookEnv(options), replaced });
   for (const call of apply ? calls : []) await qconf(call, env);
   const weak = [dir, ...self().direct].flatMap((path) => whoCanChange(path) ?? []);
-  const warnings = weak.map(({ who, path }) => `the hooks run as root, and ${who} could change them through ${path}`);
+  const warnings = weak.map(
+    ({ who, path }) => `the hooks run as root, and ${who} could change them through ${path}`,
+  );
   return { dir, changes: calls, applied: apply, warnings: [...new Set(warnings)] };
 }
 
@@ -70,7 +72,10 @@ export async function install(options: InstallOptions): Promise<Installation> {
 export async function uninstall({ env, apply, ...options }: InstallOptions): Promise<Installation> {
   const dir = hookDirectory(options.dir, env);
   const settings = readSettings(dir);
-  if (!settings) throw new AllotError("not-found", `no hooks are installed in ${dir}`, { hint: "give the --dir that install was given" });
+  if (!settings)
+    throw new AllotError("not-found", `no hooks are installed in ${dir}`, {
+      hint: "give the --dir that install was given",
+    });
   const chosen = await listQueues(options.queues, env);
   const calls: string[][] = [];
   let stillUsed = false;
@@ -78,7 +83,8 @@ export async function uninstall({ env, apply, ...options }: InstallOptions): Pro
   for (const queue of await listQueues([], env)) {
     const now = await readHooks(queue, env);
     for (const hook of HOOKS.filter((one) => now[one].includes(`${dir}/${one}`))) {
-      if (chosen.includes(queue)) calls.push(...changes(queue, hook, now[hook], settings.replaced[queue]?.[hook] ?? "NONE"));
+      if (chosen.includes(queue))
+        calls.push(...changes(queue, hook, now[hook], settings.replaced[queue]?.[hook] ?? "NONE"));
       else stillUsed = true;
     }
   }
@@ -87,7 +93,10 @@ export async function uninstall({ env, apply, ...options }: InstallOptions): Pro
   if (!apply || stillUsed) return result;
   // A job keeps the epilog that it started with, and a missing one would stop the queue.
   if (await hasRunningJobs(env)) {
-    return { ...result, warnings: [`running jobs still need the files in ${dir}; uninstall again when they have ended`] };
+    return {
+      ...result,
+      warnings: [`running jobs still need the files in ${dir}; uninstall again when they have ended`],
+    };
   }
   for (const name of [...HOOKS, "settings.json"]) rmSync(join(dir, name), { force: true });
   return result;
@@ -111,12 +120,16 @@ function hookEnv({ env, sysroot, leaseDir }: InstallOptions): Record<string, str
   const path = (env.PATH ?? "").split(":").filter((entry) => entry.startsWith("/"));
   const tools = ["qstat", "nvidia-smi"].map((tool) => path.find((entry) => existsSync(join(entry, tool))));
   const entries = {
-    PATH: [...new Set([root && join(root, "bin"), ...tools, ...SYSTEM_PATH.split(":")])].filter(Boolean).join(":"),
-    ...Object.fromEntries(CELL.map((name) => [name, env[name]])),
+    PATH: [...new Set([root && join(root, "bin"), ...tools, ...SYSTEM_PATH.split(":")])]
+      .filter(Boolean)
+      .join(":"),
+    ...Object.fromEntries(KEPT.map((name) => [name, env[name]])),
     ALLOT_SYSROOT: root,
     ALLOT_LEASE_DIR: leaseDir && resolve(leaseDir),
   };
-  return Object.fromEntries(Object.entries(entries).filter((entry): entry is [string, string] => Boolean(entry[1])));
+  return Object.fromEntries(
+    Object.entries(entries).filter((entry): entry is [string, string] => Boolean(entry[1])),
+  );
 }
 
 function write(dir: string, settings: Settings): void {

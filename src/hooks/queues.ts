@@ -14,7 +14,9 @@ export async function listQueues(named: readonly string[], env: Env): Promise<st
   const all = (await qconf(["-sql"], env)).split(/\s+/).filter(Boolean);
   const unknown = named.find((name) => !all.includes(name));
   if (unknown === undefined) return named.length > 0 ? [...new Set(named)] : all;
-  throw new AllotError("not-found", `there is no queue ${quoted(unknown)}`, { hint: `choose from ${all.join(", ")}` });
+  throw new AllotError("not-found", `there is no queue ${quoted(unknown)}`, {
+    hint: `choose from ${all.join(", ")}`,
+  });
 }
 
 /** A queue's, or without one the cluster's, which a queue's own would hide. */

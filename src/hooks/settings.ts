@@ -28,7 +28,10 @@ export function readSettings(dir: string): Settings | undefined {
   } catch (cause) {
     if (errno(cause) === "ENOENT") return undefined;
     const why = errno(cause) ? `cannot be read (${errno(cause)})` : "is damaged, or from a later allot";
-    throw new AllotError("bad-input", `${path} ${why}`, { hint: "mend or remove it, and install the hooks again", cause });
+    throw new AllotError("bad-input", `${path} ${why}`, {
+      hint: "mend or remove it, and install the hooks again",
+      cause,
+    });
   }
 }
 

@@ -14,7 +14,8 @@ export interface Shepherd {
 /** Among this process's ancestors, so that no variable of the submitter's is needed. It works in the spool directory. */
 export function findShepherd(): Shepherd {
   for (let pid = process.ppid; pid > 1; ) {
-    const [, name = "", parent] = /^\d+ \((.*)\) \S (\d+)/s.exec(readFileSync(`/proc/${pid}/stat`, "utf8")) ?? [];
+    const [, name = "", parent] =
+      /^\d+ \((.*)\) \S (\d+)/s.exec(readFileSync(`/proc/${pid}/stat`, "utf8")) ?? [];
     if (name.startsWith("sge_shepherd")) {
       const spool = readlinkSync(`/proc/${pid}/cwd`);
       const [, jobId, taskId] = /^(\d+)\.(\d+)$/.exec(basename(spool)) ?? [];

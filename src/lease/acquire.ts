@@ -73,7 +73,8 @@ async function takeTurn(attempt: Attempt, sleeper: Sleeper): Promise<Vacancy[]> 
       continue;
     }
     // Requests that arrive together ask the driver together, not each in its turn.
-    const early = first && view.enough && (earlier.length < free.length || limitMs === 0) && !lookout.clears(free);
+    const early =
+      first && view.enough && (earlier.length < free.length || limitMs === 0) && !lookout.clears(free);
     if (chosen || early || (view.hasTurn && lookout.isDue())) void lookout.ask(tickets).then(sleeper.wake);
 
     const passing = isPassing(view);
@@ -100,25 +101,37 @@ function claim({ desk, need, ticket, reserveSeconds }: Attempt, chosen: Vacancy[
     ticket.withdraw();
     return false;
   }
-  if (reserveSeconds) ticket.publish({ ...claimed, until: since + Math.ceil(reserveSeconds * 1000), boot: desk.boot });
+  if (reserveSeconds)
+    ticket.publish({ ...claimed, until: since + Math.ceil(reserveSeconds * 1000), boot: desk.boot });
   ticket.leaveLine();
   return true;
 }
 
 /** Sleeps, touching the ticket, until there is a reason to look again. */
-async function rest({ need, ticket }: Attempt, view: Outlook, sleeper: Sleeper, passing: boolean, deadline: number): Promise<void> {
+async function rest(
+  { need, ticket }: Attempt,
+  view: Outlook,
+  sleeper: Sleeper,
+  passing: boolean,
+  deadline: number,
+): Promise<void> {
   const { tickets, earlier, hasTurn } = view;
   // Behind a waiter that bars the way nothing else matters, so a long line costs little, and a
   // release wakes only its head. The rest look up now and then, to tell their place.
   const bar = passing ? undefined : earlier.findLast((other) => barsTheWay(other, need));
-  const holders = tickets.filter(({ claim, unreadable, heldBy }) => (claim || unreadable) && heldBy !== "time");
+  const holders = tickets.filter(
+    ({ claim, unreadable, heldBy }) => (claim || unreadable) && heldBy !== "time",
+  );
   const pipes = [
     ...(bar ? [bar] : earlier).map(({ path }) => [`${path}/wait`]),
     // A lease ends with its keeper, unless the keeper was killed.
     ...(bar ? [] : holders).map(({ path }) => [`${path}/keep`, `${path}/hold`]),
   ];
   const beats = bar ? 3 * earlier.length : passing ? 0.05 : hasTurn ? 0.2 : 1;
-  const until = Math.min(performance.now() + beats * BEAT_MS, deadline > performance.now() ? deadline : Infinity);
+  const until = Math.min(
+    performance.now() + beats * BEAT_MS,
+    deadline > performance.now() ? deadline : Infinity,
+  );
   for (;;) {
     ticket.touch();
     const ms = Math.ceil(Math.min(BEAT_MS, until - performance.now()));
@@ -152,8 +165,14 @@ function reporter({ need, lookout, onWait }: Attempt): (view: Outlook) => void {
 
 function busy({ need, lookout }: Attempt, { tickets, earlier }: Outlook, limitMs: number): AllotError {
   const head = `${describeNeed(need)} ${limitMs > 0 ? `did not come free within ${limitMs / 1000} s` : "cannot be had now"}`;
-  const line = earlier.slice(0, 1).map((first) => `${earlier.length} ahead in line, the first: ${describeHolder(first)}`);
-  return new AllotError("busy", [head, ...describeObstacles(need, tickets, lookout.busy), ...line].join("\n  "), {
-    hint: "allot leases shows the cards and the queue",
-  });
+  const line = earlier
+    .slice(0, 1)
+    .map((first) => `${earlier.length} ahead in line, the first: ${describeHolder(first)}`);
+  return new AllotError(
+    "busy",
+    [head, ...describeObstacles(need, tickets, lookout.busy), ...line].join("\n  "),
+    {
+      hint: "allot leases shows the cards and the queue",
+    },
+  );
 }

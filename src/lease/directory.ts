@@ -88,6 +88,8 @@ function create(directory: string): void {
 }
 
 function nameOf(uid: number): string {
-  const name = new RegExp(`^([^:\\n]+):[^:\\n]*:${uid}:`, "m").exec(openHost({}).read("/etc/passwd") ?? "")?.[1];
+  const name = new RegExp(`^([^:\\n]+):[^:\\n]*:${uid}:`, "m").exec(
+    openHost({}).read("/etc/passwd") ?? "",
+  )?.[1];
   return name ?? `uid ${uid}`;
 }

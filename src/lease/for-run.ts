@@ -73,7 +73,9 @@ export async function leaseForRun(
   const done = new AbortController();
   const trustMs = Math.max(1, trustDriverSeconds ?? 0) * 1000;
   const lookout = lookOut(need, seen, trustMs, env, trustDriverSeconds ? undefined : done.signal);
-  const chosen = await acquire({ ...options, desk, need, ticket, lookout }).finally(() => seen.asking && done.abort());
+  const chosen = await acquire({ ...options, desk, need, ticket, lookout }).finally(
+    () => seen.asking && done.abort(),
+  );
   const devices = chosen.map(({ device }) => device);
   const bytes = chosen[0]?.bytes;
   const warnings = [
@@ -126,7 +128,10 @@ export function heldByOthers(found: Detection, env: Env): string | undefined {
   }
 }
 
-function requestOf({ line, gpus, cpus, cpuSet, candidates }: Need, { user, env, command }: LeaseOptions): Request {
+function requestOf(
+  { line, gpus, cpus, cpuSet, candidates }: Need,
+  { user, env, command }: LeaseOptions,
+): Request {
   return {
     version: FORMAT,
     user: user ?? userName(env),

@@ -23,7 +23,12 @@ export interface Outlook {
 }
 
 /** `busy` has the keys of the cards on which strangers were last seen. Pure. */
-export function outlook(need: Need, id: string, tickets: Ticket[], busy: ReadonlyMap<string, unknown>): Outlook {
+export function outlook(
+  need: Need,
+  id: string,
+  tickets: Ticket[],
+  busy: ReadonlyMap<string, unknown>,
+): Outlook {
   const earlier = ahead(need, id, tickets);
   const free = vacancies(need, tickets);
   const cpus = freeCpus(need, tickets);
@@ -31,7 +36,10 @@ export function outlook(need: Need, id: string, tickets: Ticket[], busy: Readonl
   const usable = ({ place, booked }: Vacancy): boolean => booked > 0 || !busy.has(place.key);
   const chosen = open && choose(open.filter(usable), need.gpus);
   const enough = free.length >= need.gpus && cpus >= need.cpus;
-  const moving = earlier.length > 0 ? aboutToGo(earlier, enough ? free.filter(usable) : undefined, cpus) : aboutToEnd(need, enough ? [] : tickets);
+  const moving =
+    earlier.length > 0
+      ? aboutToGo(earlier, enough ? free.filter(usable) : undefined, cpus)
+      : aboutToEnd(need, enough ? [] : tickets);
   return { tickets, earlier, free, enough, hasTurn: open !== undefined, chosen, moving };
 }
 
@@ -39,12 +47,21 @@ export function outlook(need: Need, id: string, tickets: Ticket[], busy: Readonl
 function aboutToGo(earlier: readonly Ticket[], free: readonly Vacancy[] | undefined, cpus: number): Ticket[] {
   const [head] = earlier;
   if (!head?.request || !free || earlier.length > SHORT_LINE) return [];
-  const fitting = free.filter(({ place, booked }) => wants(head, place) && (booked === 0 || head.request?.share));
+  const fitting = free.filter(
+    ({ place, booked }) => wants(head, place) && (booked === 0 || head.request?.share),
+  );
   return head.claim || (fitting.length >= head.request.gpus && cpus >= head.request.cpus) ? [head] : [];
 }
 
 /** Claims that may yet be withdrawn, and leases whose keeper is taking its last look, if they are all that is in the way. */
 function aboutToEnd(need: Need, tickets: readonly Ticket[]): Ticket[] {
-  const ending = tickets.filter(({ claim, waiting, silent, heldBy }) => claim && ((waiting && !silent) || heldBy === "keep"));
-  return hasRoom(need, tickets.filter((ticket) => !ending.includes(ticket))) ? ending : [];
+  const ending = tickets.filter(
+    ({ claim, waiting, silent, heldBy }) => claim && ((waiting && !silent) || heldBy === "keep"),
+  );
+  return hasRoom(
+    need,
+    tickets.filter((ticket) => !ending.includes(ticket)),
+  )
+    ? ending
+    : [];
 }

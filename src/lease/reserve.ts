@@ -22,10 +22,18 @@ export interface Reservation {
   warnings: string[];
 }
 
-export async function reserve(request: GpuRequest, seconds: number, options: Waiting & { env: Env }): Promise<Reservation> {
+export async function reserve(
+  request: GpuRequest,
+  seconds: number,
+  options: Waiting & { env: Env },
+): Promise<Reservation> {
   const { env } = options;
   const found = detect(openHost(env), true);
-  const held = await leaseForRun(request, found, { ...options, command: ["allot", "reserve"], reserveSeconds: seconds });
+  const held = await leaseForRun(request, found, {
+    ...options,
+    command: ["allot", "reserve"],
+    reserveSeconds: seconds,
+  });
   held.close();
   const before = [...Object.keys(held.variables), BEFORE].map((name) => [name, env[name] ?? null]);
   return {
@@ -41,16 +49,26 @@ export async function reserve(request: GpuRequest, seconds: number, options: Wai
  * Ends the named reservations, or all of this user's; with neither, the shell's own or the user's only one.
  * `variables` undo what `reserve` set in this shell.
  */
-export function release(which: readonly string[] | "all", env: Env): { ended: string[]; variables: Variables } {
+export function release(
+  which: readonly string[] | "all",
+  env: Env,
+): { ended: string[]; variables: Variables } {
   const tickets = scan(openDesk(env), { before: "" });
   const own = tickets.filter(({ uid, claim }) => claim?.until && uid === process.geteuid?.());
-  const current = env[BEFORE] ? leaseIds(env).at(-1) : undefined;
-  const chosen = which === "all" ? own : which.length > 0 ? which.map((id) => named(id, tickets)) : implied(own, current);
+  const ofCommand = (id: string): boolean =>
+    tickets.some((ticket) => ticket.id === id && !ticket.claim?.until);
+  const current = env[BEFORE] ? leaseIds(env).findLast((id) => !ofCommand(id)) : undefined;
+  const chosen =
+    which === "all" ? own : which.length > 0 ? which.map((id) => named(id, tickets)) : implied(own, current);
   for (const ticket of new Set(chosen)) {
     if (removeTicket(ticket.path)) continue;
-    throw new AllotError("failed", `reservation ${shortId(ticket.id)} cannot be ended: ${describeHolder(ticket)}`, {
-      hint: "only its owner or root can end it",
-    });
+    throw new AllotError(
+      "failed",
+      `reservation ${shortId(ticket.id)} cannot be ended: ${describeHolder(ticket)}`,
+      {
+        hint: "only its owner or root can end it",
+      },
+    );
   }
   const ended = [...new Set(chosen.map(({ id }) => id))];
   const stillHeld = tickets.some(({ id }) => id === current && !ended.includes(id));
@@ -59,7 +77,10 @@ export function release(which: readonly string[] | "all", env: Env): { ended: st
 
 function named(typed: string, tickets: readonly Ticket[]): Ticket {
   const ticket = tickets.find(({ id }) => id === typed || shortId(id) === typed);
-  if (!ticket) throw new AllotError("not-found", `there is no reservation ${quoted(typed)}`, { hint: "allot leases lists them" });
+  if (!ticket)
+    throw new AllotError("not-found", `there is no reservation ${quoted(typed)}`, {
+      hint: "allot leases lists them",
+    });
   if (!ticket.claim?.until) {
     throw new AllotError("usage", `${typed} is not a reservation: ${describeHolder(ticket)}`, {
       hint: "such a lease ends when its command does",
@@ -74,7 +95,8 @@ function named(typed: string, tickets: readonly Ticket[]): Ticket {
 function implied(own: Ticket[], current: string | undefined): Ticket[] {
   // If this shell's has run out, another shell's must not be ended in its place.
   if (current) return own.filter(({ id }) => id === current);
-  if (own.length === 0) throw new AllotError("not-found", "you have no reservation", { hint: "allot leases lists everyone's" });
+  if (own.length === 0)
+    throw new AllotError("not-found", "you have no reservation", { hint: "allot leases lists everyone's" });
   if (own.length === 1) return own;
   throw new AllotError("usage", `you have ${own.length} reservations`, {
     hint: `name one of ${own.map(({ id }) => shortId(id)).join(", ")}, or give --all`,

@@ -62,7 +62,10 @@ export interface WaiterStatus extends Asker {
 }
 
 /** Every card that can be opened here, whatever the masks, and who holds or awaits it. It creates nothing. */
-export async function leaseStatus(env: Env, found: Detection = detect(openHost(env), true)): Promise<LeaseStatus> {
+export async function leaseStatus(
+  env: Env,
+  found: Detection = detect(openHost(env), true),
+): Promise<LeaseStatus> {
   const desk = openDesk(env);
   const devices = found.survey?.reachable ?? [];
   const usage = await readUsage(devices, env, { memory: true });
@@ -89,7 +92,10 @@ export async function leaseStatus(env: Env, found: Detection = detect(openHost(e
     };
   };
   const weak = whoCanChange(desk.directory);
-  const cure = weak?.path === desk.directory ? `to prevent it: ${secureCommand(desk.directory)}` : "choose a directory under root's alone";
+  const cure =
+    weak?.path === desk.directory
+      ? `to prevent it: ${secureCommand(desk.directory)}`
+      : "choose a directory under root's alone";
   return {
     directory: desk.directory,
     couldEndLeases: weak?.who ?? null,
@@ -99,7 +105,10 @@ export async function leaseStatus(env: Env, found: Detection = detect(openHost(e
     warnings: [
       ...found.job.warnings,
       ...(typeof usage === "string" ? [`what runs on the cards is unknown: ${usage}`] : []),
-      ...unreadable.map((ticket) => `${ticket.path} (${userOf(ticket)}) is damaged or from a later allot; nothing is granted while it lives`),
+      ...unreadable.map(
+        (ticket) =>
+          `${ticket.path} (${userOf(ticket)}) is damaged or from a later allot; nothing is granted while it lives`,
+      ),
       ...(weak ? [`${weak.who} could end anyone's lease, through ${weak.path}; ${cure}`] : []),
     ],
   };
@@ -129,11 +138,23 @@ function holderOf(ticket: Ticket, labelFor: (gpu: Place) => string): HolderStatu
 function waiterOf(ticket: Ticket): WaiterStatus {
   const { id, request, silent } = ticket;
   const arrived = Number.parseInt(id, 10) / 1000;
-  return { ...askerOf(ticket, arrived), gpus: request?.gpus ?? null, cpus: request?.cpus ?? null, stopped: silent };
+  return {
+    ...askerOf(ticket, arrived),
+    gpus: request?.gpus ?? null,
+    cpus: request?.cpus ?? null,
+    stopped: silent,
+  };
 }
 
 function askerOf(ticket: Ticket, since: number): Asker {
   const { id, uid, request } = ticket;
   const ageSeconds = Math.max(0, Math.floor((Date.now() - since) / 1000));
-  return { id, user: userOf(ticket), uid, pid: request?.pid ?? null, command: request?.command ?? null, ageSeconds };
+  return {
+    id,
+    user: userOf(ticket),
+    uid,
+    pid: request?.pid ?? null,
+    command: request?.command ?? null,
+    ageSeconds,
+  };
 }

@@ -37,7 +37,13 @@ export function noSightings(): Sightings {
 }
 
 /** A card that was seen idle is taken to be so for `trustMs`. */
-export function lookOut(need: Need, seen: Sightings, trustMs: number, env: Env, signal?: AbortSignal): Lookout {
+export function lookOut(
+  need: Need,
+  seen: Sightings,
+  trustMs: number,
+  env: Env,
+  signal?: AbortSignal,
+): Lookout {
   const ago = (time = -Infinity): number => performance.now() - time;
   let pause = PAUSE_MS.first;
   return {
@@ -66,7 +72,12 @@ export function strangersOn(place: Place, use: Use | undefined, tickets: readonl
   return held.some((gpu) => onOneCard(gpu, place)) ? use.processes : [...use.processes, ...use.nearby];
 }
 
-function note(seen: Sightings, need: Need, usage: Map<string, Use> | string, tickets: readonly Ticket[]): void {
+function note(
+  seen: Sightings,
+  need: Need,
+  usage: Map<string, Use> | string,
+  tickets: readonly Ticket[],
+): void {
   seen.asking = undefined;
   seen.askedAt = performance.now();
   seen.failure = typeof usage === "string" ? usage : undefined;

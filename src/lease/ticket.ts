@@ -1,12 +1,12 @@
 import {
-  fchmodSync,
   closeSync,
   constants,
+  fchmodSync,
+  lutimesSync,
   mkdtempSync,
   openSync,
   renameSync,
   rmSync,
-  lutimesSync,
   writeFileSync,
 } from "node:fs";
 import { AllotError, messageOf } from "../errors.js";

@@ -24,12 +24,16 @@ uninstall prints the commands that undo it. The wrappers call prolog and epilog.
   },
   maxArgs: 2,
   argChoices: ["gridengine"],
-  examples: ["allot hook gridengine install --queue gpu.q --apply", "allot hook gridengine uninstall --apply"],
+  examples: [
+    "allot hook gridengine install --queue gpu.q --apply",
+    "allot hook gridengine uninstall --apply",
+  ],
   run(call) {
     const [scheduler, action] = call.args;
     const which = HOOKS.find((name) => name === action);
     if (scheduler === "gridengine" && which) return inJob(which, call);
-    if (scheduler === "gridengine" && (action === "install" || action === "uninstall")) return setUp(action, call);
+    if (scheduler === "gridengine" && (action === "install" || action === "uninstall"))
+      return setUp(action, call);
     throw new AllotError("usage", `there is no hook ${JSON.stringify(call.args.join(" "))}`, {
       hint: `write allot hook ${hook.usage}`,
     });
@@ -39,7 +43,10 @@ uninstall prints the commands that undo it. The wrappers call prolog and epilog.
 async function inJob(which: Hook, call: Call): Promise<number> {
   try {
     const dir = call.text("dir");
-    if (!dir) throw new AllotError("usage", `the ${which} needs --dir`, { hint: "let install write the wrapper that calls it" });
+    if (!dir)
+      throw new AllotError("usage", `the ${which} needs --dir`, {
+        hint: "let install write the wrapper that calls it",
+      });
     sayWarnings(await runHook(which, dir));
     return 0;
   } catch (error) {
@@ -64,6 +71,11 @@ async function setUp(action: "install" | "uninstall", call: Call): Promise<numbe
   sayWarnings(result.warnings);
   if (action === "install") say(`the wrappers are in ${result.dir}, which every execution host must have`);
   if (result.changes.length === 0) say("the queues need no change");
-  else say(result.applied ? "the queues are changed" : "the queues are not changed yet; --apply runs these commands");
+  else
+    say(
+      result.applied
+        ? "the queues are changed"
+        : "the queues are not changed yet; --apply runs these commands",
+    );
   return 0;
 }

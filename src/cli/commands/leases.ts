@@ -55,7 +55,9 @@ function describe({ gpus, leases: all, queue }: LeaseStatus): string {
   ]);
   const holding = ["LEASE", "USER", "AGE", "COMMAND"];
   return [
-    cards.length > 0 ? table([["GPU", "MODEL", "MEMORY IN USE", "STATE", ...holding], ...cards]) : "There is no GPU here.\n",
+    cards.length > 0
+      ? table([["GPU", "MODEL", "MEMORY IN USE", "STATE", ...holding], ...cards])
+      : "There is no GPU here.\n",
     others.length > 0 && table([["ALSO HELD", ...holding], ...others]),
     waiters.length > 0 && table([["QUEUE", "WANTS", "USER", "WAITED", "COMMAND"], ...waiters]),
   ]
@@ -67,7 +69,8 @@ function cardRows(card: CardStatus, all: readonly HolderStatus[]): string[][] {
   const size = (bytes: number | null): string => (bytes === null ? "?" : showMemory(bytes));
   const lead = [card.id, card.model, `${size(card.memoryUsedBytes)} of ${size(card.memoryBytes)}`];
   const holders = all.filter(({ id }) => card.leases.includes(id));
-  if (card.state === "busy") return [[...lead, "in use", "none", "", "", `without a lease: ${describeProcesses(card.strangers)}`]];
+  if (card.state === "busy")
+    return [[...lead, "in use", "none", "", "", `without a lease: ${describeProcesses(card.strangers)}`]];
   if (holders.length === 0) return [[...lead, card.state]];
   return holders.map((holder, index) => {
     const kind = holder.timeLeftSeconds === null ? "leased" : "reserved";

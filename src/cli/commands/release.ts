@@ -20,7 +20,11 @@ put the shell's variables back.`,
     const result = end(call.has("all") ? "all" : call.args, call.env);
     if (call.has("json")) printJson(result);
     else printExports(result.variables, call);
-    say(result.ended.length > 0 ? `released ${result.ended.map(shortId).join(", ")}` : "there was no reservation left to end");
+    say(
+      result.ended.length > 0
+        ? `released ${result.ended.map(shortId).join(", ")}`
+        : "there was no reservation left to end",
+    );
     return 0;
   },
 };

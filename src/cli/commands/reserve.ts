@@ -10,18 +10,32 @@ export const reserve: Command = {
   summary: "Hold GPUs for interactive work, and print the variables that show them",
   usage: "[--gpus N] --time TIME",
   details: "It ends when the time is up, with allot release, or at a reboot; not with the shell.",
-  flags: { time: { value: "TIME", help: "how long to hold them, such as 4h" }, ...LEASE_FLAGS, ...SHELL_FLAG, ...JSON_FLAG },
-  examples: ['eval "$(allot reserve --gpus 2 --time 4h)"', "allot reserve --gpu-type a100 --time 30m --shell fish | source"],
+  flags: {
+    time: { value: "TIME", help: "how long to hold them, such as 4h" },
+    ...LEASE_FLAGS,
+    ...SHELL_FLAG,
+    ...JSON_FLAG,
+  },
+  examples: [
+    'eval "$(allot reserve --gpus 2 --time 4h)"',
+    "allot reserve --gpu-type a100 --time 30m --shell fish | source",
+  ],
   async run(call) {
     const { gpus = 1, gpuType, gpuIds, gpuMemory, ...waiting } = leaseFlags(call);
     const seconds = parseTime(call.text("time") ?? "0s", "--time");
-    if (seconds === 0) throw new AllotError("usage", "a reservation needs a length of time", { hint: "write --time 4h" });
+    if (seconds === 0)
+      throw new AllotError("usage", "a reservation needs a length of time", { hint: "write --time 4h" });
     if (gpus === 0) throw new AllotError("usage", "a reservation needs a GPU", { hint: "write --gpus 1" });
-    const { labels, warnings, ...held } = await take({ gpus, gpuType, gpuIds, gpuMemory }, seconds, { ...waiting, env: call.env });
+    const { labels, warnings, ...held } = await take({ gpus, gpuType, gpuIds, gpuMemory }, seconds, {
+      ...waiting,
+      env: call.env,
+    });
     if (call.has("json")) printJson({ ...held, timeLeftSeconds: seconds });
     else printExports(held.variables, call);
     sayWarnings(warnings);
-    say(`reserved GPU ${labels.join(",")} for ${formatTime(seconds)}; to end it early: allot release ${shortId(held.id)}`);
+    say(
+      `reserved GPU ${labels.join(",")} for ${formatTime(seconds)}; to end it early: allot release ${shortId(held.id)}`,
+    );
     return 0;
   },
 };
