@@ -1,0 +1,133 @@
+// Written from IBM's manuals for LSF 10.1, and not run against it.
+import { parseWhole } from "../../units/numbers.js";
+import { shellLine } from "../../units/shell.js";
+import {
+  ask,
+  type Control,
+  clockSeconds,
+  indicesIn,
+  type JobState,
+  jsonFrom,
+  lastValue,
+  type Order,
+  type Report,
+  respell,
+  type Sending,
+  type Site,
+  sizeBytes,
+  type Target,
+} from "../controlling.js";
+
+const FIELDS = "jobid jobindex stat exit_code exit_reason pend_reason run_time cpu_used max_mem output_file";
+
+export const lsf: Control = {
+  client: "bsub",
+  siteVariables: /^LSF_(ENVDIR|SERVERDIR|LIBDIR|BINDIR)$/,
+  variablesBy: "client",
+  waitsFor: "success",
+  firstIndex: 1,
+  hints: [
+    [/no such queue|cannot use the queue|queue is closed/i, "change --partition"],
+    [/RUNLIMIT/i, "change --time"],
+    [/MEMLIMIT/i, "change --memory"],
+    [/too many (tasks|processors)/i, "change --cpus, --tasks or --nodes"],
+    [/project/i, "change --account"],
+    [/resource requirement/i, "change --constraint"],
+  ],
+  ownOptions(extras) {
+    const path = (...keys: string[]): string | undefined =>
+      respell(lastValue(extras, ...keys), [/%J/g, "{id}"], [/%I/g, "{index}"]);
+    return {
+      drop: ["o", "oo", "e", "eo", "cwd", "K"],
+      output: path("o", "oo"),
+      errors: path("e", "eo"),
+      cwd: lastValue(extras, "cwd"),
+      indices: indicesIn(lastValue(extras, "array")),
+    };
+  },
+  async arrayLimit(site) {
+    return Number(/MAX_JOB_ARRAY_SIZE\s*=\s*(\d+)/.exec(await ask(site, "bparams", ["-a"]))?.[1] ?? 1000);
+  },
+  sending,
+  idIn: (stdout) => /Job <(\d+)> is submitted/.exec(stdout)?.[1],
+  find: async (tag, site) => (await list([], site)).find((report) => report.tag?.includes(tag))?.id,
+  list,
+  // The report that LSF adds to a job's output names the reason.
+  endIn: (log) => endOf(/^TERM_\w+/m.exec(log)?.[0] ?? ""),
+  async cancel(targets, site) {
+    await ask(site, "bkill", targets.map(named), /already finished|no matching job|being terminated/i);
+  },
+  locate: (env) => ({ id: env.LSB_JOBID, index: parseWhole(env.LSB_JOBINDEX ?? "") || undefined }),
+};
+
+function sending({ rendering, script, log, cwd, array, ownArray, afterSuccess, afterEnd }: Order): Sending {
+  const args = [...(rendering.args ?? [])];
+  const take = (option: string): string[] =>
+    args.includes(option) ? args.splice(args.indexOf(option), 2).slice(1) : [];
+  if (array) {
+    const [name = "allot"] = take("-J");
+    args.push("-J", `${name}[1-${array.size}]${array.maxRunning ? `%${array.maxRunning}` : ""}`);
+  }
+  const conditions = [
+    ...take("-w").map((own) => `(${own})`),
+    ...afterSuccess.map((target) => `done(${named(target)})`),
+    ...afterEnd.map((target) => `ended(${named(target)})`),
+  ];
+  if (conditions.length > 0) args.push("-w", conditions.join(" && "));
+  // Ends it at once if the condition can no longer be met.
+  if (afterSuccess.length > 0) args.push("-ti");
+  args.push("-cwd", cwd, "-oo", `${log}-${array || ownArray ? "%I" : "0"}.log`);
+  // bsub gives its command to a shell.
+  return { command: "bsub", args: [...args, `exec ${shellLine(["/bin/sh", script])}`] };
+}
+
+async function list(_jobs: readonly Target[], site: Site): Promise<Report[]> {
+  return parseJobs(await ask(site, "bjobs", ["-a", "-json", "-o", FIELDS], /no (unfinished )?job found/i));
+}
+
+/** The keyword of a termination reason, or the words that bjobs prints for it. */
+const ENDS: [RegExp, JobState][] = [
+  [/TERM_(RUNLIMIT|CPULIMIT|DEADLINE)|run time limit|CPU usage limit|deadline/i, "timeout"],
+  [/TERM_(MEMLIMIT|SWAP)|(memory|swap) usage limit/i, "out-of-memory"],
+  [/preempt/i, "preempted"],
+  [/TERM_(FORCE_)?(OWNER|ADMIN)|TERM_(BUCKET|ORPHAN)|killed by (owner|root)|orphan/i, "cancelled"],
+];
+
+function endOf(reason: string): JobState | undefined {
+  return ENDS.find(([pattern]) => pattern.test(reason))?.[1];
+}
+
+/** `bjobs -json`, in which every value is text. */
+export function parseJobs(text: string): Report[] {
+  if (!text.trim() || /^no .*job found/i.test(text)) return [];
+  const { RECORDS = [] } = jsonFrom<{ RECORDS?: Partial<Record<string, string>>[] }>("bjobs", text);
+  return RECORDS.flatMap(({ JOBID: id, STAT = "", ...job }): Report[] => {
+    if (!id || job.ERROR) return [];
+    const ends: Record<string, JobState> = {
+      DONE: "completed",
+      EXIT: endOf(job.EXIT_REASON ?? "") ?? "failed",
+      ZOMBI: "lost",
+    };
+    const state = ends[STAT] ?? (/^(PEND|PSUSP|WAIT|PROV)$/.test(STAT) ? "pending" : "running");
+    const reason = state === "pending" ? job.PEND_REASON : job.EXIT_REASON;
+    const seconds = (value = ""): number | undefined =>
+      clockSeconds(value.replace(/ second.*/, "")) || undefined;
+    return [
+      {
+        id,
+        index: parseWhole(job.JOBINDEX ?? "") || undefined,
+        state,
+        reason: reason?.replace(/;\s*$/, "") || (STAT.endsWith("SUSP") ? "suspended" : undefined),
+        exitCode: STAT === "DONE" ? 0 : parseWhole(job.EXIT_CODE ?? ""),
+        tag: job.OUTPUT_FILE,
+        seconds: seconds(job.RUN_TIME),
+        cpuSeconds: seconds(job.CPU_USED),
+        memoryBytes: sizeBytes(job.MAX_MEM),
+      },
+    ];
+  });
+}
+
+function named({ id, index }: Target): string {
+  return index === undefined ? id : `${id}[${index}]`;
+}

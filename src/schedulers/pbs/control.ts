@@ -1,0 +1,166 @@
+// Written from the manuals of PBS Professional and Torque, and not run against either.
+import { parseWhole } from "../../units/numbers.js";
+import {
+  ask,
+  type Control,
+  clockSeconds,
+  hasEnded,
+  indicesIn,
+  type JobState,
+  lastValue,
+  type Order,
+  type Report,
+  respell,
+  type Sending,
+  type Site,
+  sizeBytes,
+  type Target,
+} from "../controlling.js";
+
+const GONE = /unknown job id|job has finished|invalid for state/i;
+
+export const pbs: Control = {
+  client: "qsub",
+  siteVariables: /^PBS_(CONF_FILE|SERVER|DEFAULT|EXEC|HOME)$/,
+  // `qstat -f` shows what -V passes.
+  variablesBy: "file",
+  waitsFor: "success",
+  firstIndex: 1,
+  hints: [
+    [/unknown queue|queue is not enabled/i, "change --partition"],
+    [/walltime/i, "change --time"],
+    [
+      /unknown resource/i,
+      "name the site's own as gpu_resource under [pbs] in a profile, or change --constraint",
+    ],
+    [/resource limits|cannot locate feasible/i, "ask for less, or change --partition"],
+    [/account|project/i, "change --account"],
+  ],
+  ownOptions(extras) {
+    const path = (key: string): string | undefined =>
+      respell(
+        lastValue(extras, key),
+        [/^[\w.-]+:/, ""],
+        [/\$\{?PBS_JOBID\}?/g, "{job}"],
+        [/\$\{?PBS_JOBNAME\}?/g, "{name}"],
+        [/\^array_index\^/g, "{index}"],
+      );
+    return {
+      drop: ["o", "e", "j", "k", "S", "V", "d"],
+      output: path("o"),
+      errors: /oe|eo/.test(lastValue(extras, "j") ?? "") ? undefined : path("e"),
+      cwd: lastValue(extras, "d"),
+      shell: lastValue(extras, "S"),
+      indices: indicesIn(lastValue(extras, "J", "t")),
+    };
+  },
+  pin: async (_rendering, profile) => ({ dialect: profile.pbs.dialect }),
+  async arrayLimit(site) {
+    const server = await ask(site, "qstat", ["-B", "-f"]);
+    return Number(/^\s*max_(?:job_)?array_size = (\d+)/m.exec(server)?.[1] ?? 10_000);
+  },
+  sending,
+  idIn: (stdout) => /^(\d+)(?:\[\])?(?:\.\S+)?\s*$/m.exec(stdout)?.[1],
+  find: async (tag, site) =>
+    parseJobs(await ask(site, "qstat", ["-f"])).find((report) => report.tag?.includes(tag))?.id,
+  list: async (jobs, site) => parseJobs(await ask(site, "qstat", ["-f", "-t", ...jobs.map(named)], GONE)),
+  async history(jobs, _since, site) {
+    // Torque's -x means XML; it keeps finished jobs in the usual list.
+    if (isTorque(site)) return [];
+    return parseJobs(await ask(site, "qstat", ["-x", "-f", "-t", ...jobs.map(named)], GONE));
+  },
+  endIn(log) {
+    const limit = /PBS: job killed: (\w+)/.exec(log)?.[1];
+    return limit === undefined
+      ? undefined
+      : /mem/.test(limit)
+        ? "out-of-memory"
+        : /time|cput/.test(limit)
+          ? "timeout"
+          : "failed";
+  },
+  async cancel(targets, site) {
+    await ask(site, "qdel", targets.map(named), GONE);
+  },
+  locate: (env) => ({
+    id: /^\d+/.exec(env.PBS_JOBID ?? "")?.[0],
+    index: parseWhole(env.PBS_ARRAY_INDEX ?? env.PBS_ARRAYID ?? ""),
+  }),
+};
+
+function sending(
+  { rendering, script, log, array, ownArray, afterSuccess, afterEnd }: Order,
+  site: Site,
+): Sending {
+  const torque = isTorque(site);
+  const depend = (kind: string) => (target: Target) =>
+    `${kind}${torque && target.array ? "array" : ""}:${named({ ...target, index: undefined })}`;
+  const dependencies = [...afterSuccess.map(depend("afterok")), ...afterEnd.map(depend("afterany"))];
+  const range = array && `1-${array.size}${array.maxRunning ? `%${array.maxRunning}` : ""}`;
+  const index = array || ownArray ? (torque ? "$PBS_ARRAYID" : "^array_index^") : "0";
+  const args = [
+    ...(rendering.args ?? []),
+    ...["-S", "/bin/sh", "-j", "oe", "-o", `${log}-${index}.log`],
+    ...(range ? [torque ? "-t" : "-J", range] : []),
+    ...(dependencies.length > 0 ? ["-W", `depend=${dependencies.join()}`] : []),
+    script,
+  ];
+  return { command: "qsub", args };
+}
+
+/** The negative statuses by which the server says that it ended a job: PBS Professional's, then Torque's. */
+const LIMITS: Record<"pro" | "torque", Record<number, JobState>> = {
+  pro: { [-26]: "out-of-memory", [-27]: "out-of-memory", [-28]: "timeout", [-29]: "timeout" },
+  torque: { [-10]: "out-of-memory", [-11]: "timeout", [-12]: "timeout" },
+};
+
+/** `qstat -f`, whose long values go on after a line break and a tab. */
+export function parseJobs(text: string): Report[] {
+  return text
+    .replaceAll("\n\t", "")
+    .split(/^Job Id: /m)
+    .flatMap((block): Report[] => {
+      const [, id, index] = /^(\d+)(?:\[(\d*)\])?/.exec(block) ?? [];
+      if (id === undefined) return [];
+      const field = (name: string): string | undefined =>
+        new RegExp(`^ +${name} = (.*)`, "m").exec(block)?.[1];
+      const letter = field("job_state") ?? "";
+      const torque = field("exit_status");
+      const status = Number(torque ?? field("Exit_status") ?? Number.NaN);
+      const state = /[FXC]/.test(letter)
+        ? endOf(status, LIMITS[torque ? "torque" : "pro"])
+        : /[RESU]/.test(letter)
+          ? "running"
+          : "pending";
+      const waits = field("comment") ?? (letter === "H" ? "held" : undefined);
+      return [
+        {
+          id,
+          index: parseWhole(index ?? ""),
+          state,
+          // An array's own entry says little of any one element.
+          guess: index === "",
+          reason: state === "pending" ? waits : undefined,
+          exitCode: hasEnded(state) && status >= 0 ? (status > 256 ? status - 128 : status) : undefined,
+          tag: field("Output_Path"),
+          seconds: clockSeconds(field("resources_used.walltime")),
+          cpuSeconds: clockSeconds(field("resources_used.cput")),
+          memoryBytes: sizeBytes(field("resources_used.mem")),
+        },
+      ];
+    });
+}
+
+/** With no status it never ran. 256 and a signal's number is what qdel leaves. */
+function endOf(status: number, limits: Record<number, JobState>): JobState {
+  if (Number.isNaN(status) || status === 256 + 15 || status === 256 + 9) return "cancelled";
+  return limits[status] ?? (status === 0 ? "completed" : "failed");
+}
+
+function named({ id, array, index }: Target): string {
+  return array ? `${id}[${index ?? ""}]` : id;
+}
+
+function isTorque({ settings }: Site): boolean {
+  return settings.dialect === "torque";
+}

@@ -1,0 +1,143 @@
+import { extrasFor } from "../../request/extras.js";
+import { parseWhole } from "../../units/numbers.js";
+import {
+  ask,
+  type Control,
+  type Extras,
+  idsOf,
+  indicesIn,
+  type JobState,
+  lastValue,
+  type Order,
+  type OwnOptions,
+  type Report,
+  respell,
+  type Sending,
+  type Site,
+  type Target,
+} from "../controlling.js";
+import { parseAccounting, parseQueue, QUEUE_FIELDS } from "./control-output.js";
+
+export const slurm: Control = {
+  client: "sbatch",
+  siteVariables: /^SLURM_(CONF|CONF_SERVER|CLUSTERS)$/,
+  variablesBy: "client",
+  waitsFor: "success",
+  firstIndex: 1,
+  hints: [
+    [/invalid partition|no partition specified/i, "change --partition; allot cluster lists them"],
+    [/invalid account/i, "change --account, or --partition"],
+    [/invalid qos/i, "change --qos"],
+    [/time limit|WallDuration/i, "change --time"],
+    [/memory (spec|required)|MaxMem/i, "change --memory; allot fit says what the nodes have"],
+    [/gres|generic resource/i, "change --gpus or --gpu-type; allot fit says what the nodes have"],
+    [/feature/i, "change --constraint"],
+    [/node count/i, "change --nodes"],
+    [/more processors|cpu count/i, "change --cpus or --tasks; allot fit says what the nodes have"],
+    [/node configuration/i, "no node has that many CPUs, GPUs or that much memory; allot fit says which"],
+    [/MaxSubmit/i, "you have as many jobs queued as the site allows; send the rest when some have ended"],
+  ],
+  ownOptions,
+  async pin({ request }) {
+    const clusters = lastValue(extrasFor(request.extraArgs, "slurm"), "clusters", "M");
+    return { ...(clusters && { clusters }) };
+  },
+  async arrayLimit(site) {
+    const config = await ask(site, "scontrol", [...cluster(site), "show", "config"]);
+    const size = Number(/^MaxArraySize\s*=\s*(\d+)/m.exec(config)?.[1] ?? 1001);
+    const tasks = Number(/\bmax_array_tasks=(\d+)/.exec(config)?.[1] ?? Infinity);
+    // MaxArraySize is one more than the highest index.
+    return Math.max(1, Math.min(size - 1, tasks));
+  },
+  sending,
+  idIn: (stdout) => /^(\d+)(?:;\S+)?\s*$/m.exec(stdout)?.[1],
+  find: async (tag, site) => (await list([], site)).find((report) => report.tag?.includes(tag))?.id,
+  list,
+  async history(jobs, since, site) {
+    const hours = Math.ceil((Date.now() - since) / 3_600_000) + 1;
+    const fields = "JobID,State,ExitCode,ElapsedRaw,TotalCPU,MaxRSS";
+    const args = ["-n", "-P", "-S", `now-${hours}hours`, "-j", idsOf(jobs), "-o", fields];
+    return parseAccounting(await ask(site, "sacct", [...cluster(site), ...args]));
+  },
+  endIn: (log) => ENDS.find(([pattern]) => pattern.test(log))?.[1],
+  async cancel(targets, site) {
+    const gone = /invalid job id|already (completing|finished)/i;
+    await ask(plain(site, "SCANCEL_"), "scancel", [...cluster(site), ...targets.map(named)], gone);
+  },
+  locate: (env) => ({
+    id: env.SLURM_ARRAY_JOB_ID ?? env.SLURM_JOB_ID,
+    index: parseWhole(env.SLURM_ARRAY_TASK_ID ?? ""),
+  }),
+};
+
+/** What slurmstepd writes as it ends a job. It outlasts Slurm's own memory of the job. */
+const ENDS: [RegExp, JobState][] = [
+  [/DUE TO TIME LIMIT/, "timeout"],
+  [/DUE TO PREEMPTION/, "preempted"],
+  [/DUE TO NODE FAILURE/, "lost"],
+  [/oom[-_]kill|exceeded (job )?memory limit/i, "out-of-memory"],
+  [/CANCELLED AT \S+ \*\*\*/, "cancelled"],
+];
+
+function sending({ rendering, script, log, cwd, array, ownArray, afterSuccess, afterEnd }: Order): Sending {
+  const asked = rendering.args ?? [];
+  // A later --dependency would replace the request's own.
+  const dependencies = [
+    ...asked.flatMap((arg) => /^--dependency=(.*)/.exec(arg)?.[1] ?? []),
+    ...afterSuccess.map((target) => `afterok:${named(target)}`),
+    ...afterEnd.map((target) => `afterany:${named(target)}`),
+  ];
+  const args = [
+    "--parsable",
+    ...asked.filter((arg) => !arg.startsWith("--dependency=")),
+    `--chdir=${cwd}`,
+    `--output=${log.replaceAll("%", "%%")}-${array || ownArray ? "%a" : "0"}.log`,
+    "--open-mode=truncate",
+    ...(array ? [`--array=1-${array.size}${array.maxRunning ? `%${array.maxRunning}` : ""}`] : []),
+    ...(dependencies.length > 0 ? [`--dependency=${dependencies.join()}`] : []),
+    ...(afterSuccess.length > 0 ? ["--kill-on-invalid-dep=yes"] : []),
+    script,
+  ];
+  return { command: "sbatch", args };
+}
+
+/** All of the user's jobs: naming one that Slurm has forgotten would fail the whole call. */
+async function list(_jobs: readonly Target[], site: Site): Promise<Report[]> {
+  const args = ["-h", "-a", "-r", "-t", "all", "-u", `${process.getuid?.()}`, "-O", QUEUE_FIELDS];
+  return parseQueue(await ask(plain(site, "SQUEUE_"), "squeue", [...cluster(site), ...args]));
+}
+
+function ownOptions(extras: Extras): OwnOptions {
+  const path = (...keys: string[]): string | undefined =>
+    respell(
+      lastValue(extras, ...keys),
+      [/%\d*A/g, "{id}"],
+      [/%\d*[jJ]/g, "{job}"],
+      [/%\d*a/g, "{index}"],
+      [/%x/g, "{name}"],
+      [/%u/g, "{user}"],
+      [/%N/g, "{host}"],
+      [/%%/g, "%"],
+    );
+  return {
+    drop: ["output", "o", "error", "e", "chdir", "D", "open-mode", "parsable", "wait", "W", "quiet", "Q"],
+    output: path("output", "o"),
+    errors: path("error", "e"),
+    cwd: lastValue(extras, "chdir", "D"),
+    indices: indicesIn(lastValue(extras, "array", "a")),
+  };
+}
+
+function named({ id, index }: Target): string {
+  return index === undefined ? id : `${id}_${index}`;
+}
+
+function cluster({ settings }: Site): string[] {
+  return settings.clusters ? ["-M", settings.clusters] : [];
+}
+
+/** Without the user's filters, such as SQUEUE_PARTITION, which would hide jobs. */
+function plain(site: Site, prefix: string): Site {
+  const kept = Object.entries(site.env).filter(([name]) => !name.startsWith(prefix));
+  return { ...site, env: Object.fromEntries(kept) };
+}
