@@ -81,6 +81,10 @@ export interface Report {
   stuck?: boolean;
   /** It is not listed, and is only taken to be waiting: any sign that it ran overrules this. */
   guess?: boolean;
+  /** It waits for `release`. */
+  held?: boolean;
+  /** The limit that ended it may as well have been memory, of which it had this much mapped. */
+  orMemory?: number;
   exitCode?: number;
   /** Text that holds its order's tag, where the listing has it. Ids are used again; tags are not. */
   tag?: string;
@@ -109,6 +113,8 @@ export interface Control {
   client: string;
   /** The variables by which its clients find their server. */
   siteVariables: RegExp;
+  /** The variables that describe one of its jobs, and hold in no other. Common words count only inside a job. */
+  jobVariables(env: Env): RegExp;
   /** `client`: it passes the client's variables on, in private. `file`: others could read them. `none`: no files are shared. */
   variablesBy: "client" | "file" | "none";
   /** What it can wait for by itself. */
@@ -118,8 +124,6 @@ export interface Control {
   laxTime?: boolean;
   /** Statuses that a batch script must not exit with, since they are orders to the scheduler. */
   reserved?: readonly number[];
-  /** What it sets in every job although the user did not, and a plan sets better. */
-  imposed?: RegExp;
   /** The field to change, by the words of a refusal. */
   hints: readonly (readonly [RegExp, string])[];
   ownOptions(extras: Extras): OwnOptions;

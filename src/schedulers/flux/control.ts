@@ -16,6 +16,7 @@ const FORMAT =
 
 export const flux: Control = {
   client: "flux",
+  jobVariables: () => /^FLUX_(JOB_|TASK_|ENCLOSING_ID$|KVS_NAMESPACE$|PMI_)/,
   siteVariables: /^FLUX_URI$/,
   variablesBy: "client",
   waitsFor: "success",

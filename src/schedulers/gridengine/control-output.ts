@@ -52,6 +52,7 @@ export function parseAccounting(text: string): Report[] {
         index: parseWhole(field("taskid")),
         state: stateOf(failed, exitCode),
         reason: failed && failed !== 100 ? field("failed").replace(/^\d+\s*:\s*/, "") : undefined,
+        orMemory: failed === 37 ? (sizeBytes(field("maxvmem")) ?? 0) : undefined,
         exitCode: failed ? undefined : exitCode,
         seconds: number("ru_wallclock"),
         cpuSeconds: number("cpu"),

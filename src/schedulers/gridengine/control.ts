@@ -20,6 +20,10 @@ const UNKNOWN = /do(es)? not exist|^[\d, ]+$/;
 
 export const gridengine: Control = {
   client: "qsub",
+  jobVariables: (env) =>
+    env.SGE_JOB_SPOOL_DIR || (env.JOB_ID && env.NSLOTS)
+      ? /^(SGE_(?!ROOT$|CELL$|CLUSTER_NAME$|\w+_PORT$)|JOB_(ID|NAME|SCRIPT)$|N(SLOTS|HOSTS|QUEUES)$|PE(_HOSTFILE)?$|(QUEUE|REQUEST|REQNAME|RESTARTED|ARC|ENVIRONMENT|HOSTNAME|TMP|TMPDIR)$)/
+      : /^SGE_(TASK|HGR|O)_/,
   siteVariables: /^SGE_(ROOT|CELL|QMASTER_PORT|EXECD_PORT|CLUSTER_NAME)$/,
   // Anyone's `qstat -j` shows what -V passes.
   variablesBy: "file",

@@ -23,6 +23,8 @@ import { literal } from "./render.js";
 /** The holds that a limit causes, by HoldReasonCode. */
 const LIMITS: Record<number, JobState> = { 34: "out-of-memory", 46: "timeout", 47: "timeout" };
 
+const SUBMITTED_ON_HOLD = 15;
+
 const ATTRIBUTES =
   `ClusterId,ProcId,JobStatus,AllotTag,AllotSize,ExitCode,ExitSignal,HoldReason,HoldReasonCode,LastHoldReason,
 LastHoldReasonCode,RemoveReason,LastRejMatchReason,RemoteWallClockTime,RemoteUserCpu,RemoteSysCpu,ResidentSetSize`.replace(
@@ -32,6 +34,10 @@ LastHoldReasonCode,RemoveReason,LastRejMatchReason,RemoteWallClockTime,RemoteUse
 
 export const htcondor: Control = {
   client: "condor_submit",
+  jobVariables: (env) =>
+    env._CONDOR_JOB_AD
+      ? /^(_CONDOR_|_CHIRP_|(BATCH_SYSTEM|TMP|TEMP|TMPDIR|APPTAINER_CACHEDIR|SINGULARITY_CACHEDIR)$)/
+      : /^_CONDOR_(JOB|MACHINE|SLOT|SCRATCH|Assigned|ANCESTOR|PROCNO|NPROCS)/,
   siteVariables: /^(CONDOR_CONFIG|_CONDOR_(SCHEDD_(HOST|NAME)|COLLECTOR_HOST|CONDOR_HOST))$/i,
   // Anyone's `condor_q -long` shows what getenv passes.
   variablesBy: "file",
@@ -39,7 +45,6 @@ export const htcondor: Control = {
   firstIndex: 0,
   // A job of 100 s ran to its end under allowed_execute_duration = 3, on 23.9 with no file transfer.
   laxTime: true,
-  imposed: /_THREADS$|^(OMP_THREAD_LIMIT|GOMAXPROCS|CUBACORES|PYTHON_CPU_COUNT|TF_LOOP_PARALLEL_ITERATIONS)$/,
   hints: [
     [/requirements|parse error/i, "change --constraint, which is a ClassAd expression here"],
     [/accounting.?group/i, "change --account"],
@@ -187,6 +192,7 @@ function reportOf(ad: Ad): Report {
     index: number("ProcId"),
     tag: text("AllotTag") ?? "",
     ...(byStatus[number("JobStatus") ?? 0] ?? { state: "running" }),
+    held: number("JobStatus") === 5 && number("HoldReasonCode") === SUBMITTED_ON_HOLD,
     seconds: number("RemoteWallClockTime") || undefined,
     cpuSeconds: (number("RemoteUserCpu") ?? 0) + (number("RemoteSysCpu") ?? 0) || undefined,
     memoryBytes: (number("ResidentSetSize") ?? 0) * KiB || undefined,

@@ -2,6 +2,8 @@ import { parseWhole } from "../../units/numbers.js";
 import { indicesIn, jsonFrom, type Report } from "../controlling.js";
 
 export const TAG_LABEL = "allot-submission";
+/** Tells a Job that allot suspended from one that its user did. */
+export const HELD_LABEL = "allot-held";
 
 interface Condition {
   type: string;
@@ -48,7 +50,12 @@ export function parseObjects(text: string): Report[] {
     const { name: id, labels } = job.metadata;
     const own = pods.get(id) ?? [];
     const verdicts = job.spec.backoffLimitPerIndex === undefined ? [whole(job, own)] : eachIndex(job, own);
-    return verdicts.map((verdict) => ({ id, tag: labels?.[TAG_LABEL] ?? "", ...verdict }));
+    return verdicts.map((verdict) => ({
+      id,
+      tag: labels?.[TAG_LABEL] ?? "",
+      held: labels?.[HELD_LABEL] === "true",
+      ...verdict,
+    }));
   });
 }
 

@@ -1,7 +1,7 @@
 import { shellLine } from "../../units/shell.js";
 import { ask, type Control, idsOf, jsonFrom, type Order, type Sending, type Site } from "../controlling.js";
 import { unsupported } from "../rendering.js";
-import { parseObjects, TAG_LABEL } from "./control-output.js";
+import { HELD_LABEL, parseObjects, TAG_LABEL } from "./control-output.js";
 
 /** Where a sweep's pods find their commands. */
 export const SWEEP_SCRIPT = "/allot-sweep/run.sh";
@@ -10,6 +10,7 @@ const MAX_SCRIPT_BYTES = 900_000;
 
 export const kubernetes: Control = {
   client: "kubectl",
+  jobVariables: () => /^JOB_COMPLETION_INDEX$/,
   siteVariables: /^(KUBECONFIG|KUBECACHEDIR)$/,
   variablesBy: "none",
   waitsFor: "nothing",
@@ -62,7 +63,8 @@ export const kubernetes: Control = {
     await kubectl(site, ["delete", kinds, "-l", selector, "--wait=false"], /"(services|configmaps)"/);
   },
   async release(id, site) {
-    await kubectl(site, ["patch", "job", id, "--type=merge", "-p", '{"spec":{"suspend":false}}'], /NotFound/);
+    const patch = { metadata: { labels: { [HELD_LABEL]: null } }, spec: { suspend: false } };
+    await kubectl(site, ["patch", "job", id, "--type=merge", "-p", JSON.stringify(patch)], /NotFound/);
   },
   output({ id, index }, follow, site) {
     const pods = `job-name=${id}${index === undefined ? "" : `,batch.kubernetes.io/job-completion-index=${index}`}`;
@@ -93,7 +95,10 @@ function sending({ rendering, tag, array, carried, held }: Order, site: Site): S
   for (const object of objects) object.metadata.labels = { ...object.metadata.labels, ...labels };
   spec.template.metadata ??= {};
   spec.template.metadata.labels = { ...spec.template.metadata.labels, [TAG_LABEL]: tag };
-  if (held) spec.suspend = true;
+  if (held) {
+    spec.suspend = true;
+    metadata.labels = { ...metadata.labels, [HELD_LABEL]: "true" };
+  }
   // The kubelet expands $(NAME), and reads $$ as $.
   const variables = Object.entries(carried?.variables ?? {});
   pod.containers[0]?.env.push(

@@ -22,6 +22,7 @@ const FIELDS = "jobid jobindex stat exit_code exit_reason pend_reason run_time c
 
 export const lsf: Control = {
   client: "bsub",
+  jobVariables: () => /^(LSB_(?!DEFAULT|BJOBS|NTRIES)|LS_(JOBPID|SUBCWD|EXECCWD)$|__LSF_JOB_)/,
   siteVariables: /^LSF_(ENVDIR|SERVERDIR|LIBDIR|BINDIR)$/,
   variablesBy: "client",
   waitsFor: "success",

@@ -21,6 +21,10 @@ const GONE = /unknown job id|job has finished|invalid for state/i;
 
 export const pbs: Control = {
   client: "qsub",
+  jobVariables: (env) =>
+    env.PBS_JOBID
+      ? /^(PBS_(?!CONF_FILE$|SERVER$|DEFAULT$|EXEC$|HOME$)|(NCPUS|OMP_NUM_THREADS|ENVIRONMENT|TMPDIR)$)/
+      : /^PBS_(O_|NODEFILE|GPUFILE|ARRAY)/,
   siteVariables: /^PBS_(CONF_FILE|SERVER|DEFAULT|EXEC|HOME)$/,
   // `qstat -f` shows what -V passes.
   variablesBy: "file",

@@ -20,6 +20,10 @@ import { parseAccounting, parseQueue, QUEUE_FIELDS } from "./control-output.js";
 
 export const slurm: Control = {
   client: "sbatch",
+  jobVariables: (env) =>
+    env.SLURM_JOB_ID
+      ? /^(SLURMD?_(?!CONF|CLUSTERS$|TIME_FORMAT$|JWT$)|SRUN_|ENVIRONMENT$|HOSTNAME$|TMPDIR$)/
+      : /^SLURMD?_(JOB|STEP|ARRAY|NODE|NN|NP|NT|CPUS_|MEM_|GPUS|TASK|PROCID|LOCALID)/,
   siteVariables: /^SLURM_(CONF|CONF_SERVER|CLUSTERS)$/,
   variablesBy: "client",
   waitsFor: "success",

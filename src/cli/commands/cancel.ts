@@ -1,0 +1,34 @@
+import { hasEnded } from "../../schedulers/controlling.js";
+import { cancel as cancelJobs } from "../../submit/cancel.js";
+import { statusOf } from "../../submit/status.js";
+import { type Command, JSON_FLAG } from "../command.js";
+import { selectAll } from "../job-follow.js";
+import { stateText } from "../job-output.js";
+import { printJson, say } from "../output.js";
+
+export const cancel: Command = {
+  summary: "End jobs, or take them out of the queue",
+  usage: "ID... [--json]",
+  details: "ID_N is one item of a sweep. A job that has ended already is left as it is.",
+  flags: JSON_FLAG,
+  maxArgs: Infinity,
+  examples: ["allot cancel slurm:81", "allot cancel 81_3 81_4"],
+  async run(call) {
+    const selections = selectAll(call, "cancel");
+    const cancelled = await cancelJobs(selections);
+    const statuses = selections.map((selection) => ({
+      ...statusOf(selection, () => false),
+      items: undefined,
+    }));
+    if (call.has("json")) {
+      printJson(statuses.length > 1 ? statuses : statuses[0]);
+      return 0;
+    }
+    statuses.forEach((status, at) => {
+      const early = !cancelled.some((selection) => selection === selections[at]);
+      const text = hasEnded(status.state) ? stateText(status) : "is cancelled, and still ending";
+      say(`${status.id} ${early ? `had ended already (${text})` : text}`);
+    });
+    return 0;
+  },
+};

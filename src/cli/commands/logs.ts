@@ -1,0 +1,35 @@
+import { existsSync } from "node:fs";
+import { logsOf } from "../../submit/logs.js";
+import { statusOf } from "../../submit/status.js";
+import type { Selection } from "../../submit/tracked.js";
+import type { Command } from "../command.js";
+import { interruptibly, reporter, selectAll } from "../job-follow.js";
+import { stateText } from "../job-output.js";
+import { print, say } from "../output.js";
+
+export const logs: Command = {
+  summary: "Print a job's output",
+  usage: "[-f] ID",
+  details: "For a sweep it prints each item's in turn; ID_N is item N alone.",
+  flags: { follow: { short: "f", help: "go on until the job has ended" } },
+  maxArgs: 1,
+  examples: ["allot logs slurm:81", "allot logs -f 81_3"],
+  run(call) {
+    const selection = selectAll(call, "logs")[0] as Selection;
+    return interruptibly([selection], async (signal) => {
+      let any = false;
+      // Progress would come between the lines of the output.
+      const onLook =
+        selection.item !== null || selection.job.record.kind === "job" ? reporter([selection]) : undefined;
+      for await (const chunk of logsOf(selection, { follow: call.has("follow"), signal }, onLook)) {
+        print(chunk);
+        any = true;
+      }
+      if (any) return 0;
+      const status = statusOf(selection, () => false);
+      const gone = status.startedAt && status.output && !existsSync(status.output);
+      say(gone ? `${status.output} is no longer there` : `${status.id} has no output (${stateText(status)})`);
+      return gone ? 1 : 0;
+    });
+  },
+};

@@ -1,0 +1,77 @@
+import { AllotError } from "../../errors.js";
+import { hasEnded } from "../../schedulers/controlling.js";
+import { look } from "../../submit/follow.js";
+import { listJobs, prune } from "../../submit/listing.js";
+import { type JobStatus, statusOf } from "../../submit/status.js";
+import { parseTime } from "../../units/time.js";
+import { count } from "../../units/words.js";
+import { type Call, type Command, JSON_FLAG } from "../command.js";
+import { selectAll } from "../job-follow.js";
+import { details, hasFailed, overview } from "../job-output.js";
+import { print, printJson, say, sayWarnings } from "../output.js";
+
+const RECENT = 20;
+
+export const status: Command = {
+  summary: "Show your submitted jobs, or one in detail",
+  usage: "[ID...] [--all] [--json]",
+  details: `
+A job is pending, running, completed, failed, timeout, out-of-memory, preempted, cancelled or lost.
+With no id it lists those that have not ended, and the last ${RECENT} that have.
+For a job that has ended it shows what it used against what it asked for.`,
+  flags: {
+    all: { short: "a", help: "list every job that has a record" },
+    prune: { value: "AGE", help: "remove the records of jobs that ended this long ago, such as 30d or 0s" },
+    ...JSON_FLAG,
+  },
+  maxArgs: Infinity,
+  examples: ["allot status", "allot status slurm:81", "allot status --json 81_3", "allot status --prune 30d"],
+  async run(call) {
+    if (call.has("prune")) return pruneCall(call);
+    if (call.args.length === 0) return list(call);
+    const selections = selectAll(call, "status");
+    await look(selections.map(({ job }) => job));
+    const statuses = selections.map((selection) =>
+      statusOf(selection, call.has("json") ? undefined : hasFailed),
+    );
+    if (call.has("json")) printJson(statuses.length > 1 ? statuses : statuses[0]);
+    else print(statuses.length > 1 ? overview(statuses) : statuses.map(details).join(""));
+    const missing = selections.find(({ job }) => job.problem?.code.startsWith("command-"))?.job.problem;
+    if (missing)
+      throw new AllotError(missing.code, missing.message, {
+        hint: "this is the last state known; ask where the scheduler's clients are installed",
+      });
+    warnOfSilence(statuses);
+    return 0;
+  },
+};
+
+async function list(call: Call): Promise<number> {
+  const { jobs, unreadable } = await listJobs(call.env);
+  const all = jobs.map((job) => ({ ...statusOf({ job, item: null }, () => false), items: undefined }));
+  const older = new Set(call.has("all") ? [] : all.filter(({ state }) => hasEnded(state)).slice(0, -RECENT));
+  const shown = all.filter((each) => !older.has(each));
+  if (call.has("json")) printJson(shown);
+  else if (shown.length > 0) print(overview(shown));
+  else say("you have no jobs; allot submit sends one");
+  if (older.size > 0) say(`${count(older.size, "older job")} not shown; add --all`);
+  sayWarnings(unreadable.map(({ error }) => `${error.message}\n  ${error.hint}`));
+  warnOfSilence(shown);
+  return 0;
+}
+
+async function pruneCall(call: Call): Promise<number> {
+  if (call.args.length > 0)
+    throw new AllotError("usage", "--prune goes by age, and takes no id", {
+      hint: "write allot status --prune 30d",
+    });
+  const pruned = await prune(parseTime(call.text("prune") ?? "", "--prune"), call.env);
+  if (call.has("json")) printJson({ pruned });
+  else say(`removed ${count(pruned.length, "record")}; output files stay`);
+  return 0;
+}
+
+function warnOfSilence(statuses: readonly JobStatus[]): void {
+  const warnings = new Set(statuses.flatMap(({ warning }) => warning ?? []));
+  sayWarnings([...warnings].map((warning) => `${warning}\n  what is shown is the last state known`));
+}

@@ -1,0 +1,47 @@
+import { AllotError } from "../../errors.js";
+import { ROLE } from "../../submit/environment.js";
+import { type Command, JSON_FLAG } from "../command.js";
+import { THREAD_FLAGS } from "../plan-flags.js";
+import { REQUEST_FLAGS, TO_FLAG } from "../request-flags.js";
+
+export const submit: Command = {
+  summary: "Send a job to the scheduler, or to this machine's own queue",
+  usage: "[FLAGS] -- COMMAND",
+  details: `
+It prints the job's id. In the job the command runs as under allot run, in this directory and
+with these variables; its output goes to allot-ID.out. A script given by --file runs once, as it is.
+With --each there is one job for each line of FILE, and {} in the command stands for the line.
+With CSV or JSON Lines, {NAME} stands for a column.`,
+  flags: {
+    ...REQUEST_FLAGS,
+    file: { value: "FILE", help: "a job script to run, or a file to read the request from" },
+    ...TO_FLAG,
+    ...THREAD_FLAGS,
+    wait: { help: "follow the output, and exit with the job's status" },
+    after: { value: "ID", help: "start only when that job has completed", repeats: true },
+    output: { value: "FILE", help: "where the output goes; {id} and {index} are filled in" },
+    env: { value: "NAME=VALUE", help: "add a variable", repeats: true },
+    "clean-env": { help: "do not give the job your variables" },
+    each: { value: "FILE", help: "one job for each line; - is standard input" },
+    "max-running": { value: "N", help: "the most of them to run at once" },
+    "retry-failed": { value: "ID", help: "run again what did not complete; flags change its request" },
+    "dry-run": { help: "print what would be sent, and send nothing" },
+    ...JSON_FLAG,
+  },
+  takesCommand: true,
+  examples: [
+    "allot submit --gpus 1 --time 2h --wait -- python train.py",
+    "allot submit --nodes 2 --gpus-per-node 4 --framework torch -- python train.py",
+    "allot submit --file job.sh --after slurm:81",
+    "allot submit --gpus 1 --each runs.csv --max-running 8 -- python train.py --lr {lr} --seed {seed}",
+    "allot submit --retry-failed slurm:81 --time 4h",
+  ],
+  async run(call) {
+    const role = call.env[ROLE];
+    if (role) return (await import("../../submit/detach.js")).play(role, call.args, call.env);
+    if (call.has("wait") && call.has("dry-run")) {
+      throw new AllotError("usage", "--dry-run sends nothing to --wait for", { hint: "give one of them" });
+    }
+    return (await import("../submit-call.js")).submitCall(call);
+  },
+};

@@ -1,0 +1,61 @@
+// Starts the part of allot that outlives `allot submit`, and is that part's way in.
+import { closeSync, openSync, readFileSync, writeSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { AllotError } from "../errors.js";
+import type { Env } from "../host/host.js";
+import { self } from "../host/self.js";
+import { ROLE } from "./environment.js";
+import { attempt } from "./identity.js";
+import { Tracked } from "./tracked.js";
+
+/** In a session of its own, so that neither Ctrl-C nor a logout reaches it. Resolves when it says that it is at work. */
+export async function detach(role: "dispatch" | "release", { directory }: Tracked, env: Env): Promise<void> {
+  const { spawn } = require("node:child_process") as typeof import("node:child_process");
+  const [program = "", ...args] = self().direct;
+  const path = join(directory, "logs", `${role}.log`);
+  const log = openSync(path, "a", 0o600);
+  // It mostly waits, so a small heap matters more than quick collections. The caller's NODE_OPTIONS are for the job.
+  const lean = args.length > 0 ? ["--max-semi-space-size=1"] : [];
+  const child = spawn(program, [...lean, ...args, "submit", "--", directory], {
+    cwd: "/",
+    env: { ...env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined, [ROLE]: role },
+    detached: true,
+    stdio: ["ignore", "pipe", log],
+  });
+  closeSync(log);
+  const started = await new Promise<boolean>((resolve) => {
+    child.on("error", () => resolve(false));
+    child.stdout?.on("data", () => resolve(true)).on("end", () => resolve(false));
+  });
+  child.stdout?.destroy();
+  child.unref();
+  if (started) return;
+  const words = attempt(() => readFileSync(path, "utf8"))
+    .trim()
+    .replace(/^allot: /, "");
+  throw new AllotError("failed", words.slice(-2000) || `${program} ended before it had begun`);
+}
+
+/** `args` are the record's directory; for a supervisor its spool, its part, and what follows `allot`. */
+export async function play(
+  role: string,
+  [directory = "", part, ...run]: string[],
+  env: Env,
+): Promise<number> {
+  if (role === "supervise")
+    return (await import("./supervise.js")).supervise(directory, Number(part), run, env);
+  const job = new Tracked(dirname(dirname(directory)), basename(directory), env);
+  let told = false;
+  const ready = (): void => {
+    if (!told) attempt(() => `${writeSync(1, "ready\n")}`);
+    told = true;
+  };
+  if (role === "dispatch") await (await import("./dispatch.js")).dispatch(job, env, ready);
+  else {
+    ready();
+    // Each round releases what may run.
+    const { watch } = await import("./follow.js");
+    await watch(job, undefined, () => job.items.every(({ now }) => now.state !== "pending"));
+  }
+  return 0;
+}

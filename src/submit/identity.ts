@@ -1,0 +1,57 @@
+import { readFileSync, readlinkSync } from "node:fs";
+import { errno } from "../errors.js";
+
+/** A process, told apart from any later one with its pid. */
+export interface Identity {
+  host: string;
+  /** The boot and the pid namespace in which `pid` has its meaning. */
+  boot: string;
+  space: string;
+  pid: number;
+  start: string;
+}
+
+let place: Pick<Identity, "host" | "boot" | "space"> | undefined;
+
+export function identify(pid = process.pid): Identity {
+  place ??= {
+    host: (require("node:os") as typeof import("node:os")).hostname(),
+    boot: attempt(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim()),
+    space: attempt(() => readlinkSync("/proc/self/ns/pid")),
+  };
+  return { ...place, pid, start: statOf(pid)?.[19] ?? "" };
+}
+
+/** `undefined` where it cannot be seen from here: on another host, or in another container. */
+export function isAlive(other: Identity): boolean | undefined {
+  const here = identify(other.pid);
+  if (here.boot !== other.boot) return here.host === other.host ? false : undefined;
+  if (here.space !== other.space || (here.boot === "" && here.host !== other.host)) return undefined;
+  if (other.start) return here.start === other.start && !/[ZX]/.test(statOf(other.pid)?.[0] ?? "X");
+  return other.boot === "" && signalTo(other.pid, 0);
+}
+
+/** The fields of /proc/PID/stat that follow the name, and then the name. */
+export function statOf(pid: number | string): string[] | undefined {
+  const text = attempt(() => readFileSync(`/proc/${pid}/stat`, "latin1"));
+  const end = text.lastIndexOf(") ");
+  return end < 0 ? undefined : [...text.slice(end + 2).split(" "), text.slice(text.indexOf("(") + 1, end)];
+}
+
+/** Whether there was such a process, or such a group for a negative `pid`. */
+export function signalTo(pid: number, signal: NodeJS.Signals | 0): boolean {
+  try {
+    return Number.isInteger(pid) && Math.abs(pid) > 1 && process.kill(pid, signal);
+  } catch (error) {
+    return errno(error) === "EPERM";
+  }
+}
+
+/** Text that may not be there, since the process has gone or the system has no such file. */
+export function attempt(read: () => string): string {
+  try {
+    return read();
+  } catch {
+    return "";
+  }
+}

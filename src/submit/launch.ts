@@ -1,0 +1,161 @@
+// Runs one item to its end, for the supervisor inside a scheduler's job and for the local dispatcher.
+import { type ChildProcess, spawn } from "node:child_process";
+import { existsSync, writeSync } from "node:fs";
+import { constants } from "node:os";
+import { errno, messageOf } from "../errors.js";
+import type { Env } from "../host/host.js";
+import type { JobState } from "../schedulers/controlling.js";
+import { identify, isAlive, signalTo, statOf } from "./identity.js";
+import type { Trace } from "./journal.js";
+import { closeAll, freshOutputPath, openOutput, outputPath } from "./output.js";
+import type { JobRecord } from "./record.js";
+import { isBlind, meter, oomKills, reapedCpuSeconds, treeOf } from "./usage.js";
+
+/** Between TERM and KILL. */
+export const KILL_AFTER_MS = 5000;
+
+export interface Launch {
+  record: JobRecord;
+  id: string;
+  item: number;
+  words: readonly string[];
+  env: Env;
+  /** The output of an earlier run of this item, to go on with. */
+  resume?: string;
+  /** Lines for the top of its output. */
+  warnings?: readonly string[];
+  /** In a session of its own, with these descriptors. */
+  apart?: readonly number[];
+  /** No other child of this process runs beside it. */
+  alone: boolean;
+  /** The time limit, if it is ours to enforce. */
+  seconds?: number | null;
+}
+
+export interface Running {
+  pid: number | undefined;
+  /** As it stands now. */
+  trace(): Trace;
+  /** Ends it and all its descendants, with this as the state. */
+  stop(state: JobState): void;
+  done: Promise<Trace>;
+}
+
+export function launch(options: Launch): Running {
+  const { record, id, item, words, env, resume, apart, alone, seconds } = options;
+  const startedAt = Date.now();
+  const output = resume ?? freshOutputPath(record, id, item);
+  const base: Trace = { item, at: startedAt, host: identify().host, output, startedAt };
+  const fds: number[] = [];
+  const complain = (text: string): void => {
+    try {
+      if (fds.length > 0) writeSync(fds.at(-1) as number, `allot: ${text}\n`);
+    } catch {
+      // The reason is in the trace too.
+    }
+  };
+  const neverStarted = (error: unknown): Trace => {
+    const [exitCode, reason] = whyNot(error, options, fds.length > 0);
+    complain(reason);
+    closeAll(fds);
+    return { ...base, endedAt: startedAt, exitCode, reason, state: "failed" };
+  };
+
+  const [cpuBefore, killsBefore] = [alone ? reapedCpuSeconds() : undefined, oomKills()];
+  let child: ChildProcess;
+  try {
+    if (!existsSync(record.cwd)) throw new Error("no directory");
+    fds.push(openOutput(output, !resume));
+    const errors = record.errors === null ? output : outputPath(record, id, item, record.errors);
+    fds.push(errors === output ? (fds[0] as number) : openOutput(errors, !resume));
+    for (const warning of options.warnings ?? []) complain(`warning: ${warning}`);
+    const variables = { ...env, PWD: record.cwd, ...(record.kind !== "job" && { ALLOT_ITEM: `${item}` }) };
+    const stdio = ["ignore" as const, ...fds, ...(apart ?? [])];
+    child = spawn(words[0] ?? "", words.slice(1), {
+      cwd: record.cwd,
+      env: variables,
+      stdio,
+      detached: Boolean(apart),
+    });
+  } catch (error) {
+    return { pid: undefined, trace: () => base, stop() {}, done: Promise.resolve(neverStarted(error)) };
+  }
+  const { pid } = child;
+  if (pid === undefined) {
+    const done = new Promise<Trace>((resolve) => child.on("error", (error) => resolve(neverStarted(error))));
+    return { pid, trace: () => base, stop() {}, done };
+  }
+  closeAll(fds);
+
+  const used = meter(pid);
+  Object.assign(base, { pid, start: identify(pid).start });
+  const trace = (): Trace => ({ ...base, ...used.read(), at: Date.now() });
+  let stopping: { state: JobState; gone: Promise<void> } | undefined;
+  const stop = (state: JobState): void => {
+    stopping ??= { state, gone: endTree(pid, Boolean(apart)) };
+  };
+  const cancelTimer = seconds ? after(seconds * 1000, () => stop("timeout")) : undefined;
+  const done = new Promise<Trace>((resolve) => {
+    child.on("exit", (status, signal) => {
+      cancelTimer?.();
+      used.stop();
+      const exitCode = status ?? 128 + (constants.signals[signal ?? "SIGKILL"] ?? 0);
+      const end: Trace = { ...trace(), endedAt: Date.now(), exitCode, state: stopping?.state };
+      if (cpuBefore !== undefined && !isBlind(used.read())) {
+        end.cpuSeconds = Math.max(
+          end.cpuSeconds ?? 0,
+          Math.round(((reapedCpuSeconds() ?? 0) - cpuBefore) * 100) / 100,
+        );
+      }
+      if (signal && !stopping) end.reason = `ended by ${signal}`;
+      if (exitCode === 137 && !stopping && oomKills() > killsBefore) end.state = "out-of-memory";
+      void Promise.resolve(stopping?.gone).then(() => resolve(end));
+    });
+  });
+  return { pid, trace, stop, done };
+}
+
+/** TERM to a process and its descendants, and KILL to those that are left a little later. */
+export async function endTree(pid: number, group: boolean): Promise<void> {
+  const members = treeOf(pid).map((each) => identify(each));
+  const send = (signal: NodeJS.Signals, pids: number[]): void => {
+    // One signal each: a second TERM tells many programs to stop saving their work.
+    const outside = group ? pids.filter((each) => groupOf(each) !== pid) : pids;
+    for (const each of group ? [-pid, ...outside] : outside) signalTo(each, signal);
+  };
+  const living = (): number[] => members.filter(isAlive).map((member) => member.pid);
+  send("SIGTERM", living());
+  for (const deadline = Date.now() + KILL_AFTER_MS; living().length > 0 && Date.now() < deadline; ) {
+    await new Promise((resolve) => setTimeout(resolve, 20));
+  }
+  send(
+    "SIGKILL",
+    living().flatMap((each) => treeOf(each)),
+  );
+}
+
+function groupOf(pid: number): number {
+  return Number(statOf(pid)?.[2]);
+}
+
+/** A timer that can be longer than the 24 days that Node's own can. Returns the way to cancel it. */
+export function after(ms: number, action: () => void): () => void {
+  const most = 2 ** 31 - 1;
+  let timer: NodeJS.Timeout;
+  const wait = (left: number): void => {
+    timer = left > most ? setTimeout(wait, most, left - most) : setTimeout(action, left);
+  };
+  wait(ms);
+  return () => clearTimeout(timer);
+}
+
+/** With the statuses that a shell would give. */
+function whyNot(error: unknown, { record, words }: Launch, opened: boolean): [number, string] {
+  if (!existsSync(record.cwd))
+    return [125, `the directory ${record.cwd} does not exist on ${identify().host}`];
+  if (!opened || !(error as NodeJS.ErrnoException).syscall?.includes("spawn")) {
+    return [125, `its output cannot be written: ${messageOf(error)}`];
+  }
+  if (errno(error) === "ENOENT") return [127, `${words[0]}: command not found`];
+  return [126, `${words[0]} cannot be run (${errno(error)})`];
+}

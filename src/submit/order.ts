@@ -1,0 +1,116 @@
+// What is sent for one part of a submission. `--dry-run` prints these same texts.
+import { join } from "node:path";
+import { self } from "../host/self.js";
+import { Resources } from "../request/resources.js";
+import { hasEnded, type Order, type Target } from "../schedulers/controlling.js";
+import { SWEEP_SCRIPT } from "../schedulers/kubernetes/control.js";
+import { renderFor } from "../schedulers/render.js";
+import { unsupported, type Work } from "../schedulers/rendering.js";
+import { scriptWord } from "../schedulers/script.js";
+import { runWords } from "./command.js";
+import { ROLE } from "./environment.js";
+import type { Draft } from "./prepare.js";
+import { withoutOwn } from "./prepare-request.js";
+import { itemsOf, type Part, partTag } from "./record.js";
+import { isHeld } from "./round.js";
+import { recordDirectory } from "./store.js";
+import { fill } from "./template.js";
+import { itemsIn } from "./tracked.js";
+
+export const LEAN_NODE_FILE = "node";
+
+export function spoolOf({ record, state }: Draft): string {
+  return record.spool ?? recordDirectory(state, record.tag);
+}
+
+/** `idOf` gives the id of an earlier part. */
+export function orderOf(draft: Draft, number: number, idOf: (part: number) => string): Order {
+  const { record, control, wish } = draft;
+  const part = record.parts[number] as Part;
+  const [tag, items] = [partTag(record, number), itemsOf(part)];
+  const asked = withoutOwn(new Resources(record.requests[part.request]), record.scheduler);
+  const request = control?.name ? asked.update({ name: control.name(asked.name, tag) }) : asked;
+  const isArray = part.array && record.kind === "sweep";
+
+  let carried: Order["carried"];
+  let work: Work = {};
+  if (control?.variablesBy === "none") {
+    if (wish.script && (wish.sweep || record.command.length > 0)) {
+      throw unsupported(
+        "on Kubernetes a script takes no arguments",
+        "put it in the image, and give it as the command",
+      );
+    }
+    const commands = items.map((item) => {
+      const entry = wish.sweep?.entries[item - 1];
+      const words = [
+        "allot",
+        ...runWords(record, request),
+        ...(entry ? fill(record.command, entry) : record.command),
+      ];
+      return entry ? ["env", `ALLOT_ITEM=${item}`, ...words] : words;
+    });
+    carried = { commands, variables: record.variables };
+    work = wish.script
+      ? { body: wish.script.text }
+      : { command: isArray ? ["/bin/sh", SWEEP_SCRIPT] : commands[0] };
+  }
+  const waits = control?.waitsFor !== "nothing";
+  const behind =
+    part.behind === null ? [] : [{ id: idOf(part.behind), array: record.parts[part.behind]?.array ?? false }];
+  return {
+    rendering: renderFor(request, record.scheduler, wish.profile, work),
+    tag,
+    script: join(spoolOf(draft), `${tag}.sh`),
+    log: join(spoolOf(draft), "logs", tag),
+    cwd: record.cwd,
+    array: isArray ? { size: items.length, maxRunning: part.maxRunning ?? undefined } : undefined,
+    ownArray: record.kind === "array",
+    carried,
+    afterSuccess: waits ? awaited(draft) : [],
+    afterEnd: waits ? behind : [],
+    held: isHeld(draft, number),
+  };
+}
+
+/** What has not ended of the jobs that come first. The scheduler may have forgotten the rest. */
+function awaited({ after }: Draft): Target[] {
+  return after.flatMap((selection) => {
+    const open = itemsIn(selection).filter(({ now }) => !hasEnded(now.state));
+    const targets = [...new Set(open.map(({ part }) => part))].flatMap(
+      (part) => selection.job.targetOf(part) ?? [],
+    );
+    return selection.item === null
+      ? targets
+      : targets.map((target) => ({ ...target, index: open[0]?.index }));
+  });
+}
+
+/** It holds no directive and none of the caller's variables, so others may see it. */
+export function batchScript(draft: Draft, number: number): string {
+  const { record } = draft;
+  const spool = spoolOf(draft);
+  const [program = "", ...bundle] = self().direct;
+  const run = record.script
+    ? ["--"]
+    : runWords(record, record.requests[record.parts[number]?.request ?? 0] ?? {});
+  const words = [...bundle, "submit", "--", spool, `${number}`, ...run, ...record.command]
+    .map(scriptWord)
+    .join(" ");
+  const start =
+    bundle.length === 0
+      ? [`exec ${scriptWord(program)} ${words}`]
+      : [
+          `export ALLOT_NODE=${scriptWord(program)}`,
+          `[ "$(ulimit -v)" -lt 4000000 ] 2>/dev/null && ALLOT_NODE=${scriptWord(join(spool, LEAN_NODE_FILE))}`,
+          `exec "$ALLOT_NODE" ${words}`,
+        ];
+  return ["#!/bin/sh", `export ${ROLE}=supervise`, ...start, ""].join("\n");
+}
+
+/** Under a limit on address space, such as Grid Engine's h_vmem, Node starts only without its compiler. */
+export function leanNode(): string {
+  // Until version 22 it warns about WebAssembly otherwise; later ones have no such flag.
+  const quiet = Number.parseInt(process.versions.node, 10) <= 22 ? " --no-expose-wasm" : "";
+  return `#!/bin/sh\nexec ${scriptWord(process.execPath)} --jitless --v8-pool-size=1${quiet} "$@"\n`;
+}

@@ -1,0 +1,156 @@
+// Brings a submission's items up to date from its files and the scheduler's last answer. It starts no process.
+import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { join } from "node:path";
+import { hasEnded, type Report } from "../schedulers/controlling.js";
+import { attempt, isAlive } from "./identity.js";
+import { DISPATCHER_FILE, type Dispatcher, readJson } from "./journal.js";
+import { partTag } from "./record.js";
+import { gateOf, type Item, reportKey, type Tracked } from "./tracked.js";
+import { byStatus, factsOf, judge, type Verdict } from "./verdict.js";
+
+/** A process that cannot be seen from here is taken to live for this long after its last sign. */
+const SILENCE_MS = 5 * 60_000;
+/** For this long after a job goes missing, its last file or its accounting entry may still be on the way. */
+const GRACE_MS = 20_000;
+
+const missingSince = new WeakMap<Item, number>();
+
+export function review(job: Tracked): void {
+  const open = job.items.filter(({ now }) => now.certainty !== "sure");
+  if (open.length === 0) return;
+  job.journal.readNotes();
+  if (job.control) reviewSent(job, open);
+  else reviewLocal(job, open);
+}
+
+function reviewSent(job: Tracked, open: Item[]): void {
+  const { journal, record, control } = job;
+  journal.readTraces();
+  const gate = gateOf(job);
+  const sending = !journal.halted && isSending(job);
+  for (const item of open) {
+    const ended = journal.ended.get(item.number);
+    const trace = journal.traces.get(item.number);
+    const id = journal.ids.get(item.part);
+    if (ended) {
+      job.settle(item, { ...ended, certainty: "sure" });
+      continue;
+    }
+    if (id === undefined && !trace) {
+      job.settle(item, unsent(job, item, sending));
+      continue;
+    }
+    const verdict = judge({
+      layout: job.layoutOf(item),
+      trace,
+      report: reportOf(job.queue, job, item) ?? reportOf(job.accounts, job, item),
+      listedAt: id !== undefined && job.listed.has(id) ? job.listedAt : undefined,
+      cancel: journal.cancelOf(item.number),
+      failedBefore: gate.failed,
+      messages() {
+        const text = tail(join(job.spool, "logs", `${partTag(record, item.part)}-${item.index ?? 0}.log`));
+        return { text, end: control?.endIn?.(text) };
+      },
+    });
+    if (verdict.state === "pending" && gate.waiting) verdict.reason = `waiting for ${gate.waiting}`;
+    job.settle(item, verdict);
+  }
+}
+
+export function reportOf(reports: Map<string, Report>, job: Tracked, item: Item): Report | undefined {
+  const id = job.journal.ids.get(item.part);
+  if (id === undefined) return undefined;
+  // HTCondor numbers even a job that is alone.
+  const report = reports.get(reportKey(id, item.index ?? 0)) ?? reports.get(reportKey(id));
+  return report?.tag === undefined || report.tag.includes(job.record.tag) ? report : undefined;
+}
+
+export function isSending({ record }: Tracked): boolean {
+  return isAlive(record.submitter) ?? Date.now() - record.submittedAt < SILENCE_MS;
+}
+
+function unsent({ journal, listedAt }: Tracked, { part }: Item, sending: boolean): Verdict {
+  const { halted } = journal;
+  if (halted && (part > halted.part || !halted.unanswered)) {
+    return { state: "failed", reason: `not submitted: ${halted.reason}`, certainty: "sure" };
+  }
+  if (sending) return { state: "pending", reason: "being submitted", certainty: "open" };
+  if (listedAt === undefined)
+    return { state: "pending", reason: "its submission got no answer", certainty: "open" };
+  return {
+    state: "lost",
+    reason: "its submission got no answer, and the scheduler does not have it",
+    certainty: "due",
+  };
+}
+
+function reviewLocal(job: Tracked, open: Item[]): void {
+  const { journal, directory } = job;
+  // Before the log: a dispatcher that is dead now has written all that it ever will.
+  const dispatcher = readJson<Dispatcher>(join(directory, DISPATCHER_FILE));
+  const alive = dispatcher ? isAlive(dispatcher) : !journal.halted && isSending(job);
+  const lives = alive ?? Date.now() - (dispatcher?.at ?? 0) < SILENCE_MS;
+  journal.readLog();
+  const queued: Verdict = { state: "pending", reason: dispatcher?.waiting, certainty: "open" };
+  for (const item of open) {
+    const trace = journal.traces.get(item.number);
+    const cancel = journal.cancelOf(item.number);
+    if (!trace && !cancel && lives) {
+      item.now = queued;
+      continue;
+    }
+    const facts = factsOf(trace);
+    const orphan =
+      !lives &&
+      dispatcher &&
+      trace?.pid &&
+      isAlive({ ...dispatcher, pid: trace.pid, start: trace.start ?? "" });
+    if (trace?.endedAt !== undefined) {
+      job.settle(item, {
+        ...facts,
+        ...byStatus(trace),
+        ...(trace.state && { state: trace.state }),
+        certainty: "sure",
+      });
+    } else if (lives && !trace) {
+      item.now = queued;
+    } else if (lives || orphan) {
+      item.now = {
+        ...facts,
+        state: "running",
+        reason: orphan ? "its dispatcher has died" : undefined,
+        certainty: "open",
+      };
+    } else if (cancel) {
+      job.settle(item, { ...facts, state: "cancelled", reason: cancel.cancelled?.reason, certainty: "sure" });
+    } else {
+      const reason = "its dispatcher was killed, or the machine was restarted";
+      job.settle(item, { ...facts, state: "lost", reason, certainty: alive === false ? "sure" : "due" });
+    }
+  }
+}
+
+/** Whether an item has ended, and is not just missing for the moment. */
+export function isDone(job: Tracked, item: Item): boolean {
+  if (item.now.state !== "lost" || item.now.certainty === "sure") {
+    missingSince.delete(item);
+    return hasEnded(item.now.state);
+  }
+  const since = missingSince.get(item) ?? Date.now();
+  missingSince.set(item, since);
+  const lastSign = job.journal.traces.get(item.number)?.at ?? Date.now();
+  return Date.now() - since > GRACE_MS || Date.now() - lastSign > 3 * SILENCE_MS;
+}
+
+function tail(path: string): string {
+  return attempt(() => {
+    const fd = openSync(path, "r");
+    try {
+      const buffer = Buffer.alloc(8192);
+      const length = readSync(fd, buffer, 0, buffer.length, Math.max(0, fstatSync(fd).size - buffer.length));
+      return buffer.toString("utf8", 0, length);
+    } finally {
+      closeSync(fd);
+    }
+  });
+}

@@ -1,0 +1,227 @@
+import { chownSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { AllotError, messageOf } from "../errors.js";
+import { ClientError, isRefusal, runClient } from "../schedulers/client.js";
+import type { Control, Order, Sending } from "../schedulers/controlling.js";
+import { onPath } from "../schedulers/find.js";
+import { shellLine } from "../units/shell.js";
+import { count, quoted } from "../units/words.js";
+import { runWords, SCRIPT_FILE } from "./command.js";
+import { detach } from "./detach.js";
+import { countsOf } from "./dispatch-command.js";
+import { ENVIRONMENT_FILE, only } from "./environment.js";
+import { ITEMS_FILE } from "./items.js";
+import { addNote } from "./journal.js";
+import { batchScript, LEAN_NODE_FILE, leanNode, orderOf, spoolOf } from "./order.js";
+import type { Draft } from "./prepare.js";
+import { dispatcherVariables } from "./prepare-request.js";
+import { itemsOf } from "./record.js";
+import { isHeld, noteSent } from "./round.js";
+import { linkId, linkPath, recordDirectory, takeLocalId, unwritable } from "./store.js";
+import { ID_FILE } from "./supervise.js";
+import { fill } from "./template.js";
+import { Tracked } from "./tracked.js";
+
+/** The pauses before each look for a job whose submission got no answer. */
+const LOOKS_MS = [0, 1000, 3000];
+
+/** Writes the record, and only then sends: whatever happens next, the job can be found. */
+export async function send(draft: Draft): Promise<Tracked> {
+  const { record, control, state, wish } = draft;
+  wish.signal?.throwIfAborted();
+  // What a part cannot be sent as is refused before anything is written.
+  if (control) control.sending(orderOf(draft, 0, String), draft.site);
+  writeRecord(draft);
+  const job = new Tracked(state, record.tag, wish.env);
+  const forget = (): void => {
+    for (const path of [job.spool, job.directory, linkPath(state, record.scheduler, record.tag)]) {
+      rmSync(path, { recursive: true, force: true });
+    }
+  };
+  if (!control) {
+    try {
+      const id = takeLocalId(state, record.tag);
+      addNote(job.directory, { sent: { part: 0, id } });
+      job.journal.ids.set(0, id);
+      await detach("dispatch", job, dispatcherVariables(wish.env));
+    } catch (error) {
+      forget();
+      throw error;
+    }
+    return job;
+  }
+
+  linkId(state, record.scheduler, record.tag, record.tag);
+  for (const part of record.parts.keys()) {
+    let id: string;
+    try {
+      id = await sendPart(
+        draft,
+        control,
+        orderOf(draft, part, (earlier) => job.journal.ids.get(earlier) ?? ""),
+      );
+    } catch (error) {
+      const unanswered =
+        !(error instanceof AllotError) || (error instanceof ClientError && !isRefusal(error));
+      if (part === 0 && !unanswered) forget();
+      else addNote(job.directory, { halted: { part, unanswered, reason: messageOf(error) } });
+      if (part > 0) await startReleaser(draft, job);
+      throw explained(error, control, job, part, unanswered);
+    }
+    noteSent(job, part, id);
+    if (part === 0 && control.variablesBy !== "none") put(draft, ID_FILE, JSON.stringify({ id }));
+  }
+  await startReleaser(draft, job);
+  return job;
+}
+
+async function sendPart(draft: Draft, control: Control, order: Order): Promise<string> {
+  const { site, record, inherited } = draft;
+  const { command, args, input } = control.sending(order, site);
+  // A client that passes its variables on gets the job's, and the defaults that the user has set for it.
+  const passes = control.variablesBy === "client" && record.cleanEnv;
+  const env = passes ? { ...inherited, ...only(site.env, (name) => name.startsWith("SBATCH_")) } : site.env;
+  const program = (passes && onPath(command, site.env)) || command;
+  let failure: unknown;
+  let id: string | undefined;
+  try {
+    const { stdout, stderr } = await runClient(program, args, {
+      env,
+      input,
+      cwd: record.cwd,
+      signal: site.signal,
+    });
+    draft.notes.push(...stderr.split("\n").filter((line) => line.trim() && !draft.notes.includes(line)));
+    id = control.idIn(stdout);
+    failure = new ClientError("no-answer", `${command} printed ${quoted(stdout.trim())}, not a job's id`);
+  } catch (error) {
+    if (!(error instanceof ClientError) || isRefusal(error)) throw error;
+    failure = error;
+  }
+  // Sending again could run it twice, so it is only looked for.
+  for (const pause of LOOKS_MS) {
+    if (id !== undefined) break;
+    await new Promise((resolve) => setTimeout(resolve, pause));
+    id = await control.find(order.tag, site).catch(() => void site.signal?.throwIfAborted());
+  }
+  if (id === undefined) throw failure;
+  await control.sent?.(id, order, site).catch(() => {});
+  return id;
+}
+
+async function startReleaser(draft: Draft, job: Tracked): Promise<void> {
+  if (!draft.record.parts.some((_, part) => isHeld(draft, part))) return;
+  const who = await detach("release", job, draft.site.env).then(
+    () => "a process on this machine releases it, as does any allot status or wait",
+    () => "allot status or wait releases it",
+  );
+  draft.notes.push(`${draft.record.scheduler} cannot wait for another job, so this one is held; ${who}`);
+}
+
+function explained(
+  error: unknown,
+  control: Control,
+  job: Tracked,
+  part: number,
+  unanswered: boolean,
+): unknown {
+  if (!(error instanceof AllotError)) return error;
+  const id = job.idOf();
+  const sent = job.items.filter((item) => item.part < part).length;
+  const hints = [
+    unanswered
+      ? `it may have arrived, so it was not sent again; allot status ${id} looks for it`
+      : (control.hints.find(([pattern]) => isRefusal(error) && pattern.test(error.message))?.[1] ??
+        error.hint),
+    part > 0 &&
+      `${count(sent, "item")} of ${job.items.length} went out as ${id}; when they have ended, allot submit --retry-failed ${id} sends the rest`,
+  ];
+  return new AllotError(error.code, error.message, {
+    hint: hints.filter(Boolean).join("\n  ") || undefined,
+    cause: error,
+  });
+}
+
+/** Under a draft's name first, so that no reader meets half a record. */
+function writeRecord(draft: Draft): void {
+  const { record, state, wish, control, standIn, inherited } = draft;
+  const directory = recordDirectory(state, record.tag);
+  const early = join(dirname(directory), `.${record.tag}`);
+  const spool = record.spool ?? early;
+  try {
+    for (const name of ["notes", "logs"]) mkdirSync(join(early, name), { recursive: true, mode: 0o700 });
+    // Root stays its owner, so the stand-in cannot put links where root will write.
+    if (standIn) mkdirSync(spool, { mode: 0o711 });
+    for (const name of ["logs", "traces"]) {
+      mkdirSync(join(spool, name), { recursive: true, mode: 0o700 });
+      if (standIn) chownSync(join(spool, name), standIn.uid, standIn.gid);
+    }
+    const text = `${JSON.stringify(record, null, 2)}\n`;
+    if (standIn) writeFileSync(join(early, "record.json"), text, { mode: 0o600, flush: true });
+    const write = (name: string, content: string): void => put(draft, name, content, spool);
+    write("record.json", text);
+    if (wish.script) write(SCRIPT_FILE, wish.script.text);
+    if (wish.sweep)
+      write(ITEMS_FILE, wish.sweep.entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
+    if (control?.variablesBy !== "none") {
+      // A client passes the others on by itself.
+      const needed =
+        control?.variablesBy === "client" ? only(inherited, (name) => !/^\w+$/.test(name)) : inherited;
+      write(ENVIRONMENT_FILE, JSON.stringify(needed));
+    }
+    if (control && control.variablesBy !== "none") {
+      write(LEAN_NODE_FILE, leanNode());
+      for (const part of record.parts.keys()) write(`${record.tag}-${part}.sh`, batchScript(draft, part));
+    }
+    renameSync(early, directory);
+  } catch (error) {
+    try {
+      for (const path of [spool, early]) rmSync(path, { recursive: true, force: true });
+    } catch {
+      // It could not be made either.
+    }
+    throw error instanceof AllotError ? error : unwritable(state, error);
+  }
+}
+
+function put(draft: Draft, name: string, text: string, spool = spoolOf(draft)): void {
+  const path = join(spool, name);
+  writeFileSync(path, text, {
+    mode: name === LEAN_NODE_FILE ? 0o700 : 0o600,
+    flag: "wx",
+    flush: name === "record.json",
+  });
+  if (draft.standIn) chownSync(path, draft.standIn.uid, draft.standIn.gid);
+}
+
+/** One call that `send` would make, and the batch script that it names. */
+export interface Rehearsed extends Sending {
+  script?: { path: string; text: string };
+}
+
+/** What `send` would send. On this machine that is each item's command, as `allot run` would be given it. */
+export function rehearse(draft: Draft): Rehearsed[] {
+  const { record, control, site, wish } = draft;
+  return record.parts.flatMap((part, number): Rehearsed[] => {
+    if (control) {
+      const order = orderOf(draft, number, (earlier) => `ID-OF-PART-${earlier + 1}`);
+      const script = order.carried ? undefined : { path: order.script, text: batchScript(draft, number) };
+      return [{ ...control.sending(order, site), script }];
+    }
+    const request = record.requests[part.request] ?? {};
+    return itemsOf(part).map((item) => {
+      const entry = wish.sweep?.entries[item - 1];
+      const words = entry ? fill(record.command, entry) : record.command;
+      if (record.script) return { command: record.script, args: words };
+      return { command: "allot", args: [...runWords(record, request, countsOf(request)), ...words] };
+    });
+  });
+}
+
+export function rehearsalText(calls: readonly Rehearsed[]): string {
+  const texts = calls.map(({ command, args, input, script }) => {
+    const line = shellLine([command, ...args]);
+    return `${input === undefined ? line : `${line} <<'END'\n${input}END`}\n${script ? `\n# ${script.path}\n${script.text}` : ""}`;
+  });
+  return texts.join(calls.some(({ input, script }) => input ?? script) ? "\n" : "");
+}

@@ -1,0 +1,139 @@
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import type { Env } from "../host/host.js";
+import { readUserFile } from "../host/user-file.js";
+import { loadProfile } from "../request/profile.js";
+import { Resources, type ResourcesInput, resolveRequest } from "../request/resources.js";
+import { findScheduler } from "../schedulers/find.js";
+import type { ParsedScript } from "../schedulers/parsed.js";
+import { cancel } from "./cancel.js";
+import { look, untilEnded } from "./follow.js";
+import { sweepOf } from "./items.js";
+import { logsOf, saveOutput } from "./logs.js";
+import { checkSubmit, type SubmitOptions } from "./options.js";
+import { prepare, type Wish } from "./prepare.js";
+import { retryOf } from "./retry.js";
+import { send } from "./send.js";
+import { type JobStatus, statusOf } from "./status.js";
+import { type Selection, select } from "./tracked.js";
+
+/**
+ * A submitted job or sweep. Dropping it, or aborting a wait, leaves the job as it is.
+ *
+ * @example
+ * const job: Submission = await submit(["./solve"], { request: { cpus: 4 } });
+ * for await (const chunk of job.logs({ follow: true })) process.stdout.write(chunk);
+ */
+export interface Submission {
+  /** Such as `slurm:81`. `attach` takes it in any later process. */
+  readonly id: string;
+  /** What was rounded up, left out or not enforced. */
+  readonly notes: readonly string[];
+  status(options?: { signal?: AbortSignal }): Promise<JobStatus>;
+  /** Resolves however the job ends; `state` says how. All waits in a process share their calls to the scheduler. */
+  wait(options?: { signal?: AbortSignal }): Promise<JobStatus>;
+  /** Its output so far; with `follow`, until it ends. */
+  logs(options?: { follow?: boolean; signal?: AbortSignal }): AsyncIterable<Uint8Array>;
+  cancel(options?: { signal?: AbortSignal }): Promise<void>;
+  /** Submits what did not complete again, with `request` over what it asked for. `null` if everything completed. */
+  retryFailed(options?: { request?: ResourcesInput; signal?: AbortSignal }): Promise<Submission | null>;
+}
+
+/**
+ * Sends a command to the scheduler, or to this machine's own queue where there is none.
+ *
+ * @example
+ * const sweep = await submit(["python", "train.py", "--lr", "{lr}"], {
+ *   each: [{ lr: 0.1, gpus: 1 }, { lr: 0.01, gpus: 2 }],
+ *   request: ({ gpus }) => ({ gpus, time: "2h" }),
+ * });
+ * const { counts } = await sweep.wait();
+ */
+export async function submit<Item = undefined>(
+  command: readonly string[],
+  options: SubmitOptions<Item> = {},
+): Promise<Submission> {
+  checkSubmit(command, options);
+  const { request = {}, each, file, to, profile: profileName, env = process.env, ...rest } = options;
+  const profile = loadProfile({ name: profileName, env, cwd: rest.cwd });
+  const found = findScheduler({ to, profile, env });
+  const path = file === undefined ? undefined : resolve(rest.cwd ?? "", file);
+  const parsed =
+    path === undefined
+      ? undefined
+      : (await import("../schedulers/parse.js")).parseFile(path, profile, found.scheduler);
+  const defaults = parsed?.request.withDefaults(profile.defaults) ?? profile.defaults;
+
+  const items: Item[] = [];
+  const sweep = each && sweepOf(noting(each, items));
+  const perItem = typeof request === "function" && sweep ? items : [undefined];
+  return submitWish({
+    ...rest,
+    command,
+    script: scriptOf(path, parsed, file),
+    sweep,
+    requests: perItem.map((item) => resolveRequest(request, item, defaults)),
+    scheduler: found.scheduler,
+    profile,
+    profileName,
+    env,
+    notes: [...profile.notes, ...found.notes, ...(parsed?.notes ?? [])],
+  });
+}
+
+/**
+ * A job that allot submitted earlier, from any process of this user.
+ *
+ * @example
+ * const { state, exitCode } = await attach("slurm:81").wait();
+ */
+export function attach(id: string, options: { env?: Env } = {}): Submission {
+  return submissionOf(select(String(id), options.env ?? process.env), []);
+}
+
+/** What `--file` runs: the file itself if it is a script, else the commands that were read from it. */
+export function scriptOf(
+  path: string | undefined,
+  parsed: ParsedScript | undefined,
+  name = path,
+): Wish["script"] {
+  if (path === undefined || name === undefined || !parsed?.body) return undefined;
+  const derived = parsed.scheduler === "htcondor" || parsed.scheduler === "kubernetes";
+  // With its directives, so that the line numbers in its errors are right. A pipe cannot be read twice.
+  const again = !derived && path !== "-" && statSync(path).isFile();
+  return { name, text: again ? readUserFile(path).text : parsed.body };
+}
+
+function* noting<Item>(items: Iterable<Item>, seen: Item[]): Generator<Item> {
+  for (const item of items) {
+    seen.push(item);
+    yield item;
+  }
+}
+
+async function submitWish(wish: Wish): Promise<Submission> {
+  const draft = await prepare(wish);
+  return submissionOf({ job: await send(draft), item: null }, draft.notes);
+}
+
+function submissionOf(selection: Selection, notes: readonly string[]): Submission {
+  return {
+    id: selection.job.idOf(selection.item),
+    notes,
+    async status({ signal } = {}) {
+      await look([selection.job], signal);
+      return statusOf(selection);
+    },
+    async wait({ signal } = {}) {
+      await untilEnded(selection, signal);
+      await saveOutput(selection, signal);
+      return statusOf(selection);
+    },
+    logs: (options = {}) => logsOf(selection, options),
+    cancel: async ({ signal } = {}) => void (await cancel([selection], signal)),
+    async retryFailed({ request, signal } = {}) {
+      const wish = await retryOf(selection, Resources.from(request), signal);
+      return wish ? submitWish(wish) : null;
+    },
+  };
+}

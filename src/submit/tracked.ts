@@ -1,0 +1,180 @@
+import { rmSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { AllotError } from "../errors.js";
+import type { Env } from "../host/host.js";
+import { type Layout, layoutOf } from "../request/shape.js";
+import { controlOf } from "../schedulers/control.js";
+import { type Control, hasEnded, type Report, type Site, type Target } from "../schedulers/controlling.js";
+import { ENVIRONMENT_FILE } from "./environment.js";
+import { addNote, Journal, type Outcome } from "./journal.js";
+import { indexOf, itemsOf, type JobRecord, readRecord } from "./record.js";
+import { lookUp, recordDirectory, stateDirectory } from "./store.js";
+import type { Verdict } from "./verdict.js";
+
+/** One item of a submission, and where it is in the scheduler's terms. */
+export interface Item {
+  number: number;
+  part: number;
+  index: number | undefined;
+  now: Verdict;
+}
+
+/** A whole submission, or one item of it. */
+export interface Selection {
+  job: Tracked;
+  item: number | null;
+}
+
+const UNSEEN: Verdict = { state: "pending", certainty: "open" };
+
+/** A record, and all that this process has learnt of it. */
+export class Tracked {
+  readonly record: JobRecord;
+  readonly directory: string;
+  readonly spool: string;
+  readonly control: Control | undefined;
+  readonly journal: Journal;
+  readonly layouts: Layout[];
+  /** By number. */
+  readonly items: Item[];
+  /** By `reportKey`: the scheduler's queue as last listed, and its accounting. */
+  queue = new Map<string, Report>();
+  readonly accounts = new Map<string, Report>();
+  /** The ids that it was last asked about, and when it answered. */
+  listed = new Set<string>();
+  listedAt: number | undefined;
+  /** Why the scheduler could not be asked last time. */
+  problem: AllotError | undefined;
+  private earlier: Selection[] | undefined;
+  private readonly unsaved: [number, Outcome][] = [];
+
+  constructor(
+    readonly state: string,
+    tag: string,
+    readonly env: Env,
+    name = `job ${tag}`,
+  ) {
+    this.directory = recordDirectory(state, tag);
+    this.record = readRecord(this.directory, name);
+    const { record } = this;
+    this.spool = record.spool ?? this.directory;
+    this.control = controlOf(record.scheduler);
+    this.journal = new Journal(this.directory, this.spool);
+    this.journal.readNotes();
+    this.layouts = record.requests.map(layoutOf);
+    const first = this.control?.firstIndex ?? 1;
+    this.items = record.parts
+      .flatMap((each, part) =>
+        itemsOf(each).map((number, at) => ({
+          number,
+          part,
+          index: indexOf(record, each, [at, number], first),
+          now: UNSEEN,
+        })),
+      )
+      .sort((a, b) => a.number - b.number);
+  }
+
+  /** The scheduler's id for the first part; until that is known, the tag. */
+  get ownId(): string {
+    return this.journal.ids.get(0) ?? this.record.tag;
+  }
+
+  idOf(item: number | null = null): string {
+    const suffix = item === null || this.record.kind === "job" ? "" : `_${item}`;
+    return `${this.record.scheduler}:${this.ownId}${suffix}`;
+  }
+
+  layoutOf({ part }: Item): Layout {
+    return this.layouts[this.record.parts[part]?.request ?? 0] as Layout;
+  }
+
+  targetOf(part: number): Target | undefined {
+    const id = this.journal.ids.get(part);
+    return id === undefined ? undefined : { id, array: this.record.parts[part]?.array ?? false };
+  }
+
+  /** The jobs that it waits for. One whose record has gone is left out. */
+  get after(): Selection[] {
+    this.earlier ??= this.record.after.flatMap(({ tag, item }) => {
+      try {
+        return [{ job: new Tracked(this.state, tag, this.env), item }];
+      } catch {
+        return [];
+      }
+    });
+    return this.earlier;
+  }
+
+  /** The scheduler that took it, whatever this shell is set up for. */
+  site(signal?: AbortSignal): Site {
+    const { variables, clients, settings } = this.record.site;
+    const kept = Object.entries(this.env).filter(([name]) => !this.control?.siteVariables.test(name));
+    const PATH = [this.env.PATH, clients].filter(Boolean).join(delimiter);
+    return { env: { ...Object.fromEntries(kept), ...variables, PATH }, settings, signal };
+  }
+
+  settle(item: Item, verdict: Verdict): void {
+    item.now = verdict;
+    if (verdict.certainty !== "sure") return;
+    this.journal.traces.delete(item.number);
+    if (!this.control || this.journal.ended.has(item.number)) return;
+    const { certainty: _, ...outcome } = verdict;
+    this.journal.ended.set(item.number, outcome);
+    this.unsaved.push([item.number, outcome]);
+  }
+
+  /** Keeps the ends that were learnt, since the scheduler will forget them. */
+  save(): void {
+    if (this.unsaved.length === 0) return;
+    try {
+      addNote(this.directory, { ended: this.unsaved.splice(0) });
+      if (this.items.every(({ now }) => now.certainty === "sure")) {
+        rmSync(join(this.spool, ENVIRONMENT_FILE), { force: true });
+      }
+    } catch {
+      // A full or read-only disk must not hide a job's state.
+    }
+  }
+}
+
+export function select(id: string, env: Env, known = new Map<string, Tracked>()): Selection {
+  const state = stateDirectory(env);
+  const { tag, item } = lookUp(state, id);
+  const job = known.get(tag) ?? new Tracked(state, tag, env, id);
+  known.set(tag, job);
+  if (item === null || (job.record.kind !== "job" && job.items.some(({ number }) => number === item))) {
+    return { job, item };
+  }
+  const [first, last] = [job.items[0]?.number, job.items.at(-1)?.number];
+  throw new AllotError("not-found", `${job.idOf()} has no item ${item}`, {
+    hint: job.record.kind === "job" ? "it is not a sweep" : `its items are ${first} to ${last}`,
+  });
+}
+
+export function itemsIn({ job, item }: Selection): Item[] {
+  return item === null ? job.items : job.items.filter(({ number }) => number === item);
+}
+
+export function isOver(selection: Selection): boolean {
+  return itemsIn(selection).every(({ now }) => hasEnded(now.state));
+}
+
+/** How the jobs that it waits for stand: the first that failed for sure, and the first that has not completed. */
+export function gateOf(job: Tracked): { failed: string | undefined; waiting: string | undefined } {
+  const first = (test: (now: Verdict) => boolean): string | undefined => {
+    const found = job.after.find((each) => itemsIn(each).some(({ now }) => test(now)));
+    return found?.job.idOf(found.item);
+  };
+  const gone = job.record.after.find(({ tag }) => !job.after.some((each) => each.job.record.tag === tag));
+  return {
+    failed:
+      gone?.id ??
+      first((now) => hasEnded(now.state) && now.state !== "completed" && now.certainty === "sure"),
+    waiting: first(({ state }) => state !== "completed"),
+  };
+}
+
+export function reportKey(id: string, index?: number): string {
+  return `${id}_${index ?? ""}`;
+}
