@@ -1,0 +1,137 @@
+import { execFileSync } from "node:child_process";
+import {
+  chmodSync,
+  closeSync,
+  existsSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { leaseStatus } from "../../src/lease/status.js";
+import { ROOT, scratch } from "../support/allot.js";
+import { BUSY, box, queue, take, uuid } from "./support.js";
+
+const now = { wait: false };
+const name = (n) => `${String(n).padStart(16, "0")}-00000000`;
+
+/** The examples in the documentation stand for what release 0.1 wrote. */
+function documented() {
+  const page = readFileSync(join(ROOT, "docs/lease-format.md"), "utf8");
+  const [request, claim] = [...page.matchAll(/```json\n(.*?)```/gs)].map(([, text]) => JSON.parse(text));
+  return { request, claim };
+}
+
+/** A ticket as another program would write it. Returns the way to end it. */
+function plant(env, id, files) {
+  const path = join(env.ALLOT_LEASE_DIR, id);
+  mkdirSync(path, { recursive: true });
+  execFileSync("mkfifo", ["hold"], { cwd: path });
+  for (const [file, value] of Object.entries(files)) {
+    writeFileSync(join(path, `${file}.json`), typeof value === "string" ? value : JSON.stringify(value));
+  }
+  const open = [openSync(join(path, "hold"), "r+")];
+  const end = () => open.splice(0).forEach(closeSync);
+  onTestFinished(end);
+  return end;
+}
+
+test("a ticket in the documented format is honoured, with any keys that later releases add", async () => {
+  const env = box(2);
+  const { request, claim } = documented();
+  plant(env, name(1), { request: { ...request, added: 1 }, claim: { ...claim, added: [] } });
+  const held = await take(env, now);
+  expect(held.cards).toEqual([1]);
+  expect((await leaseStatus(env)).leases[0]).toMatchObject({ user: "ada", gpuIds: ["0"], cpus: 4 });
+  for (const [file, example] of Object.entries({ request, claim })) {
+    const written = JSON.parse(readFileSync(join(env.ALLOT_LEASE_DIR, held.id, `${file}.json`), "utf8"));
+    expect(Object.keys(written).sort()).toEqual(Object.keys(example).sort());
+  }
+});
+
+test.each([
+  ["cut short", '{"version":1,"gp'],
+  ["empty", ""],
+  ["of the wrong shape", '{"version":1,"gpus":[null]}'],
+  ["from a later format", '{"version":2}'],
+])("a live claim that is %s holds everything until it ends", async (_, claim) => {
+  const env = box(2);
+  const end = plant(env, name(1), { request: "[]", claim });
+  const next = await queue(env);
+  expect(next.said[0]).toContain(`${name(1)} is damaged or from a later allot`);
+  expect((await leaseStatus(env)).gpus[1].state).toBe("unknown");
+  end();
+  expect((await next.granted).cards).toEqual([0]);
+});
+
+test("stray files, links and dead tickets are passed over, and only dead tickets are removed", async () => {
+  const env = box(1);
+  const at = (...parts) => join(env.ALLOT_LEASE_DIR, ...parts);
+  const { claim } = documented();
+  const elsewhere = { ALLOT_LEASE_DIR: scratch() };
+  plant(elsewhere, name(9), { claim });
+  const outside = join(elsewhere.ALLOT_LEASE_DIR, name(9));
+  plant(env, name(1), { claim })();
+  plant(env, name(2), { claim: "\0\0" })();
+  writeFileSync(at("notes.txt"), "mine");
+  writeFileSync(at(name(3)), "");
+  symlinkSync(outside, at(name(4)));
+  symlinkSync(at(name(5)), at(name(5)));
+  for (const n of [6, 7, 8]) mkdirSync(at(name(n)));
+  symlinkSync(join(outside, "hold"), at(name(6), "hold"));
+  writeFileSync(at(name(6), "claim.json"), JSON.stringify(claim));
+  writeFileSync(at(name(7), "hold"), "not a pipe");
+  execFileSync("mkfifo", [at(name(7), "claim.json"), at("pipe")]);
+  mkdirSync(at(name(8), "hold"));
+
+  expect((await take(env, now)).gpuIds).toEqual([uuid(0)]);
+  expect([at(name(1)), at("notes.txt"), join(outside, "claim.json")].map((path) => existsSync(path))).toEqual(
+    [false, true, true],
+  );
+});
+
+test("another user's text cannot drive the terminal", async () => {
+  const env = box(1);
+  const { request, claim } = documented();
+  plant(env, name(1), { claim, request: { ...request, user: "a\x1b[2J", command: "x\n\x9b1m" } });
+  const { message } = await take(env, now).catch((error) => error);
+  expect(message).toMatch(/CPUs: a \[2J, for \w+, x {2}1m$/);
+});
+
+test("a ticket can be read by everyone, whatever the umask", async () => {
+  const env = box(1);
+  const mask = process.umask(0o077);
+  const { id } = await take(env).finally(() => process.umask(mask));
+  const modes = ["", "hold", "keep", "wait", "claim.json", "request.json"].map(
+    (file) => statSync(join(env.ALLOT_LEASE_DIR, id, file)).mode & 0o777,
+  );
+  expect(modes).toEqual([0o755, 0o644, 0o644, 0o644, 0o644, 0o644]);
+});
+
+test("a waiter whose ticket is removed says so", async () => {
+  const env = box(1);
+  const held = await take(env);
+  const next = await queue(env);
+  const [{ id }] = (await leaseStatus(env)).queue;
+  rmSync(join(env.ALLOT_LEASE_DIR, id), { recursive: true });
+  await expect(take(env, now)).rejects.toMatchObject(BUSY);
+  await held.release();
+  await expect(next.granted).rejects.toThrow("this request's ticket was removed");
+});
+
+test("a directory that cannot serve is refused, and one that anyone can empty is pointed out", async () => {
+  const env = box(1);
+  writeFileSync(env.ALLOT_LEASE_DIR, "");
+  await expect(take(env)).rejects.toThrow("it is not a directory");
+  rmSync(env.ALLOT_LEASE_DIR);
+  mkdirSync(env.ALLOT_LEASE_DIR);
+  chmodSync(env.ALLOT_LEASE_DIR, 0o777);
+  const { couldEndLeases, warnings } = await leaseStatus(env);
+  expect(couldEndLeases).toBe("every user");
+  expect(warnings.at(-1)).toContain(`sudo install -d -o root -g root -m 1777 ${env.ALLOT_LEASE_DIR}`);
+});
