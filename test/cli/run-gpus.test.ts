@@ -13,8 +13,9 @@ async function hold(env, flags = ["--gpus", "1"], script = "echo held; exec slee
   return holder;
 }
 
+/** In a process group of its own, since the kernel may hang up on a whole group that has a stopped member. */
 async function wait(env, flags = ["--gpus", "1"]) {
-  const waiter = startAllot(["run", ...flags, "--", ...SHOW], { env });
+  const waiter = startAllot(["run", ...flags, "--", ...SHOW], { env, detached: true });
   await waiter.sees(/waiting for/);
   return waiter;
 }
@@ -27,10 +28,9 @@ function adopt(text) {
   return kill;
 }
 
-function keeperOf(env) {
+function keeperOf(ticket) {
   const isKeeper = (pid) =>
-    alive(pid) &&
-    readFileSync(`/proc/${pid}/cmdline`, "utf8").includes(`allot-keeper\0${env.ALLOT_LEASE_DIR}`);
+    alive(pid) && readFileSync(`/proc/${pid}/cmdline`, "utf8").includes(`allot-keeper\0${ticket}`);
   return readdirSync("/proc").find((pid) => {
     try {
       return isKeeper(pid);
@@ -58,7 +58,7 @@ describe("allot run --gpus", () => {
 
   test.each([
     [["--gpus", "3"], "3 GPUs cannot be leased: this process may use 2"],
-    [["--gpus", "0,1"], "write --gpu-ids 0,1"],
+    [["--gpus", "0,1"], '--gpus cannot be "0,1"'],
     [["--gpu-type", "h100"], "the types here are NVIDIA A100-SXM4-80GB"],
     [["--gpus", "0", "--gpu-ids", "1"], "none to choose"],
   ])("%j fails at once", async (flags, message) => {
@@ -99,21 +99,22 @@ describe("allot run --gpus", () => {
 });
 
 describe("the lease lasts", () => {
-  const popen = (extra) =>
-    `import subprocess as s; print(s.Popen(["sleep", "60"], stdout=s.DEVNULL, stderr=s.DEVNULL, start_new_session=True${extra}).pid)`;
-
-  test.each([
-    ["one task", []],
-    ["a supervisor", ["--tasks", "2"]],
-  ])("for an orphaned grandchild of Python's Popen, under %s", async (_, flags) => {
+  test("for an orphaned grandchild that Python's Popen started", async () => {
     const env = box(1);
-    const { stdout } = await run(env, ["--gpus", "1", ...flags], ["python3", "-c", popen("")]);
-    const orphans = stdout.match(/\d{2,}/g).map(adopt);
-    for (const kill of orphans) {
-      expect(await isFree(env)).toBe(false);
-      kill();
-    }
+    const popen = 's.Popen(["sleep", "60"], stdout=s.DEVNULL, stderr=s.DEVNULL, start_new_session=True)';
+    const python = ["sh", "-c", 'python3 -c "$0"; true', `import subprocess as s; print(${popen}.pid)`];
+    const kill = adopt((await run(env, ["--gpus", "1"], python)).stdout);
+    expect(await isFree(env)).toBe(false);
+    kill();
     expect((await run(env, ["--gpus", "1"])).status).toBe(0);
+  });
+
+  test("for the tasks of a supervisor, and no longer", async () => {
+    const env = box(1);
+    const supervisor = await hold(env, ["--gpus", "1", "--tasks", "2"]);
+    const waiter = await wait(env);
+    supervisor.child.kill("SIGKILL");
+    expect((await waiter.done).status).toBe(0);
   });
 
   test("for an orphan that has none of the variables", async () => {
@@ -137,7 +138,7 @@ describe("the lease lasts", () => {
     const holder = await hold(env);
     const waiter = await wait(env);
     const [{ id }] = (await allotJson(["leases"], { env })).leases;
-    const keeper = keeperOf({ ALLOT_LEASE_DIR: `${env.ALLOT_LEASE_DIR}/${id}` });
+    const keeper = keeperOf(`${env.ALLOT_LEASE_DIR}/${id}`);
     process.kill(Number(keeper), "SIGKILL");
     await until(() => !alive(keeper));
     expect((await allotJson(["leases"], { env })).leases).toMatchObject([{ id }]);
