@@ -10,8 +10,10 @@ import { makeSleeper, type Sleeper } from "./sleeper.js";
 import type { Lookout } from "./strangers.js";
 import type { OwnTicket } from "./ticket.js";
 
-/** How often a waiter touches its ticket, and the first in line looks for what no pipe announces. */
-const BEAT_MS = 1000;
+/** The longest that a waiter goes without touching its ticket. Each waking costs, a hundred times over. */
+const BEAT_MS = 2000;
+/** How often it looks for what no pipe announces: a step's end, a stranger's, a reservation's, its own place. */
+const LOOK_MS = { passing: 50, strangers: 200, holders: 1000, eachAhead: 3000 };
 /** How long another waiter, or a keeper, is given to finish a step before it counts as in the way. */
 const GRACE_MS = { waiter: 8000, keeper: 500 };
 
@@ -127,15 +129,17 @@ async function rest(
     // A lease ends with its keeper, unless the keeper was killed.
     ...(bar ? [] : holders).map(({ path }) => [`${path}/keep`, `${path}/hold`]),
   ];
-  const beats = bar ? 3 * earlier.length : passing ? 0.05 : hasTurn ? 0.2 : 1;
+  const soon = passing ? LOOK_MS.passing : hasTurn ? LOOK_MS.strangers : LOOK_MS.holders;
+  const now = performance.now();
   const until = Math.min(
-    performance.now() + beats * BEAT_MS,
-    deadline > performance.now() ? deadline : Infinity,
+    now + (bar ? earlier.length * LOOK_MS.eachAhead : soon),
+    deadline > now ? deadline : Infinity,
   );
+  const pollMs = earlier.length === 0 ? 2 : earlier.length < 3 ? 10 : earlier.length < 10 ? 100 : BEAT_MS;
   for (;;) {
     ticket.touch();
     const ms = Math.ceil(Math.min(BEAT_MS, until - performance.now()));
-    const woken = await sleeper.sleep(ms, pipes, earlier.length < 2 ? 2 : earlier.length < 10 ? 20 : BEAT_MS);
+    const woken = await sleeper.sleep(ms, pipes, pollMs);
     if (woken || performance.now() >= until || (bar && isSilent(bar.path))) return;
   }
 }
