@@ -71,7 +71,7 @@ async function takeTurn(attempt: Attempt, sleeper: Sleeper): Promise<Vacancy[]> 
     const { tickets, earlier, free, chosen } = view;
     if (chosen && lookout.clears(chosen)) {
       if (claim(attempt, chosen)) return chosen;
-      await sleeper.sleep(1 + Math.random() * 20, [], BEAT_MS);
+      await sleeper.sleep(1 + Math.random() * 20, []);
       continue;
     }
     // Requests that arrive together ask the driver together, not each in its turn.
@@ -135,11 +135,10 @@ async function rest(
     now + (bar ? earlier.length * LOOK_MS.eachAhead : soon),
     deadline > now ? deadline : Infinity,
   );
-  const pollMs = earlier.length === 0 ? 2 : earlier.length < 3 ? 10 : earlier.length < 10 ? 100 : BEAT_MS;
   for (;;) {
     ticket.touch();
     const ms = Math.ceil(Math.min(BEAT_MS, until - performance.now()));
-    const woken = await sleeper.sleep(ms, pipes, pollMs);
+    const woken = await sleeper.sleep(ms, pipes);
     if (woken || performance.now() >= until || (bar && isSilent(bar.path))) return;
   }
 }

@@ -6,9 +6,10 @@ export const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/
 // Python's Popen and others close inherited descriptors, so the end of `hold` (standard input) need
 // not be the end of the work. The keeper then holds `keep` (descriptor 3) for as long as a process
 // named in the ticket lives, or any process carries the ticket's id in ALLOT_LEASE.
+// The newest processes get a second look, since one may have been forked, or been inside exec, during the first.
 // In /proc/PID/stat, after the name, field 7 has the flag for "exiting" and field 20 the start time.
 const KEEPER = `
-ticket=$1 pattern="^ALLOT_LEASE=.*\${1##*/}" naps=0
+ticket=$1 pattern="ALLOT_LEASE=[0-9a-f,-]*\${1##*/}" naps=0
 lives() {
   read -r stat <"/proc/$1/stat" || return
   set -- "$2" \${stat##*) }
@@ -22,11 +23,20 @@ named() {
   while read -r pid start; do lives "$pid" "$start" && return; done <"$ticket/pids"
   return 1
 }
+among() {
+  carrier=$(exec grep -ls -e "$pattern" "$@")
+  carrier=\${carrier#/proc/}; carrier=\${carrier%%/*}
+  [ "$carrier" ]
+}
+newest() {
+  read -r _ _ _ _ last </proc/loadavg || return
+  pid=$((last - 64))
+  while [ $((pid += 1)) -le "$last" ]; do [ -O /proc/$pid ] && set -- "$@" /proc/$pid/environ; done
+  [ $# != 0 ] && among "$@"
+}
 carried() {
   [ "$carrier" ] && lives "$carrier" "$since" && return
-  carrier=$(exec grep -lsz -e "$pattern" /proc/[0-9]*/environ)
-  carrier=\${carrier#/proc/}; carrier=\${carrier%%/*}
-  [ "$carrier" ] || return
+  among /proc/[0-9]*/environ || newest || return
   lives "$carrier" && set -- \${stat##*) } && since=\${20}
   return 0
 }

@@ -3,6 +3,9 @@
 import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
 import { errno } from "../errors.js";
 
+declare const Bun: { file(fd: number): { stream(): ReadableStream } };
+
+const POLL_MS = 50;
 /** What a stray entry gives. Any other error, such as too many open files, must not pass for a dead ticket. */
 const STRAY = ["ENOENT", "ENOTDIR", "ELOOP", "EACCES", "EPERM", "ENXIO", "EOPNOTSUPP"];
 
@@ -25,21 +28,40 @@ export function isAlive(path: string): boolean {
  * Calls `onEnd` when the last writer has gone. Returns the way to stop watching, or `undefined` if
  * the pipe is dead already.
  */
-export function watchPipe(path: string, pollMs: number, onEnd: () => void): (() => void) | undefined {
+export function watchPipe(path: string, onEnd: () => void): (() => void) | undefined {
   const fd = openAlive(path);
   if (fd === undefined) return undefined;
-  // Bun's sockets never wake on a pipe, nor does kqueue report its end.
-  if (process.versions.bun || process.platform !== "linux") {
-    const timer = setInterval(() => hasWriter(fd) || onEnd(), pollMs);
-    return () => {
-      clearInterval(timer);
-      closeSync(fd);
-    };
-  }
+  if (process.platform !== "linux") return poll(fd, onEnd);
+  if (process.versions.bun) return stream(fd, onEnd);
   const { Socket } = require("node:net") as typeof import("node:net");
   const socket = new Socket({ fd, readable: true, writable: false });
   socket.on("end", onEnd).on("error", onEnd).resume();
   return () => void socket.destroy();
+}
+
+/** Bun's sockets never wake on a pipe, but its streams do. */
+function stream(fd: number, onEnd: () => void): () => void {
+  const reader = Bun.file(fd).stream().getReader();
+  let stopped = false;
+  const drain = async (): Promise<void> => {
+    while (!(await reader.read()).done);
+  };
+  const end = (): void => void (stopped || onEnd());
+  const close = (): void => closeSync(fd);
+  drain().then(end, end);
+  return () => {
+    stopped = true;
+    reader.cancel().then(close, close);
+  };
+}
+
+/** kqueue cannot be relied on to report the end of a named pipe. */
+function poll(fd: number, onEnd: () => void): () => void {
+  const timer = setInterval(() => hasWriter(fd) || onEnd(), POLL_MS);
+  return () => {
+    clearInterval(timer);
+    closeSync(fd);
+  };
 }
 
 function openAlive(path: string): number | undefined {

@@ -6,7 +6,7 @@ export interface Sleeper {
    * Each entry of `pipes` lists the pipes of one ticket, of which the first that is alive is watched.
    * True if it was woken before the time was up.
    */
-  sleep(ms: number, pipes: readonly string[][], pollMs: number): Promise<boolean>;
+  sleep(ms: number, pipes: readonly string[][]): Promise<boolean>;
   wake(): void;
   close(): void;
 }
@@ -23,9 +23,9 @@ export function makeSleeper(): Sleeper {
     watched.get(key)?.();
     watched.delete(key);
   };
-  const watch = (key: string, paths: readonly string[], pollMs: number): void => {
+  const watch = (key: string, paths: readonly string[]): void => {
     for (const path of paths) {
-      const stop = watchPipe(path, pollMs, () => {
+      const stop = watchPipe(path, () => {
         forget(key);
         wake();
       });
@@ -34,10 +34,10 @@ export function makeSleeper(): Sleeper {
     due = true;
   };
   return {
-    async sleep(ms, pipes, pollMs) {
-      const wanted = new Map(pipes.map((paths) => [`${paths[0]} ${pollMs}`, paths]));
+    async sleep(ms, pipes) {
+      const wanted = new Map(pipes.map((paths) => [paths.join(), paths]));
       for (const key of watched.keys()) if (!wanted.has(key)) forget(key);
-      for (const [key, paths] of wanted) if (!watched.has(key)) watch(key, paths, pollMs);
+      for (const [key, paths] of wanted) if (!watched.has(key)) watch(key, paths);
       let timer: NodeJS.Timeout | undefined;
       await new Promise((resolve) => {
         rouse = resolve;
