@@ -1,3 +1,4 @@
+import type { Command } from "./command.js";
 import type { Group } from "./group.js";
 import { ask } from "./groups/ask.js";
 import { cluster } from "./groups/cluster.js";
@@ -12,4 +13,11 @@ export const GROUPS: Record<string, Group> = {
   Use: use,
   Share: share,
   Send: send,
+  Help: { completion: async () => (await import("./commands/completion.js")).completion },
 };
+
+/** Every command, loaded, in the order of the help. */
+export async function allCommands(): Promise<[string, Command][]> {
+  const entries = Object.values(GROUPS).flatMap((group) => Object.entries(group));
+  return Promise.all(entries.map(async ([name, load]): Promise<[string, Command]> => [name, await load()]));
+}

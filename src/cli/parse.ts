@@ -33,7 +33,9 @@ export function parseCall(name: string, command: Command, words: readonly string
     const value = flag.value ? (attached ?? (rest[0]?.startsWith("--") ? undefined : rest.shift())) : "";
     if (value === undefined) throw wrong(`--${key} needs a value`, `write --${key} ${flag.value}`);
     if (flag.choices && !flag.choices.includes(value)) {
-      throw wrong(`--${key} cannot be ${quoted(value)}`, `choose from ${flag.choices.join(", ")}`);
+      const meant = nearest(value, flag.choices);
+      const choices = `choose from ${flag.choices.join(", ")}`;
+      throw wrong(`--${key} cannot be ${quoted(value)}`, meant ? `did you mean ${meant}?` : choices);
     }
     given.set(key, [...(given.get(key) ?? []), value]);
   }

@@ -69,5 +69,14 @@ export async function fileRequest(call: Call): Promise<PlanOptions["request"]> {
     import("../request/profile.js"),
     import("../schedulers/parse.js"),
   ]);
-  return parseFile(call.text("file") ?? "", loadProfile({ env: call.env })).request;
+  const { request, scheduler } = parseFile(call.text("file") ?? "", loadProfile({ env: call.env }));
+  if (!scheduler || request.tasks || request.tasksPerNode || request.cpusPerNode || !request.cpusPerTask)
+    return request;
+  // A scheduler has already sized each node for one task, however many a framework then makes.
+  return request.update({
+    nodes: request.nodes ?? 1,
+    cpusPerNode: request.cpusPerTask,
+    cpus: null,
+    cpusPerTask: null,
+  });
 }

@@ -29,7 +29,9 @@ export function detectLaunches(host: Host, outer: Ranks | undefined): Launch[] {
   // Scripts often copy a launcher's ranks into torch's variables. That starts no process.
   const parent = mpi ?? outer;
   const copied = parent?.rank === torch?.rank && parent?.worldSize === torch?.worldSize;
-  const started = copied && host.env("TORCHELASTIC_RUN_ID") === undefined ? undefined : torch;
+  // Nor do those that allot set, which also outlive its task in a job that the task submits.
+  const planned = torch && host.env("ALLOT_SCOPE")?.split(" ").includes(torch.signature);
+  const started = (copied || planned) && host.env("TORCHELASTIC_RUN_ID") === undefined ? undefined : torch;
   return [mpi, started].filter((launch) => launch !== undefined);
 }
 

@@ -60,7 +60,11 @@ export function draftForRequest(request: Resources, given: PlanOptions, env: Env
   const overridden = given.tasks !== undefined || given.tasksPerNode !== undefined;
   const asked = overridden ? undefined : (request.tasks ?? (tasksPerNode && tasksPerNode * nodes));
   const framework = given.framework ?? impliedBy(starterOf(given.command), nodes);
-  const options = { ...all, framework, tasks: given.tasks, tasksPerNode: given.tasksPerNode };
+  // With no count and no GPU to give one, the CPUs of a node's one task are all that a framework has to divide.
+  const undivided =
+    !tasks && !tasksPerNode && !(all.gpusPerNode ?? all.gpus) && !(all.cpusPerNode ?? all.cpus);
+  const cpus = undivided && { cpusPerNode: all.cpusPerTask, cpusPerTask: undefined };
+  const options = { ...all, ...cpus, framework, tasks: given.tasks, tasksPerNode: given.tasksPerNode };
   return draft(requestPool(options, asked, nodes), options, inheritedFrom(env), undefined);
 }
 

@@ -94,7 +94,9 @@ function environment(
     reserved.RANK && !found?.launches.some(({ launcher }) => launcher === "torchrun")
       ? [signature("torchrun", seat)]
       : [];
-  const signatures = [...(found?.signatures ?? []), ...torch];
+  const signatures = [
+    ...new Set([...(found?.own?.signatures ?? []), ...(found?.signatures ?? []), ...torch]),
+  ];
   const vendor = found?.survey?.vendor;
   const masks: Variables =
     layout.handsOutGpus && vendor && shown

@@ -55,3 +55,8 @@ export function layoutOf(request: RequestFields): Layout {
     cpusPerNode,
   };
 }
+
+/** A count that the user did not give is not written into a job, so that a framework can still choose it. */
+export function countsTasks({ tasks, tasksPerNode }: RequestFields): boolean {
+  return tasks !== undefined || tasksPerNode !== undefined;
+}

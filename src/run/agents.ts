@@ -27,7 +27,7 @@ interface Brief {
 
 /** What each node's scheduler says of that node. The head's values must not replace them. */
 const NODES_OWN =
-  /^(SGE_|PBS_|LSB_|LSF_|FLUX_|QRSH_|__LSF)|^(PE_HOSTFILE|NCPUS|TMP|TMPDIR|HOSTNAME|HOST|ALLOT_LEASE|ZE_AFFINITY_MASK|GPU_DEVICE_ORDINAL|(CUDA|ROCR|HIP)_VISIBLE_DEVICES)$/;
+  /^(SGE_|PBS_|LSB_|LSF_|FLUX_|QRSH_|__LSF)|^(PE_HOSTFILE|NCPUS|TMP|TMPDIR|HOSTNAME|HOST|ALLOT_LEASE|ALLOT_SYSROOT|ZE_AFFINITY_MASK|GPU_DEVICE_ORDINAL|(CUDA|ROCR|HIP)_VISIBLE_DEVICES)$/;
 const POLL_MS = 200;
 
 /** Starts an allot on each of the plan's nodes, which starts that node's tasks. */

@@ -36,7 +36,7 @@ export function checkProgram([program = ""]: readonly string[], env: Env): void 
 }
 
 /** Shells set or rewrite these for what they start, each in its own way. */
-const SHELLS_OWN = ["_", "SHLVL", "PWD", "OLDPWD"];
+const SHELLS_OWN = ["_", "SHLVL", "PWD", "OLDPWD", "IFS", "OPTIND", "PPID", "PS1", "PS2", "PS4", "SHELLOPTS"];
 
 /**
  * A line that makes a shell become `command` with exactly `env`, given that it would pass on `base`.

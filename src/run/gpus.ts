@@ -5,8 +5,7 @@ import { FRAMEWORK_TABLE } from "../plan/frameworks/table.js";
 import { asksForGpus } from "../plan/layout.js";
 import type { RunOptions } from "./types.js";
 
-/** Whether the run may lease, and so must know each card's memory and slices. */
-export function mayLease(options: RunOptions): boolean {
+function mayLease(options: RunOptions): boolean {
   const asked =
     chooses(options) || asksForGpus(options, options.framework && FRAMEWORK_TABLE[options.framework]);
   return asked && (options.gpusPerNode ?? options.gpus) !== 0;

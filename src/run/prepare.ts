@@ -10,7 +10,7 @@ import type { Plan } from "../plan/types.js";
 import { sum } from "../units/numbers.js";
 import { withVariables } from "../units/shell.js";
 import { checkProgram } from "./command.js";
-import { leaseNeeded, mayLease } from "./gpus.js";
+import { leaseNeeded } from "./gpus.js";
 import { followOrders, ORDERS, type TaskOrders } from "./orders.js";
 import { claimPort } from "./port.js";
 import type { RunOptions, Start, Watch } from "./types.js";
@@ -37,9 +37,9 @@ export async function intend(
   orders?: TaskOrders,
 ): Promise<Intent> {
   const env = withVariables(callerEnv, { [ORDERS]: null });
-  const host = openHost(env);
+  let host = openHost(env);
   const options = { ...given, outputDir: orders?.outputDir ?? (given.outputDir && resolve(given.outputDir)) };
-  const found = detect(host, !orders && mayLease(options));
+  let found = detect(host);
   if (orders) {
     checkProgram(command, env);
     const { draft, cpus } = followOrders(orders, host, found, command, env);
@@ -55,6 +55,11 @@ export async function intend(
     };
   }
   const need = leaseNeeded(options, found, env);
+  if (need) {
+    // Only a lease needs each card's memory and slices, which take a subprocess to learn.
+    host = openHost(env);
+    found = detect(host, true);
+  }
   const candidates = need && (await import("../lease/for-run.js")).eligible(need.request, found);
   const devices = need?.shared
     ? undefined

@@ -12,6 +12,8 @@ import { supervise } from "./supervise.js";
 import type { RunOptions, RunResult, Watch } from "./types.js";
 
 const STARTED = /^(?: *\d+: )?allot-started (\S*) (\S+)\n/gm;
+/** What srun says when it is told not to bind, on a cluster where it cannot. */
+const NO_BINDING = "srun: cluster configuration lacks support for cpu binding\n";
 const FAILED = /^srun: error: \S+: tasks? (\d+)\S*: (?:Exited with exit code (\d+)|(.+))$/m;
 /** How srun, in the C library's words, names the signals that commonly end a task. */
 const SIGNALS: Record<string, NodeJS.Signals> = {
@@ -72,7 +74,7 @@ export async function runBySrun(
           failedRank: Number(rank),
           exitCode: signal ? 128 + signalNumber(signal) : Number(code ?? 0),
         };
-      return lines.replace(STARTED, (_, id: string, host: string) => {
+      return lines.replace(NO_BINDING, "").replace(STARTED, (_, id: string, host: string) => {
         step = id;
         missing.delete(host);
         return "";

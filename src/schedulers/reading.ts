@@ -168,8 +168,8 @@ export function recordedTasks(
   nodes: number,
   cpusPerNode: number,
 ): Draft | undefined {
-  const [tasks, cpusPerTask] = [ours.get("TASKS"), ours.get("CPUS_PER_TASK")];
-  if (!tasks || !cpusPerTask) return undefined;
+  const [tasks, cpusPerTask] = [ours.get("TASKS") ?? nodes, ours.get("CPUS_PER_TASK")];
+  if (!cpusPerTask) return undefined;
   if (
     Number.isInteger(cpusPerNode) &&
     tasks >= nodes &&

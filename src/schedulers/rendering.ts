@@ -4,6 +4,7 @@ import type { Field } from "../request/fields.js";
 import type { Profile } from "../request/profile.js";
 import type { Resources } from "../request/resources.js";
 import type { Layout } from "../request/shape.js";
+import { countsTasks } from "../request/shape.js";
 import { shown } from "../request/values.js";
 import { formatMemory, MiB } from "../units/memory.js";
 import type { Scheduler } from "../units/scheduler.js";
@@ -130,8 +131,9 @@ export function clock(seconds: number): string {
 }
 
 /** For a scheduler that counts only CPUs: how they divide into tasks, as `NAME=VALUE` for the job to read. */
-export function taskVariables({ tasks, cpusPerTask }: Layout): string[] {
-  return [`ALLOT_TASKS=${tasks}`, `ALLOT_CPUS_PER_TASK=${cpusPerTask}`];
+export function taskVariables({ request, layout }: Context): string[] {
+  const tasks = countsTasks(request) ? [`ALLOT_TASKS=${layout.tasks}`] : [];
+  return [...tasks, `ALLOT_CPUS_PER_TASK=${layout.cpusPerTask}`];
 }
 
 /** For a scheduler that gives every node the same: notes the CPUs that uneven tasks leave idle. */

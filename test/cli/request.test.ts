@@ -24,7 +24,7 @@ test("with no scheduler it gives the shape", async () => {
 test("converts a script, with flags over the file and notes on stderr", async () => {
   const { stdout, stderr } = await run("request --file - --to slurm --nodes 2 --memory 1G", { input: OLD });
   expect(stdout.replaceAll("\n#SBATCH", "")).toBe(
-    "#!/bin/bash --nodes=2 --ntasks=2 --ntasks-per-node=1 --cpus-per-task=4 --gres=gpu:4 --mem=1G --time=01:00:00\n\n./run\n",
+    "#!/bin/bash --nodes=2 --cpus-per-task=4 --gres=gpu:4 --mem=1G --time=01:00:00\n\n./run\n",
   );
   expect(stderr).toContain('left out: m "e"');
 });
@@ -44,9 +44,7 @@ test("a profile gives the scheduler and defaults", async () => {
   const { stdout } = await run("request --name 007 --format args --extra slurm:hold --extra comment=a=b", {
     env: { XDG_CONFIG_HOME: config },
   });
-  expect(stdout).toBe(
-    "--job-name=007 --nodes=1 --ntasks=1 --cpus-per-task=4 --account=lab --comment=a=b --hold\n",
-  );
+  expect(stdout).toBe("--job-name=007 --nodes=1 --cpus-per-task=4 --account=lab --comment=a=b --hold\n");
 });
 
 test("its own JSON and TOML are request files", async () => {

@@ -172,7 +172,7 @@ describe("Grid Engine", () => {
       expect(
         {
           nodes,
-          tasks: Number(variables.ALLOT_TASKS ?? 1),
+          tasks: Number(variables.ALLOT_TASKS ?? nodes),
           cpusPerTask: Number(variables.ALLOT_CPUS_PER_TASK ?? 1),
           gpusPerNode: Number(complexes[gridengine.gpuComplex] ?? 0) * (perSlot ? slots / nodes : 1),
           memoryBytesPerNode: complexes.h_vmem ? (bytesOf(complexes.h_vmem) * slots) / nodes : null,
@@ -219,7 +219,7 @@ describe("HTCondor", () => {
       expect(
         {
           nodes: ad.MaxHosts,
-          tasks: variable("ALLOT_TASKS"),
+          tasks: ad.Environment?.includes("ALLOT_TASKS") ? variable("ALLOT_TASKS") : ad.MaxHosts,
           cpusPerTask: variable("ALLOT_CPUS_PER_TASK"),
           gpusPerNode: ad.RequestGPUs ?? 0,
           memoryBytesPerNode: typeof ad.RequestMemory === "number" ? ad.RequestMemory * MiB : null,
@@ -299,11 +299,11 @@ describe("Kubernetes", () => {
       const { shape, request } = all[index];
       const { containers, subdomain } = job.spec.template.spec;
       const { limits, requests: asked } = containers[0].resources;
-      const variable = (name) => Number(containers[0].env.find((each) => each.name === name).value);
+      const variable = (name) => Number(containers[0].env.find((each) => each.name === name)?.value);
       const decimal = /^(\d+)k$/.exec(limits.memory)?.[1];
       expect({
         nodes: job.spec.parallelism,
-        tasks: variable("ALLOT_TASKS"),
+        tasks: variable("ALLOT_TASKS") || job.spec.parallelism,
         cpusPerTask: variable("ALLOT_CPUS_PER_TASK"),
         gpusPerNode: Number(limits["nvidia.com/gpu"] ?? 0),
         memoryBytesPerNode: limits.memory ? decimal * 1000 || bytesOf(limits.memory) : null,

@@ -159,7 +159,7 @@ describe("converting", () => {
       "slurm",
     );
     expect(output).toBe(
-      "#!/bin/zsh\n#SBATCH --nodes=1\n#SBATCH --ntasks=1\n#SBATCH --cpus-per-task=4\n#SBATCH --mem-per-cpu=2G\n\n# why\n./run $SGE_TASK_ID\n",
+      "#!/bin/zsh\n#SBATCH --nodes=1\n#SBATCH --cpus-per-task=4\n#SBATCH --mem-per-cpu=2G\n\n# why\n./run $SGE_TASK_ID\n",
     );
     expect(notes).toMatch(/left out: .*t "1-9"/);
     expect(notes).toMatch(/the body uses SGE_TASK_ID/);

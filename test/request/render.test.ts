@@ -103,7 +103,7 @@ test.each([
 
 test("rounding goes up, and never to Slurm's zero", () => {
   const { args, notes } = write({ memory: "1B", time: "1s" }, "slurm");
-  expect(args).toEqual(["--nodes=1", "--ntasks=1", "--mem=1M", "--time=00:01:00"]);
+  expect(args).toEqual(["--nodes=1", "--mem=1M", "--time=00:01:00"]);
   expect(notes).toEqual(["memory 1B is rounded up to 1M", "time 1s is rounded up to 1m"]);
 });
 
@@ -114,7 +114,7 @@ test("extras go to their own scheduler, and the others' are noted", () => {
       gridengine: { m: "e", h_stack: "8M" },
     },
   };
-  expect(write(request, "slurm").args.slice(2)).toEqual(["--mail-type=END", "--hold"]);
+  expect(write(request, "slurm").args.slice(1)).toEqual(["--mail-type=END", "--hold"]);
   expect(write(request, "gridengine").args).toEqual(["-l", "h_stack=8M", "-m", "e"]);
   expect(write(request, "slurm").notes).toEqual([
     `these options are Grid Engine's own, and are left out: m "e", h_stack "8M"`,
@@ -129,7 +129,7 @@ test("what no directive can hold is still fine as an argument", () => {
 
 test("set-up lines come before the command, in a login shell", () => {
   expect(write({}, "slurm", { command: ["a", "b c"] }, { setup: ["module load x"] }).output).toBe(
-    "#!/bin/bash -l\n#SBATCH --nodes=1\n#SBATCH --ntasks=1\n\nmodule load x\nexec a 'b c'\n",
+    "#!/bin/bash -l\n#SBATCH --nodes=1\n\nmodule load x\nexec a 'b c'\n",
   );
 });
 

@@ -26,7 +26,7 @@ export function renderFlux(context: Context): Written {
   if (gpuModel(context)) leaveOut(context, ["gpuType"], "a constraint can name a property of the nodes");
   noteUneven(context);
   const warning = request.signal ? parseSignal(request.signal) : undefined;
-  const variables = layout.nodes * layout.cpusPerNode > 1 ? taskVariables(layout) : [];
+  const variables = layout.nodes * layout.cpusPerNode > 1 ? taskVariables(context) : [];
   const options = optionsFrom(
     [
       ["job-name", request.name],

@@ -28,7 +28,7 @@ export function renderGridEngine(context: Context): Written {
   const slots = layout.nodes * layout.cpusPerNode;
   leaveOut(context, ["qos", "image"]);
   noteUneven(context);
-  const variables = [...taskVariables(layout), ...(layout.nodes > 1 ? [`ALLOT_NODES=${layout.nodes}`] : [])];
+  const variables = [...taskVariables(context), ...(layout.nodes > 1 ? [`ALLOT_NODES=${layout.nodes}`] : [])];
   const options = [
     ...optionsFrom([["N", jobName(context, mendName)]], dashOption),
     ...environment(context, slots),

@@ -101,7 +101,7 @@ function environment(context: Context): Commands {
   const { layout } = context;
   const own = takeExtra(context, "environment").at(-1);
   if (layout.nodes * layout.cpusPerNode === 1) return own ? [["environment", unbroken(own)]] : [];
-  const ours = taskVariables(layout);
+  const ours = taskVariables(context);
   // Without quotes it is in the old form, whose separator is a semicolon.
   if (own && !/^".*"$/.test(own)) return [["environment", `${own};${ours.join(";")}`]];
   return [["environment", `"${[own?.slice(1, -1), ...ours].filter(Boolean).join(" ")}"`]];

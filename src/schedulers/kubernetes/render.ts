@@ -1,3 +1,4 @@
+import { countsTasks } from "../../request/shape.js";
 import { formatMemory } from "../../units/memory.js";
 import {
   type Context,
@@ -100,7 +101,7 @@ function container(context: Context, name: string, more: Record<string, string> 
     ...more,
     ALLOT_JOB_NAME: name,
     ALLOT_NODES: `${layout.nodes}`,
-    ALLOT_TASKS: `${layout.tasks}`,
+    ...(countsTasks(request) && { ALLOT_TASKS: `${layout.tasks}` }),
     ALLOT_CPUS_PER_TASK: `${layout.cpusPerTask}`,
     ...(layout.nodes > 1 && { ALLOT_SUBDOMAIN: name }),
   };

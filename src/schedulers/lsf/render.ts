@@ -47,7 +47,7 @@ export function renderLsf(context: Context): Written {
       [
         "env",
         slots > 1 &&
-          [takeExtra(context, "env").at(-1) ?? "all", ...taskVariables(layout)]
+          [takeExtra(context, "env").at(-1) ?? "all", ...taskVariables(context)]
             .join(", ")
             .replace(/^none, /, ""),
       ],

@@ -57,7 +57,7 @@ export function renderPbs(context: Context): Written {
       [
         "v",
         [
-          ...(torque && layout.nodes * layout.cpusPerNode > 1 ? taskVariables(layout) : []),
+          ...(torque && layout.nodes * layout.cpusPerNode > 1 ? taskVariables(context) : []),
           ...takeExtra(context, "v"),
         ].join(","),
       ],

@@ -1,3 +1,4 @@
+import { countsTasks } from "../../request/shape.js";
 import { parseSignal } from "../../request/signal.js";
 import { parseMemory } from "../../units/memory.js";
 import { sum } from "../../units/numbers.js";
@@ -34,8 +35,8 @@ export function renderSlurm(context: Context): Written {
     [
       ["job-name", request.name],
       ["nodes", nodes(context)],
-      ["ntasks", layout.tasks],
-      ["ntasks-per-node", layout.nodes > 1 && layout.tasksPerNode],
+      ["ntasks", countsTasks(request) && layout.tasks],
+      ["ntasks-per-node", countsTasks(request) && layout.nodes > 1 && layout.tasksPerNode],
       ["cpus-per-task", (request.cpus ?? request.cpusPerTask ?? request.cpusPerNode) && layout.cpusPerTask],
       ["mincpus", layout.cpusPerNode > layout.tasksPerNode * layout.cpusPerTask && layout.cpusPerNode],
       ...devices(context),

@@ -1,0 +1,33 @@
+// Builds dist-exe/: allot-bin, which holds its own runtime, and the shell front `allot` beside it.
+import { execFileSync } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { bundleOptions, front, root } from "./bundle.mjs";
+
+process.chdir(root);
+// Bun's own package picks a binary in an install script, and allot is installed with those off.
+const bun = readdirSync("node_modules/@oven")
+  .map((name) => `node_modules/@oven/${name}/bin/bun`)
+  .find((path) => existsSync(path) && !path.includes("musl"));
+if (!bun) throw new Error("Bun has no build for this platform");
+
+rmSync("dist-exe", { recursive: true, force: true });
+mkdirSync("dist-exe");
+const flags = [
+  "--compile",
+  "--bytecode",
+  "--minify",
+  "--no-compile-autoload-dotenv",
+  "--no-compile-autoload-bunfig",
+];
+const defines = Object.entries(bundleOptions.define).map(([name, value]) => `--define=${name}=${value}`);
+execFileSync(bun, ["build", "src/cli/main.ts", ...flags, ...defines, "--outfile=dist-exe/allot-bin"], {
+  stdio: ["ignore", 2, 2],
+});
+
+const locate = `allot_bin=$0
+[ -h "$0" ] && allot_bin=$(command -p readlink -f "$0")
+case $allot_bin in */*) ;; *) allot_bin=./$allot_bin ;; esac
+`;
+writeFileSync("dist-exe/allot", `#!/bin/sh\n${locate}${front('"${allot_bin%/*}/allot-bin"')}`, {
+  mode: 0o755,
+});
