@@ -1,5 +1,6 @@
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { AllotError, errno } from "../errors.js";
+import { decodeText } from "../host/user-file.js";
 
 export const HOOKS = ["prolog", "epilog"] as const;
 export type Hook = (typeof HOOKS)[number];
@@ -24,7 +25,7 @@ export function readSettings(dir: string): Settings | undefined {
       env: v.record(v.string(), v.string()),
       replaced: v.record(v.string(), v.object({ prolog: v.string(), epilog: v.string() })),
     });
-    return v.parse(format, JSON.parse(readFileSync(path, "utf8")));
+    return v.parse(format, JSON.parse(decodeText(readFileSync(path), path).text));
   } catch (cause) {
     if (errno(cause) === "ENOENT") return undefined;
     const why = errno(cause) ? `cannot be read (${errno(cause)})` : "is damaged, or from a later allot";
