@@ -9,6 +9,14 @@ import type { Call } from "./command.js";
 import { countsText, failures, hasFailed, summary } from "./job-output.js";
 import { print, printJson, say } from "./output.js";
 
+/** Left alone, V8 gives a process that polls for hours some 40 MB more than it needs, and login nodes are crowded. */
+export function keepHeapSmall(): void {
+  if (process.versions.bun) return;
+  const { setFlagsFromString } = require("node:v8") as typeof import("node:v8");
+  setFlagsFromString("--semi-space-growth-factor=1");
+  setFlagsFromString("--optimize-for-size");
+}
+
 /** The jobs that a command line names. */
 export function selectAll(call: Call, name: string): Selection[] {
   if (call.args.length === 0) {
@@ -23,6 +31,7 @@ export async function interruptibly(
   selections: readonly Selection[],
   work: (signal: AbortSignal) => Promise<number>,
 ): Promise<number> {
+  keepHeapSmall();
   const stop = new AbortController();
   (require("node:events") as typeof import("node:events")).setMaxListeners(0, stop.signal);
   const interrupt = (): void => stop.abort();

@@ -9,13 +9,14 @@ import { scriptOf } from "../submit/submit.js";
 import { select } from "../submit/tracked.js";
 import { count, quoted } from "../units/words.js";
 import type { Call } from "./command.js";
-import { awaitJobs } from "./job-follow.js";
+import { awaitJobs, keepHeapSmall } from "./job-follow.js";
 import { nearby } from "./job-output.js";
 import { print, printJson, say, sayNotes } from "./output.js";
-import { withRawBytes } from "./raw-words.js";
+
 import { readRequest } from "./request-flags.js";
 
 export async function submitCall(call: Call): Promise<number> {
+  if (call.has("wait")) keepHeapSmall();
   const wish = await wishOf(call);
   if (!wish) {
     say(`all of ${call.text("retry-failed")} completed, so there is nothing to run again`);
@@ -80,7 +81,7 @@ async function wishOf(call: Call): Promise<Wish | undefined> {
 
   const found = findScheduler({ to: call.text("to"), profile, env: call.env });
   const [each, script] = [call.text("each"), scriptOf(call.text("file"), file)];
-  const command = script ? call.args : withRawBytes(call.args);
+  const command = call.args;
   return {
     ...given,
     command,

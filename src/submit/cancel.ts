@@ -75,5 +75,5 @@ async function stopLocal({ directory, journal }: Tracked, items: readonly Item[]
     const { pid, start } = journal.traces.get(number) ?? {};
     return pid && start && isAlive({ ...dispatcher, pid, start }) ? [pid] : [];
   });
-  await Promise.all(orphans.map((pid) => endTree(pid, true)));
+  await Promise.all(orphans.map((pid) => endTree(pid)));
 }

@@ -15,7 +15,10 @@ export async function detach(role: "dispatch" | "release", { directory }: Tracke
   const path = join(directory, "logs", `${role}.log`);
   const log = openSync(path, "a", 0o600);
   // It mostly waits, so a small heap matters more than quick collections. The caller's NODE_OPTIONS are for the job.
-  const lean = args.length > 0 ? ["--max-semi-space-size=1"] : [];
+  const lean =
+    args.length > 0
+      ? ["--max-semi-space-size=1", "--optimize-for-size", "--single-threaded", "--no-opt"]
+      : [];
   const child = spawn(program, [...lean, ...args, "submit", "--", directory], {
     cwd: "/",
     env: { ...env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined, [ROLE]: role },

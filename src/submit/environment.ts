@@ -3,6 +3,7 @@ import type { Env } from "../host/host.js";
 import { inheritedFrom } from "../plan/inherited.js";
 import { CONTROLS } from "../schedulers/control.js";
 import type { Control } from "../schedulers/controlling.js";
+import { RAW_BYTES } from "../units/bytes.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { quoted } from "../units/words.js";
 
@@ -17,7 +18,7 @@ type Variables = Record<string, string>;
 const ENCLOSING = new RegExp(
   [
     "^ALLOT_((LOCAL_)?(RANK|WORLD_SIZE)|CPUS(_PER_TASK)?|HEAD_HOST|PORT|SCOPE|PLANNED|TASKS|NODES|JOB_NAME|SUBDOMAIN)$",
-    "^ALLOT_(LEASE|GPU_MEMORY_BYTES|FRONT|ROLE|ITEM)$",
+    "^ALLOT_(LEASE|GPU_MEMORY_BYTES|BEFORE_LEASE|FRONT|RUN|ORDERS|ROLE|ITEM)$",
     "^((CUDA|ROCR|HIP|NVIDIA)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK)$",
     "^(OMPI_(COMM_WORLD|UNIVERSE|MCA_(orte|ess))|PMIX?_(?!MCA)|MPI_LOCAL|TORCHELASTIC_)",
   ].join("|"),
@@ -52,10 +53,15 @@ export function basicVariables(variables: Variables, control: Control | undefine
 /** Inside the job: the caller's variables, and what the scheduler gave it. */
 export function jobVariables(given: Env, saved: Variables, control: Control): Variables {
   const own = only(given, (name) => name !== ROLE);
-  // A shell on the way may have dropped those with unusual names, such as exported functions.
-  if (control.variablesBy === "client") return { ...only(saved, (name) => !/^\w+$/.test(name)), ...own };
+
+  if (control.variablesBy === "client") return { ...own, ...saved };
   const ofJob = control.jobVariables(given);
   return { ...own, ...saved, ...only(own, (name) => NODE_OWN.test(name) || ofJob.test(name)) };
+}
+
+/** Those that would not reach the job whole by way of a client and a shell, such as exported functions. */
+export function fragileVariables(variables: Variables): Variables {
+  return only(variables, (name) => !/^\w+$/.test(name) || String(variables[name]).search(RAW_BYTES) >= 0);
 }
 
 export function checkVariables(variables: Readonly<Record<string, unknown>>): Variables {

@@ -41,7 +41,7 @@ export function untilEnded(selection: Selection, signal?: AbortSignal, onLook?: 
   return watch(selection.job, signal, () => {
     onLook?.();
     // Not `every`: each missing item's grace must start now.
-    return items.filter((item) => !isDone(selection.job, item)).length === 0;
+    return items.reduce((all, item) => isDone(selection.job, item) && all, true);
   });
 }
 

@@ -1,9 +1,10 @@
 // Runs one item to its end, for the supervisor inside a scheduler's job and for the local dispatcher.
-import { type ChildProcess, spawn } from "node:child_process";
+import type { ChildProcess } from "node:child_process";
 import { existsSync, writeSync } from "node:fs";
-import { constants } from "node:os";
+
 import { errno, messageOf } from "../errors.js";
 import type { Env } from "../host/host.js";
+import { signalNumber, spawnExactly } from "../run/command.js";
 import type { JobState } from "../schedulers/controlling.js";
 import { identify, isAlive, signalTo, statOf } from "./identity.js";
 import type { Trace } from "./journal.js";
@@ -12,7 +13,7 @@ import type { JobRecord } from "./record.js";
 import { isBlind, meter, oomKills, reapedCpuSeconds, treeOf } from "./usage.js";
 
 /** Between TERM and KILL. */
-export const KILL_AFTER_MS = 5000;
+const KILL_AFTER_MS = 10_000;
 
 export interface Launch {
   record: JobRecord;
@@ -71,12 +72,7 @@ export function launch(options: Launch): Running {
     for (const warning of options.warnings ?? []) complain(`warning: ${warning}`);
     const variables = { ...env, PWD: record.cwd, ...(record.kind !== "job" && { ALLOT_ITEM: `${item}` }) };
     const stdio = ["ignore" as const, ...fds, ...(apart ?? [])];
-    child = spawn(words[0] ?? "", words.slice(1), {
-      cwd: record.cwd,
-      env: variables,
-      stdio,
-      detached: Boolean(apart),
-    });
+    child = spawnExactly(words, variables, { cwd: record.cwd, stdio, detached: Boolean(apart) });
   } catch (error) {
     return { pid: undefined, trace: () => base, stop() {}, done: Promise.resolve(neverStarted(error)) };
   }
@@ -92,14 +88,14 @@ export function launch(options: Launch): Running {
   const trace = (): Trace => ({ ...base, ...used.read(), at: Date.now() });
   let stopping: { state: JobState; gone: Promise<void> } | undefined;
   const stop = (state: JobState): void => {
-    stopping ??= { state, gone: endTree(pid, Boolean(apart)) };
+    stopping ??= { state, gone: endTree(pid) };
   };
   const cancelTimer = seconds ? after(seconds * 1000, () => stop("timeout")) : undefined;
   const done = new Promise<Trace>((resolve) => {
     child.on("exit", (status, signal) => {
       cancelTimer?.();
       used.stop();
-      const exitCode = status ?? 128 + (constants.signals[signal ?? "SIGKILL"] ?? 0);
+      const exitCode = status ?? 128 + signalNumber(signal ?? "SIGKILL");
       const end: Trace = { ...trace(), endedAt: Date.now(), exitCode, state: stopping?.state };
       if (cpuBefore !== undefined && !isBlind(used.read())) {
         end.cpuSeconds = Math.max(
@@ -115,27 +111,32 @@ export function launch(options: Launch): Running {
   return { pid, trace, stop, done };
 }
 
-/** TERM to a process and its descendants, and KILL to those that are left a little later. */
-export async function endTree(pid: number, group: boolean): Promise<void> {
+/**
+ * TERM to a process and its descendants, and KILL to those that are left after the grace. Those in groups
+ * of their own are its to tell, while it lives: a second TERM makes many programs stop saving their work.
+ */
+export async function endTree(pid: number): Promise<void> {
+  const groupOf = (each: number): number => Number(statOf(each)?.[2]);
+  const group = groupOf(pid);
   const members = treeOf(pid).map((each) => identify(each));
-  const send = (signal: NodeJS.Signals, pids: number[]): void => {
-    // One signal each: a second TERM tells many programs to stop saving their work.
-    const outside = group ? pids.filter((each) => groupOf(each) !== pid) : pids;
-    for (const each of group ? [-pid, ...outside] : outside) signalTo(each, signal);
-  };
-  const living = (): number[] => members.filter(isAlive).map((member) => member.pid);
-  send("SIGTERM", living());
-  for (const deadline = Date.now() + KILL_AFTER_MS; living().length > 0 && Date.now() < deadline; ) {
-    await new Promise((resolve) => setTimeout(resolve, 20));
+  const told = new Set<number>();
+  for (
+    const deadline = Date.now() + KILL_AFTER_MS;
+    ;
+    await new Promise((resolve) => setTimeout(resolve, 20))
+  ) {
+    const living = members.filter(isAlive).map((member) => member.pid);
+    if (living.length === 0 || Date.now() > deadline) {
+      for (const each of living.flatMap((one) => treeOf(one))) signalTo(each, "SIGKILL");
+      if (group === pid) signalTo(-pid, "SIGKILL");
+      return;
+    }
+    for (const each of living.filter((one) => !told.has(one))) {
+      if (each !== pid && living.includes(pid) && groupOf(each) !== group) continue;
+      told.add(each);
+      signalTo(each, "SIGTERM");
+    }
   }
-  send(
-    "SIGKILL",
-    living().flatMap((each) => treeOf(each)),
-  );
-}
-
-function groupOf(pid: number): number {
-  return Number(statOf(pid)?.[2]);
 }
 
 /** A timer that can be longer than the 24 days that Node's own can. Returns the way to cancel it. */

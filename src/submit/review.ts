@@ -13,22 +13,20 @@ const SILENCE_MS = 5 * 60_000;
 /** For this long after a job goes missing, its last file or its accounting entry may still be on the way. */
 const GRACE_MS = 20_000;
 
-const missingSince = new WeakMap<Item, number>();
-
 export function review(job: Tracked): void {
-  const open = job.items.filter(({ now }) => now.certainty !== "sure");
-  if (open.length === 0) return;
+  if (job.items.every(isSure)) return;
   job.journal.readNotes();
-  if (job.control) reviewSent(job, open);
-  else reviewLocal(job, open);
+  if (job.control) reviewSent(job);
+  else reviewLocal(job);
 }
 
-function reviewSent(job: Tracked, open: Item[]): void {
+function reviewSent(job: Tracked): void {
   const { journal, record, control } = job;
   journal.readTraces();
   const gate = gateOf(job);
   const sending = !journal.halted && isSending(job);
-  for (const item of open) {
+  for (const item of job.items) {
+    if (isSure(item)) continue;
     const ended = journal.ended.get(item.number);
     const trace = journal.traces.get(item.number);
     const id = journal.ids.get(item.part);
@@ -55,6 +53,10 @@ function reviewSent(job: Tracked, open: Item[]): void {
     if (verdict.state === "pending" && gate.waiting) verdict.reason = `waiting for ${gate.waiting}`;
     job.settle(item, verdict);
   }
+}
+
+export function isSure({ now }: Item): boolean {
+  return now.certainty === "sure";
 }
 
 export function reportOf(reports: Map<string, Report>, job: Tracked, item: Item): Report | undefined {
@@ -84,7 +86,7 @@ function unsent({ journal, listedAt }: Tracked, { part }: Item, sending: boolean
   };
 }
 
-function reviewLocal(job: Tracked, open: Item[]): void {
+function reviewLocal(job: Tracked): void {
   const { journal, directory } = job;
   // Before the log: a dispatcher that is dead now has written all that it ever will.
   const dispatcher = readJson<Dispatcher>(join(directory, DISPATCHER_FILE));
@@ -92,14 +94,14 @@ function reviewLocal(job: Tracked, open: Item[]): void {
   const lives = alive ?? Date.now() - (dispatcher?.at ?? 0) < SILENCE_MS;
   journal.readLog();
   const queued: Verdict = { state: "pending", reason: dispatcher?.waiting, certainty: "open" };
-  for (const item of open) {
+  for (const item of job.items) {
+    if (isSure(item)) continue;
     const trace = journal.traces.get(item.number);
-    const cancel = journal.cancelOf(item.number);
-    if (!trace && !cancel && lives) {
+    if (!trace && lives) {
       item.now = queued;
       continue;
     }
-    const facts = factsOf(trace);
+    const [facts, cancel] = [factsOf(trace), journal.cancelOf(item.number)];
     const orphan =
       !lives &&
       dispatcher &&
@@ -112,8 +114,6 @@ function reviewLocal(job: Tracked, open: Item[]): void {
         ...(trace.state && { state: trace.state }),
         certainty: "sure",
       });
-    } else if (lives && !trace) {
-      item.now = queued;
     } else if (lives || orphan) {
       item.now = {
         ...facts,
@@ -132,14 +132,13 @@ function reviewLocal(job: Tracked, open: Item[]): void {
 
 /** Whether an item has ended, and is not just missing for the moment. */
 export function isDone(job: Tracked, item: Item): boolean {
-  if (item.now.state !== "lost" || item.now.certainty === "sure") {
-    missingSince.delete(item);
+  if (item.now.state !== "lost" || isSure(item)) {
+    item.missingSince = undefined;
     return hasEnded(item.now.state);
   }
-  const since = missingSince.get(item) ?? Date.now();
-  missingSince.set(item, since);
+  item.missingSince ??= Date.now();
   const lastSign = job.journal.traces.get(item.number)?.at ?? Date.now();
-  return Date.now() - since > GRACE_MS || Date.now() - lastSign > 3 * SILENCE_MS;
+  return Date.now() - item.missingSince > GRACE_MS || Date.now() - lastSign > 3 * SILENCE_MS;
 }
 
 function tail(path: string): string {

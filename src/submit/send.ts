@@ -9,7 +9,7 @@ import { count, quoted } from "../units/words.js";
 import { runWords, SCRIPT_FILE } from "./command.js";
 import { detach } from "./detach.js";
 import { countsOf } from "./dispatch-command.js";
-import { ENVIRONMENT_FILE, only } from "./environment.js";
+import { ENVIRONMENT_FILE, fragileVariables, only } from "./environment.js";
 import { ITEMS_FILE } from "./items.js";
 import { addNote } from "./journal.js";
 import { batchScript, LEAN_NODE_FILE, leanNode, orderOf, spoolOf } from "./order.js";
@@ -165,8 +165,7 @@ function writeRecord(draft: Draft): void {
       write(ITEMS_FILE, wish.sweep.entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""));
     if (control?.variablesBy !== "none") {
       // A client passes the others on by itself.
-      const needed =
-        control?.variablesBy === "client" ? only(inherited, (name) => !/^\w+$/.test(name)) : inherited;
+      const needed = control?.variablesBy === "client" ? fragileVariables(inherited) : inherited;
       write(ENVIRONMENT_FILE, JSON.stringify(needed));
     }
     if (control && control.variablesBy !== "none") {

@@ -17,6 +17,7 @@ export interface Item {
   part: number;
   index: number | undefined;
   now: Verdict;
+  missingSince: number | undefined;
 }
 
 /** A whole submission, or one item of it. */
@@ -70,6 +71,7 @@ export class Tracked {
           part,
           index: indexOf(record, each, [at, number], first),
           now: UNSEEN,
+          missingSince: undefined,
         })),
       )
       .sort((a, b) => a.number - b.number);

@@ -43,7 +43,7 @@ export function isBlind(usage: Usage): boolean {
 }
 
 function sample(): void {
-  const began = Date.now();
+  const [began, spent] = [Date.now(), process.cpuUsage()];
   const due = [...gauges].filter(({ next }) => next <= began);
   const children = due.length > 0 ? childrenByParent() : new Map<number, number[]>();
   for (const gauge of due) {
@@ -59,7 +59,10 @@ function sample(): void {
     );
     gauge.memoryBytes = Math.max(gauge.memoryBytes ?? 0, peak) || undefined;
   }
-  timer = gauges.size > 0 ? setTimeout(sample, Math.max(100, (Date.now() - began) * 40)).unref() : undefined;
+  // On a machine with many processes a pass is slow, and must stay a small part of one CPU.
+  const { user, system } = process.cpuUsage(spent);
+  timer =
+    gauges.size > 0 ? setTimeout(sample, Math.max(100, ((user + system) / 1000) * 15)).unref() : undefined;
 }
 
 function measure(
@@ -101,17 +104,20 @@ export function oomKills(): number {
   return Number(/^oom_kill (\d+)/m.exec(attempt(() => readFileSync(path, "utf8")))?.[1] ?? 0);
 }
 
+/** A process and its descendants, and the members of a group that it leads. */
 export function treeOf(root: number, children = childrenByParent()): number[] {
   const tree = new Set([root]);
   for (const pid of tree) for (const child of children.get(pid) ?? []) tree.add(child);
   return [...tree];
 }
 
+/** A child that was left to init is still in its group, so the group's leader counts as a parent too. */
 function childrenByParent(): Map<number, number[]> {
   const children = new Map<number, number[]>();
   for (const name of namesIn("/proc").filter((each) => /^\d+$/.test(each))) {
-    const parent = Number(statOf(name)?.[1]);
-    if (!children.get(parent)?.push(Number(name))) children.set(parent, [Number(name)]);
+    for (const parent of new Set(statOf(name)?.slice(1, 3).map(Number))) {
+      if (!children.get(parent)?.push(Number(name))) children.set(parent, [Number(name)]);
+    }
   }
   return children;
 }

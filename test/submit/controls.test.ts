@@ -1,0 +1,133 @@
+// PBS, LSF and Flux do not run here. Their clients are stand-ins, and their output is written from their manuals.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { parseJobs as flux } from "../../src/schedulers/flux/control.js";
+import { parseJobs as lsf } from "../../src/schedulers/lsf/control.js";
+import { parseJobs as pbs } from "../../src/schedulers/pbs/control.js";
+import { parseAccounting as sacct } from "../../src/schedulers/slurm/control-output.js";
+import { attach, submit } from "../../src/submit/submit.js";
+import { exec, ROOT } from "../support/allot.js";
+import { standIns, user } from "./support.js";
+
+const sample = (name) => readFileSync(join(ROOT, "test/fixtures/control", name), "utf8");
+const brief = ({ id, index, state, exitCode }) =>
+  [index === undefined ? id : `${id}_${index}`, state, exitCode].join(" ").trim();
+
+test.each([
+  [
+    "pbs-qstat.txt",
+    pbs,
+    "41 pending,41_1 timeout,41_2 running,42 pending,43 cancelled 143,44 failed 3,45 out-of-memory",
+  ],
+  ["torque-qstat.txt", pbs, "51 timeout,52_3 completed 0,53 pending"],
+  [
+    "lsf-bjobs.json",
+    lsf,
+    "61 pending,62_1 completed 0,62_2 timeout 140,63 failed 3,64 cancelled 130,65 out-of-memory 130,66 running",
+  ],
+  [
+    "flux-jobs.txt",
+    flux,
+    "fA1 pending,fA2 running,fA3 completed 0,fA4 failed 3,fA5 timeout 142,fA6 cancelled,fA7 cancelled",
+  ],
+  [
+    "slurm-sacct.txt",
+    sacct,
+    "71 timeout,72_1 out-of-memory,72_2 cancelled,72_3 cancelled,73 failed 3,74 preempted",
+  ],
+])("the states in %s", (name, parse, expected) => {
+  expect(parse(sample(name)).map(brief)).toEqual(expected.split(","));
+});
+
+test("reasons, tags and usage", () => {
+  const memoryBytes = 2 * 2 ** 20;
+  const jobs = pbs(sample("pbs-qstat.txt"));
+  expect(jobs[1]).toMatchObject({
+    seconds: 125,
+    cpuSeconds: 70,
+    memoryBytes,
+    tag: "head:/x/logs/TAG-0-1.log",
+  });
+  expect(jobs[3].reason).toBe("Not Running: Insufficient amount of resource: ngpus (R: 4 A: 0 T: 8)");
+  expect(lsf(sample("lsf-bjobs.json")).slice(0, 2)).toMatchObject([
+    { reason: "Job slot limit reached" },
+    { seconds: 125, cpuSeconds: 70.5, memoryBytes },
+  ]);
+  expect(flux(sample("flux-jobs.txt"))[0]).toMatchObject({
+    reason: "insufficient resources",
+    tag: "a|b-TAG-0",
+  });
+  expect(sacct(sample("slurm-sacct.txt"))[0]).toMatchObject({ seconds: 125, cpuSeconds: 70.5, memoryBytes });
+});
+
+const next = (client) => `id=$(grep -c "^${client}" "$HERE/calls")`;
+const forEach = (client, body) =>
+  `for id in $(seq "$(grep -c "^${client}" "$HERE/calls")"); do grep -qE "^(qdel|bkill|flux cancel)" "$HERE/calls" || ${body}; done`;
+
+test.each([
+  {
+    to: "pbs",
+    clients: {
+      qsub: `${next("qsub")}; echo $id.head`,
+      qstat: forEach("qsub", 'printf "Job Id: $id.head\\n    job_state = Q\\n"'),
+      qdel: "",
+    },
+    sent: /^qsub .*-J 1-3%2 -W depend=afterok:1 /,
+    inside: { PBS_JOBID: "2[2].head", PBS_ARRAY_INDEX: "2" },
+    ended: ["qdel", "qdel 2[]"],
+  },
+  {
+    to: "lsf",
+    clients: {
+      bsub: `${next("bsub")}; echo "Job <$id> is submitted to default queue <normal>."`,
+      bjobs: `echo '{"RECORDS": ['; ${forEach("bsub", `echo "{\\"JOBID\\": \\"$id\\", \\"STAT\\": \\"PEND\\"},"`)}; echo '{}]}'`,
+      bparams: "echo 'MAX_JOB_ARRAY_SIZE = 1000'",
+      bkill: "",
+    },
+    sent: /^bsub .*-J allot\[1-3\]%2 -w done\(1\) -ti /,
+    inside: { LSB_JOBID: "2", LSB_JOBINDEX: "2" },
+    ended: ["bkill", "bkill 2"],
+  },
+  {
+    to: "flux",
+    clients: {
+      flux: `case $1 in batch) ${next("flux batch")}; echo ƒ$id ;; jobs) ${forEach("flux batch", 'echo "ƒ$id|SCHED||0||$(ls "$HOME/.local/state/allot/jobs" | xargs)|"')} ;; esac`,
+    },
+    sent: /^flux batch .*--dependency=afterok:f1 --dependency=afterany:f2 /,
+    inside: { FLUX_ENCLOSING_ID: "ƒ3" },
+    ended: ["flux cancel", "flux cancel f2 f4"],
+  },
+])(
+  "$to: a capped sweep after a job is sent, its batch script runs, and the rest is cancelled",
+  async ({ to, clients, sent, inside, ended }) => {
+    const { env, calls } = standIns(clients);
+    const me = user({ ...env, MINE: "x" });
+    const options = { to, env: me.env, cwd: me.cwd };
+    const first = await submit(["true"], options);
+    const sweep = await submit(["sh", "-c", 'echo "$0 $MINE"'], {
+      ...options,
+      each: ["a", "b", "c"],
+      maxRunning: 2,
+      after: first.id,
+    });
+    const submissions = calls(to === "flux" ? "flux batch" : Object.keys(clients)[0]);
+    expect(submissions.at(-1)).toMatch(sent);
+    expect(await sweep.status()).toMatchObject({ state: "pending", reason: `waiting for ${first.id}` });
+
+    const script = submissions
+      .at(to === "flux" ? -2 : -1)
+      .split(" ")
+      .at(-1);
+    // Only PBS does not pass the client's variables on.
+    expect(
+      (await exec("/bin/sh", [script], { env: { ...inside, ...(to !== "pbs" && me.env) } })).status,
+    ).toBe(0);
+    const { state, output } = await attach(`${sweep.id}_2`, { env: me.env }).status();
+    expect([state, readFileSync(output, "utf8")]).toEqual(["completed", "b x\n"]);
+
+    await sweep.cancel();
+    expect(calls(ended[0])).toEqual([ended[1]]);
+    expect((await sweep.status()).counts).toEqual({ cancelled: 2, completed: 1 });
+  },
+);

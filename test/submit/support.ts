@@ -1,0 +1,111 @@
+import { spawnSync } from "node:child_process";
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { onTestFinished } from "vitest";
+import { ALLOT, allot, BASE_PATH, scratch, startAllot, until } from "../support/allot.js";
+
+/** A user with a home and a working directory. Whatever they leave running is cancelled when the test ends. */
+export function user(more: Record<string, string> = {}) {
+  const [home, cwd] = [scratch(), scratch()];
+  const env = { HOME: home, PATH: BASE_PATH, ALLOT_LEASE_DIR: join(home, "leases"), ...more };
+  const state = join(home, ".local/state/allot");
+  const options = (extra = {}, input?) => ({ cwd, input, env: { ...env, ...extra } });
+  const run = (args, extra?, input?) => allot(args, options(extra, input));
+  const json = async (args, extra?) => {
+    const { stdout, stderr } = await run([args[0], "--json", ...args.slice(1)], extra);
+    if (!stdout) throw new Error(stderr);
+    return JSON.parse(stdout);
+  };
+  onTestFinished(() => {
+    const call = (args) => spawnSync(ALLOT, args, { env, encoding: "utf8", timeout: 40_000 }).stdout;
+    const jobs = existsSync(state) ? JSON.parse(call(["status", "--json"]) || "[]") : [];
+    const live = jobs.filter((job) => /pending|running/.test(job.state) && !job.warning);
+    if (live.length > 0 && !env.STAND_IN) call(["cancel", ...live.map(({ id }) => id)]);
+  });
+  return {
+    home,
+    cwd,
+    env,
+    state,
+    run,
+    json,
+    start: (args, extra?) => startAllot(args, options(extra)),
+    async submit(args, extra?) {
+      const { status, stdout, stderr } = await run(["submit", ...args], extra);
+      if (status !== 0) throw new Error(`allot submit exited with ${status}: ${stderr}`);
+      return stdout.trim();
+    },
+    /** Waits until a job's status passes the test, or is in that state. */
+    reaches: (id, wanted, seconds = 40) =>
+      until(
+        async () => {
+          const status = await json(["status", id]);
+          return (typeof wanted === "string" ? status.state === wanted : wanted(status)) && status;
+        },
+        () => `${id} to be ${wanted}`,
+        seconds,
+      ),
+    write: (name, text) => writeFileSync(join(cwd, name), text),
+    read: (name) => readFileSync(join(cwd, name), "utf8"),
+    has: (name) => existsSync(join(cwd, name)),
+    /** The directory of a job's record. */
+    record: (id) => join(state, "ids", id.replace(":", "-")),
+    records: () => (existsSync(join(state, "jobs")) ? readdirSync(join(state, "jobs")) : []),
+  };
+}
+
+/** A command that runs until the file `name` is there. */
+export const untilFile = (name = "go", then = "") => [
+  "sh",
+  "-c",
+  `until [ -e ${name} ]; do sleep 0.05; done; ${then}`,
+];
+
+/** Shell scripts in place of a scheduler's clients. Each call is logged, and `$HERE` is their directory. */
+export function standIns(scripts: Record<string, string>) {
+  const here = join(scratch(), "bin");
+  mkdirSync(here);
+  const put = (name, body) => {
+    writeFileSync(
+      join(here, name),
+      `#!/bin/sh\nHERE='${here}'\necho "${name} $*" >>"$HERE/calls"\n${body}\n`,
+    );
+    chmodSync(join(here, name), 0o755);
+  };
+  for (const [name, body] of Object.entries(scripts)) put(name, body);
+  const calls = (name) => {
+    const lines = existsSync(join(here, "calls"))
+      ? readFileSync(join(here, "calls"), "utf8").split("\n")
+      : [];
+    return lines.filter((line) => line.startsWith(`${name} `));
+  };
+  return { here, put, calls, env: { PATH: `${here}:${BASE_PATH}`, STAND_IN: "1" } };
+}
+
+/** The most that ran at once, from a file of "+" for each start and "-" for each end. */
+export function mostAtOnce(text) {
+  let [now, most] = [0, 0];
+  for (const sign of text.match(/^[+-]/gm)) {
+    now += sign === "+" ? 1 : -1;
+    most = Math.max(most, now);
+  }
+  return most;
+}
+
+export const AWKWARD = [
+  "a b",
+  "",
+  "$HOME",
+  "$$(x)",
+  "`id`",
+  "it's",
+  '"q"',
+  "\\",
+  "*",
+  "é✓",
+  "-x",
+  "%j",
+  "{}",
+  "1\n#SBATCH --bad\n#$ -bad\n",
+  "\r",
+];
