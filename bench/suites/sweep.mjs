@@ -1,6 +1,6 @@
 // Sweeps on a made-up machine of 8 cards: how close they come to the ideal time, and how much memory they take.
 import { spawn } from "node:child_process";
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { makeMachine, plainFiles } from "../../scripts/fake-machine.mjs";
 import { ALLOT, ENV, scratch } from "../measure.mjs";
@@ -20,9 +20,9 @@ export default async function sweeps() {
     },
     {
       work: "10,000 lines: the most resident memory of all its processes together, --wait included",
-      measured: `${large.megabytes.toFixed(0)} MB, in ${large.seconds.toFixed(0)} s`,
+      measured: `${large.once.toFixed(0)} MB (${large.plain.toFixed(0)} MB if shared pages count for each process), in ${large.seconds.toFixed(0)} s`,
       target: "< 150 MB",
-      holds: large.megabytes < 150,
+      holds: large.once < 150,
     },
   ];
 }
@@ -36,32 +36,52 @@ async function sweep(lines, command, line, weigh = false) {
   const args = ["submit", "--to", "local", "--gpus", "1", "--each", "items", "--wait", "--", ...command];
   const start = performance.now();
   const child = spawn(ALLOT, args, { env, cwd: root, stdio: ["ignore", "ignore", "pipe"] });
-  let [said, peak] = ["", 0];
+  let said = "";
+  const peak = { plain: 0, once: 0 };
   child.stderr.on("data", (text) => {
     said += text;
   });
   const scale = setInterval(() => {
-    if (weigh) peak = Math.max(peak, residentBytes(child.pid));
+    for (const [key, bytes] of Object.entries(weigh ? residentBytes(child.pid) : {}))
+      peak[key] = Math.max(peak[key], bytes / 1e6);
   }, 200);
   const status = await new Promise((resolve) => child.on("close", resolve));
   const seconds = (performance.now() - start) / 1000;
   clearInterval(scale);
   if (status !== 0 || !said.includes(`${lines} completed`)) throw new Error(`the sweep failed: ${said}`);
-  return { seconds, megabytes: peak / 1e6 };
+  return { seconds, ...peak };
 }
 
-/** Pages that processes share count once for each. A child that has yet to exec is its parent's memory over again. */
+/**
+ * `plain` adds up what `ps` shows, which counts a program's own pages again for each process that runs it;
+ * `once` counts them once. A child that has yet to exec is its parent's memory over again, and is left out.
+ */
 function residentBytes(root) {
   const processes = readdirSync("/proc").flatMap((pid) => {
     try {
       const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1).split(" ");
-      const forked = (Number(fields[6]) & 0x40) !== 0;
-      return [{ pid: Number(pid), parent: Number(fields[1]), bytes: forked ? 0 : Number(fields[21]) * 4096 }];
+      return [{ pid: Number(pid), parent: Number(fields[1]), forked: (Number(fields[6]) & 0x40) !== 0 }];
     } catch {
       return [];
     }
   });
   const family = new Set([root]);
   for (const pid of family) for (const each of processes) if (each.parent === pid) family.add(each.pid);
-  return processes.reduce((total, { pid, bytes }) => total + (family.has(pid) ? bytes : 0), 0);
+  const programs = new Map();
+  let [plain, own] = [0, 0];
+  for (const { pid } of processes.filter((each) => family.has(each.pid) && !each.forked)) {
+    try {
+      const [program, status] = [
+        readlinkSync(`/proc/${pid}/exe`),
+        readFileSync(`/proc/${pid}/status`, "utf8"),
+      ];
+      const size = (key) => Number(new RegExp(`${key}:\\s*(\\d+)`).exec(status)?.[1] ?? 0) * 1024;
+      plain += size("VmRSS");
+      own += size("VmRSS") - size("RssFile");
+      programs.set(program, Math.max(programs.get(program) ?? 0, size("RssFile")));
+    } catch {
+      // It has just ended.
+    }
+  }
+  return { plain, once: [...programs.values()].reduce((total, bytes) => total + bytes, own) };
 }

@@ -105,6 +105,8 @@ export interface OwnOptions {
   cwd?: string;
   /** The program that reads a script with no `#!` line. */
   shell?: string;
+  /** The variables that they set, which the caller's must not replace. */
+  sets?: string[];
   /** The elements of an array that they ask for. */
   indices?: number[];
 }
@@ -187,6 +189,11 @@ export function lastValue(extras: Extras, ...keys: string[]): string | undefined
     .map((key) => extras.get(key))
     .find(Array.isArray)
     ?.at(-1);
+}
+
+/** The names in an option's lists of NAME=VALUE. */
+export function namesSet(values: boolean | string[] | undefined): string[] {
+  return Array.isArray(values) ? (values.join(" ").match(/(?<=^|[\s,;"])\w+(?==)/g) ?? []) : [];
 }
 
 export function idsOf(targets: readonly Target[]): string {

@@ -5,7 +5,7 @@ import { AllotError } from "../errors.js";
 import type { Env } from "../host/host.js";
 import { self } from "../host/self.js";
 import { ROLE } from "./environment.js";
-import { attempt } from "./identity.js";
+import { attempt, tolerate } from "./identity.js";
 import { Tracked } from "./tracked.js";
 
 /** In a session of its own, so that neither Ctrl-C nor a logout reaches it. Resolves when it says that it is at work. */
@@ -28,7 +28,8 @@ export async function detach(role: "dispatch" | "release", { directory }: Tracke
   closeSync(log);
   const started = await new Promise<boolean>((resolve) => {
     child.on("error", () => resolve(false));
-    child.stdout?.on("data", () => resolve(true)).on("end", () => resolve(false));
+    child.stdout?.on("data", () => resolve(true));
+    child.on("close", () => resolve(false));
   });
   child.stdout?.destroy();
   child.unref();
@@ -48,11 +49,7 @@ export async function play(
   if (role === "supervise")
     return (await import("./supervise.js")).supervise(directory, Number(part), run, env);
   const job = new Tracked(dirname(dirname(directory)), basename(directory), env);
-  let told = false;
-  const ready = (): void => {
-    if (!told) attempt(() => `${writeSync(1, "ready\n")}`);
-    told = true;
-  };
+  const ready = (): void => tolerate(() => writeSync(1, "ready\n"));
   if (role === "dispatch") await (await import("./dispatch.js")).dispatch(job, env, ready);
   else {
     ready();

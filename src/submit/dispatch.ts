@@ -12,7 +12,7 @@ import { parseSignal } from "../request/signal.js";
 import { type Start, startOf } from "./dispatch-command.js";
 import { ENVIRONMENT_FILE } from "./environment.js";
 import { watch } from "./follow.js";
-import { identify, signalTo } from "./identity.js";
+import { identify, signalTo, tolerate } from "./identity.js";
 import { storedEntries } from "./items.js";
 import { DISPATCH_LOG, DISPATCHER_FILE, type Dispatcher, readJson, type Trace } from "./journal.js";
 import { after, launch, type Running } from "./launch.js";
@@ -33,8 +33,8 @@ export function leaseRequestOf(request: RequestFields, found: Detection): LeaseR
   return { gpus: gpusPerNode, gpuType: gpusPerNode > 0 ? request.gpuType : undefined, cpus };
 }
 
-/** Runs every item. `ready` is called once the first is in line, so that jobs start in the order of their submission. */
-export async function dispatch(job: Tracked, own: Env, ready: () => void): Promise<void> {
+/** Runs every item. `tell` is called once the first is in line, so that jobs start in the order of their submission. */
+export async function dispatch(job: Tracked, own: Env, tell: () => void): Promise<void> {
   const { record, directory, journal } = job;
   const host = openHost(own);
   const found = detect(
@@ -44,10 +44,16 @@ export async function dispatch(job: Tracked, own: Env, ready: () => void): Promi
   const env = { ...readJson<Record<string, string>>(join(directory, ENVIRONMENT_FILE)), ...record.variables };
   const entryOf = record.kind === "sweep" ? storedEntries(directory) : undefined;
   const log = openSync(join(directory, DISPATCH_LOG), "a", 0o600);
+  // A full disk must not end the commands that are running.
   const write = (trace: Trace): void => tolerate(() => writeSync(log, `${JSON.stringify(trace)}\n`));
   const refuse = ({ number }: Item, end: Partial<Trace>): void =>
     write({ item: number, at: Date.now(), endedAt: Date.now(), ...end });
 
+  let told = false;
+  const ready = (): void => {
+    if (!told) tell();
+    told = true;
+  };
   const presence = announce(directory);
   const running = new Map<number, Running>();
   /** The items that have not started, by number. */
@@ -75,7 +81,7 @@ export async function dispatch(job: Tracked, own: Env, ready: () => void): Promi
     heed();
   });
   // A note from another host comes with no signal.
-  const listening = setInterval(heed, 2000);
+  const listening = setInterval(heed, 2000).unref();
   presence.say(undefined);
 
   if (record.after.length > 0) {
@@ -120,6 +126,8 @@ export async function dispatch(job: Tracked, own: Env, ready: () => void): Promi
         wake();
       });
     } catch (error) {
+      // Whoever submitted it is still listening, and can refuse it as a whole.
+      if (!told) throw error;
       const reason =
         error instanceof AllotError && error.hint ? `${error.message}; ${error.hint}` : messageOf(error);
       if (left.delete(item.number)) refuse(item, { state: "failed", exitCode: 125, reason });
@@ -127,6 +135,8 @@ export async function dispatch(job: Tracked, own: Env, ready: () => void): Promi
       // The command holds it from here on.
       lease?.close();
     }
+    // While cards are free nothing above waits, and commands that have ended would not be heard of.
+    await new Promise((resolve) => setImmediate(resolve));
   }
   ready();
   await Promise.all([...running.values()].map(({ done }) => done));
@@ -181,7 +191,7 @@ function announce(directory: string): { say(waiting: string | undefined): void; 
   const write = (): void => {
     me.at = Date.now();
     tolerate(() => writeAtomically(join(directory, DISPATCHER_FILE), JSON.stringify(me)));
-    timer = setTimeout(write, BEAT_MS);
+    timer = setTimeout(write, BEAT_MS).unref();
   };
   return {
     say(waiting) {
@@ -192,13 +202,4 @@ function announce(directory: string): { say(waiting: string | undefined): void; 
     },
     end: () => clearTimeout(timer),
   };
-}
-
-/** A full disk must not end the commands that are running. */
-function tolerate(action: () => unknown): void {
-  try {
-    action();
-  } catch {
-    // Whoever reads the record later finds the item lost.
-  }
 }

@@ -28,7 +28,7 @@ const TORCH = /^((LOCAL_|GROUP_|ROLE_)?(RANK|WORLD_SIZE)|ROLE_NAME|MASTER_(ADDR|
 const BASICS = /^(HOME|USER|LOGNAME|SHELL|LANG|TZ|ALLOT_(SYSROOT|LEASE_DIR))$/;
 const PLAIN_PATH = "/usr/local/bin:/usr/bin:/bin";
 /** What the scheduler knows better than the caller, since it describes the job's node. */
-const NODE_OWN = /^(TMP|TEMP|TMPDIR|HOSTNAME|KRB5CCNAME|X509_USER_PROXY|ALLOT_SYSROOT)$/;
+const NODE_OWN = /^(TMP|TEMP|TMPDIR|HOSTNAME|KRB5CCNAME|X509_USER_PROXY|CUDA_DEVICE_ORDER|ALLOT_SYSROOT)$/;
 
 /** The caller's variables, less those that hold only where the caller is. */
 export function callerVariables(env: Env, scheduler: Scheduler): Variables {

@@ -55,6 +55,7 @@ export function watch(job: Tracked, signal: AbortSignal | undefined, check: () =
       finish(error) {
         signal?.removeEventListener("abort", abort);
         watchers.delete(watcher);
+        job.save();
         if (watchers.size === 0) {
           loop?.stop.abort();
           loop?.wake();
@@ -112,8 +113,6 @@ async function poll(own: NonNullable<typeof loop>): Promise<void> {
       askedAt = performance.now();
       slower("rounds");
       if (due) slower("due");
-    } else {
-      for (const job of jobs) job.save();
     }
     for (const watcher of present.filter((each) => watchers.has(each))) {
       try {

@@ -55,3 +55,12 @@ export function attempt(read: () => string): string {
     return "";
   }
 }
+
+/** For a step whose failure must not stop the work. */
+export function tolerate(action: () => unknown): void {
+  try {
+    action();
+  } catch {
+    // Each caller says why it can go on.
+  }
+}

@@ -3,7 +3,7 @@ import { basename, join } from "node:path";
 import { AllotError } from "../errors.js";
 import type { Env } from "../host/host.js";
 import { look } from "./follow.js";
-import { attempt } from "./identity.js";
+import { attempt, tolerate } from "./identity.js";
 import { lastLocalId, namesIn, recordDirectory, stateDirectory } from "./store.js";
 import { isOver, Tracked } from "./tracked.js";
 
@@ -59,9 +59,9 @@ export async function prune(seconds: number, env: Env): Promise<string[]> {
   for (const { record, spool } of old)
     if (basename(spool) === `.allot-${record.tag}`) rmSync(spool, { recursive: true, force: true });
   for (const { directory } of [...old, ...damaged]) {
-    // Out of sight first, so that no reader meets half a record.
+    // Out of sight first, so that no reader meets half a record. Another prune may have got there before.
     const away = join(state, "jobs", `.${basename(directory)}`);
-    attempt(() => `${renameSync(directory, away)}`);
+    tolerate(() => renameSync(directory, away));
     rmSync(away, { recursive: true, force: true });
   }
   // The last local id stays, or the next job would be given it again.

@@ -1,5 +1,5 @@
 // What is sent for one part of a submission. `--dry-run` prints these same texts.
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { self } from "../host/self.js";
 import { Resources } from "../request/resources.js";
 import { hasEnded, type Order, type Target } from "../schedulers/controlling.js";
@@ -11,7 +11,7 @@ import { runWords } from "./command.js";
 import { ROLE } from "./environment.js";
 import type { Draft } from "./prepare.js";
 import { withoutOwn } from "./prepare-request.js";
-import { itemsOf, type Part, partTag } from "./record.js";
+import { itemsOf, type JobRecord, type Part, partTag } from "./record.js";
 import { isHeld } from "./round.js";
 import { recordDirectory } from "./store.js";
 import { fill } from "./template.js";
@@ -21,6 +21,17 @@ export const LEAN_NODE_FILE = "node";
 
 export function spoolOf({ record, state }: Draft): string {
   return record.spool ?? recordDirectory(state, record.tag);
+}
+
+/** Most schedulers name a job after its script, so that is named after the command. */
+export function scriptName(record: JobRecord, part: number): string {
+  const name = basename(record.script ?? record.command[0] ?? "")
+    .replace(/[^\w.-]/g, "_")
+    .slice(0, 60);
+  return join(
+    partTag(record, part),
+    /^[a-z]/i.test(name) && !/^(none|all|template)$/i.test(name) ? name : `job${name}`,
+  );
 }
 
 /** `idOf` gives the id of an earlier part. */
@@ -61,7 +72,7 @@ export function orderOf(draft: Draft, number: number, idOf: (part: number) => st
   return {
     rendering: renderFor(request, record.scheduler, wish.profile, work),
     tag,
-    script: join(spoolOf(draft), `${tag}.sh`),
+    script: join(spoolOf(draft), scriptName(record, number)),
     log: join(spoolOf(draft), "logs", tag),
     cwd: record.cwd,
     array: isArray ? { size: items.length, maxRunning: part.maxRunning ?? undefined } : undefined,

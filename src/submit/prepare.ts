@@ -61,10 +61,7 @@ export async function prepare(wish: Wish): Promise<Draft> {
   const control = controlOf(scheduler);
   checkWish(wish);
   const notes = [...wish.notes, ...(sweep?.notes ?? [])];
-  const command =
-    sweep && !(script && wish.command.length === 0 && sweep.columns)
-      ? templateFor(wish.command, sweep)
-      : [...wish.command];
+  const command = sweep ? templateFor(wish.command, sweep) : [...wish.command];
 
   // Items with equal requests go in one array.
   const groups = new Map<string, { request: Resources; items: number[] }>();
@@ -141,7 +138,7 @@ export async function prepare(wish: Wish): Promise<Draft> {
     shell: own.shell ?? null,
     cwd,
     output: pathOf(wish.output ?? own.output, cwd, env) ?? (writable(cwd, "allot-ID.out", scheduler) && null),
-    errors: wish.output === undefined ? (pathOf(own.errors, cwd, env) ?? null) : null,
+    errors: pathOf(own.errors, cwd, env) ?? null,
     framework: framework ?? null,
     threads: threads ?? null,
     profile: wish.profileName ?? null,
@@ -162,7 +159,10 @@ export async function prepare(wish: Wish): Promise<Draft> {
     // The stand-in cannot enter root's home, but it must be able to enter the job's directory.
     spool: standIn ? resolve(cwd, `.allot-${tag}`) : null,
   };
-  const inherited = wish.cleanEnv ? basicVariables(caller, control) : caller;
+  const inherited = only(
+    wish.cleanEnv ? basicVariables(caller, control) : caller,
+    (name) => !own.sets?.includes(name),
+  );
   return {
     record,
     wish,

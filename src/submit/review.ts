@@ -41,7 +41,7 @@ function reviewSent(job: Tracked): void {
     const verdict = judge({
       layout: job.layoutOf(item),
       trace,
-      report: reportOf(job.queue, job, item) ?? reportOf(job.accounts, job, item),
+      report: reportOf(job.accounts, job, item) ?? reportOf(job.queue, job, item),
       listedAt: id !== undefined && job.listed.has(id) ? job.listedAt : undefined,
       cancel: journal.cancelOf(item.number),
       failedBefore: gate.failed,

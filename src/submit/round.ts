@@ -73,71 +73,84 @@ async function guarded(jobs: Tracked[], options: RoundOptions, step: Step): Prom
   }
 }
 
-const askSite: Step = async (jobs, control, site, { explain }) => {
+const askSite: Step = async (jobs, control, site, { explain = false }) => {
   for (const job of jobs) await recover(job, control, site);
   const targets = new Map(jobs.map((job) => [job, targetsOf(job, openItems(job))]));
   const all = [...targets.values()].flat();
   const listedAt = Date.now();
-  const reports = all.length > 0 ? await control.list(all, site) : [];
-  const queue = keyed(reports, new Set(all.map(({ id }) => id)));
+  const queue = keyed(all.length > 0 ? await control.list(all, site) : [], all);
+  await addReasons(jobs, control, site, queue, explain);
+  await addAccounts(jobs, control, site, queue);
+  for (const job of jobs) {
+    // An id that a later job has been given says nothing of this one.
+    job.queue = targets.get(job)?.length ? queue : new Map();
+    Object.assign(job, { listed: new Set(job.journal.ids.values()), listedAt, problem: undefined });
+  }
+};
 
-  const unexplained = jobs.filter((job) =>
-    openItems(job).some((item) => {
-      const report = reportOf(queue, job, item);
-      return report?.state === "pending" && (explain || (report.stuck && !explained.has(job)));
-    }),
+type Queue = Map<string, Report>;
+
+/** While polling, only a job that is stuck is worth a second call, and only once. */
+async function addReasons(
+  jobs: Tracked[],
+  control: Control,
+  site: Site,
+  queue: Queue,
+  always: boolean,
+): Promise<void> {
+  if (!control.explain) return;
+  const waiting = (job: Tracked): Report[] =>
+    openItems(job)
+      .flatMap((item) => reportOf(queue, job, item) ?? [])
+      .filter(({ state }) => state === "pending");
+  const due = jobs.filter((job) =>
+    waiting(job).some(({ stuck }) => always || (stuck && !explained.has(job))),
   );
-  if (control.explain && unexplained.length > 0) {
-    const ids = unexplained.flatMap((job) => targets.get(job)?.map(({ id }) => id) ?? []);
-    const reasons = await control.explain(ids, site);
-    for (const job of unexplained) explained.set(job, reasons);
+  if (due.length > 0) {
+    const ids = new Set(due.flatMap(waiting).map(({ id }) => id));
+    const reasons = await control.explain([...ids], site).catch(() => void site.signal?.throwIfAborted());
+    for (const job of due) explained.set(job, reasons ?? new Map());
   }
   for (const job of jobs) {
-    for (const item of explained.has(job) ? openItems(job) : []) {
-      const report = reportOf(queue, job, item);
-      if (report?.state === "pending") report.reason = explained.get(job)?.get(report.id) ?? report.reason;
+    for (const report of waiting(job)) {
+      if (always || report.stuck) report.reason = explained.get(job)?.get(report.id) ?? report.reason;
     }
   }
+}
 
-  // The accounting is asked only about what has left the queue with no plain success to show.
+/** The accounting is asked only about what has left the queue with no plain success to show. */
+async function addAccounts(jobs: Tracked[], control: Control, site: Site, queue: Queue): Promise<void> {
   const gone = jobs.flatMap((job) => {
-    if (noAccounts.has(job)) return [];
+    if (!control.history || noAccounts.has(job)) return [];
     review(job);
     const items = openItems(job).filter((item) => {
       const report = reportOf(queue, job, item);
-      const wantsUsage =
-        report && hasEnded(report.state) && report.cpuSeconds === undefined && job.layoutOf(item).nodes > 1;
+      // A supervisor sees what is used on one node only.
+      const wantsUsage = report && hasEnded(report.state) && job.layoutOf(item).nodes > 1;
       return wantsUsage || !report || (report.guess && item.now.startedAt !== undefined);
     });
     return items.length > 0 ? [{ job, items }] : [];
   });
   const asked = gone.flatMap(({ job, items }) => targetsOf(job, items));
-  if (control.history && asked.length > 0) {
-    const since = gone.reduce((least, { job }) => Math.min(least, job.record.submittedAt), Infinity);
-    const past = await control.history(asked, since, site).catch((error) => {
-      // Grid Engine refuses until the first entry is there, so only a lasting refusal is remembered.
-      if (/storage is disabled|not configured|not on PATH/i.test(error.message))
-        for (const job of jobs) noAccounts.add(job);
-      else if (!isRefusal(error)) throw error;
-      return [];
-    });
-    const accounts = keyed(past, new Set(asked.map(({ id }) => id)));
-    for (const { job, items } of gone) {
-      for (const item of items) {
-        const report = reportOf(accounts, job, item);
-        if (!report || !hasEnded(report.state)) continue;
-        job.accounts.set(reportKey(report.id, report.index), report);
-        queue.delete(reportKey(report.id, report.index));
-      }
+  if (asked.length === 0) return;
+  const since = gone.reduce((least, { job }) => Math.min(least, job.record.submittedAt), Infinity);
+  const past = await control.history?.(asked, since, site).catch((error) => {
+    site.signal?.throwIfAborted();
+    // Grid Engine refuses until the first entry is there, so not every refusal lasts.
+    if (!isRefusal(error) || /disabled|not configured/i.test(error.message))
+      for (const job of jobs) noAccounts.add(job);
+    return [];
+  });
+  const accounts = keyed(past ?? [], asked);
+  for (const { job, items } of gone) {
+    for (const item of items) {
+      const report = reportOf(accounts, job, item);
+      if (!report || !hasEnded(report.state)) continue;
+      job.accounts.set(reportKey(report.id, report.index), report);
+      queue.delete(reportKey(report.id, report.index));
     }
   }
-  for (const job of jobs) {
-    const listed = new Set(job.journal.ids.values());
-    // An id that a later job has been given says nothing of this one.
-    const own = targets.get(job)?.length ? queue : new Map();
-    Object.assign(job, { queue: own, listed, listedAt, problem: undefined });
-  }
-};
+}
 
 /** Looks for a part whose id never came back. It is never sent again. */
 async function recover(job: Tracked, control: Control, site: Site): Promise<void> {
@@ -195,7 +208,8 @@ export function targetsOf(job: Tracked, items: readonly Item[]): Target[] {
   return targets.filter(({ id }) => (tagOf(job.state, scheduler, id) || tag) === tag);
 }
 
-function keyed(reports: readonly Report[], ids: ReadonlySet<string>): Map<string, Report> {
+function keyed(reports: readonly Report[], targets: readonly Target[]): Queue {
+  const ids = new Set(targets.map(({ id }) => id));
   const wanted = reports.filter(({ id }) => ids.has(id));
   return new Map(wanted.map((report) => [reportKey(report.id, report.index), report]));
 }

@@ -1,4 +1,4 @@
-import { chownSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, chownSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { AllotError, messageOf } from "../errors.js";
 import { ClientError, isRefusal, runClient } from "../schedulers/client.js";
@@ -12,7 +12,7 @@ import { countsOf } from "./dispatch-command.js";
 import { ENVIRONMENT_FILE, fragileVariables, only } from "./environment.js";
 import { ITEMS_FILE } from "./items.js";
 import { addNote } from "./journal.js";
-import { batchScript, LEAN_NODE_FILE, leanNode, orderOf, spoolOf } from "./order.js";
+import { batchScript, LEAN_NODE_FILE, leanNode, orderOf, scriptName, spoolOf } from "./order.js";
 import type { Draft } from "./prepare.js";
 import { dispatcherVariables } from "./prepare-request.js";
 import { itemsOf } from "./record.js";
@@ -151,7 +151,7 @@ function writeRecord(draft: Draft): void {
   try {
     for (const name of ["notes", "logs"]) mkdirSync(join(early, name), { recursive: true, mode: 0o700 });
     // Root stays its owner, so the stand-in cannot put links where root will write.
-    if (standIn) mkdirSync(spool, { mode: 0o711 });
+    if (standIn) makeDirectory(spool, 0o711);
     for (const name of ["logs", "traces"]) {
       mkdirSync(join(spool, name), { recursive: true, mode: 0o700 });
       if (standIn) chownSync(join(spool, name), standIn.uid, standIn.gid);
@@ -170,7 +170,11 @@ function writeRecord(draft: Draft): void {
     }
     if (control && control.variablesBy !== "none") {
       write(LEAN_NODE_FILE, leanNode());
-      for (const part of record.parts.keys()) write(`${record.tag}-${part}.sh`, batchScript(draft, part));
+      for (const part of record.parts.keys()) {
+        const name = scriptName(record, part);
+        makeDirectory(dirname(join(spool, name)), standIn ? 0o711 : 0o700);
+        write(name, batchScript(draft, part));
+      }
     }
     renameSync(early, directory);
   } catch (error) {
@@ -181,6 +185,12 @@ function writeRecord(draft: Draft): void {
     }
     throw error instanceof AllotError ? error : unwritable(state, error);
   }
+}
+
+/** With this mode whatever the umask. */
+function makeDirectory(path: string, mode: number): void {
+  mkdirSync(path, { mode });
+  chmodSync(path, mode);
 }
 
 function put(draft: Draft, name: string, text: string, spool = spoolOf(draft)): void {

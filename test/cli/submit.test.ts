@@ -279,6 +279,12 @@ describe("a sweep", () => {
     expect((await me.run(["submit", "--retry-failed", "2"])).stderr).toContain("nothing to run again");
   });
 
+  test("of commands that end at once, each is seen to end while the rest still wait", async () => {
+    const me = user(machine());
+    const { stdout } = await me.run(["submit", "--each", "-", "true"], {}, "x\n".repeat(5000));
+    await me.reaches(stdout.trim(), ({ counts }) => counts.completed > 0 && counts.pending > 0);
+  });
+
   test("one item can be cancelled, running or not", async () => {
     const me = user(machine());
     const submitted = await me.run(

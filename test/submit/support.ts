@@ -2,22 +2,22 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { ALLOT, allot, BASE_PATH, scratch, startAllot, until } from "../support/allot.js";
+import { ALLOT, BASE_PATH, exec, scratch, start, until } from "../support/allot.js";
 
 /** A user with a home and a working directory. Whatever they leave running is cancelled when the test ends. */
-export function user(more: Record<string, string> = {}) {
+export function user(more: Record<string, string> = {}, command = ALLOT) {
   const [home, cwd] = [scratch(), scratch()];
   const env = { HOME: home, PATH: BASE_PATH, ALLOT_LEASE_DIR: join(home, "leases"), ...more };
   const state = join(home, ".local/state/allot");
   const options = (extra = {}, input?) => ({ cwd, input, env: { ...env, ...extra } });
-  const run = (args, extra?, input?) => allot(args, options(extra, input));
+  const run = (args, extra?, input?) => exec(command, args, options(extra, input));
   const json = async (args, extra?) => {
     const { stdout, stderr } = await run([args[0], "--json", ...args.slice(1)], extra);
     if (!stdout) throw new Error(stderr);
     return JSON.parse(stdout);
   };
   onTestFinished(() => {
-    const call = (args) => spawnSync(ALLOT, args, { env, encoding: "utf8", timeout: 40_000 }).stdout;
+    const call = (args) => spawnSync(command, args, { env, encoding: "utf8", timeout: 40_000 }).stdout;
     const jobs = existsSync(state) ? JSON.parse(call(["status", "--json"]) || "[]") : [];
     const live = jobs.filter((job) => /pending|running/.test(job.state) && !job.warning);
     if (live.length > 0 && !env.STAND_IN) call(["cancel", ...live.map(({ id }) => id)]);
@@ -29,7 +29,7 @@ export function user(more: Record<string, string> = {}) {
     state,
     run,
     json,
-    start: (args, extra?) => startAllot(args, options(extra)),
+    start: (args, extra?) => start(command, args, options(extra)),
     async submit(args, extra?) {
       const { status, stdout, stderr } = await run(["submit", ...args], extra);
       if (status !== 0) throw new Error(`allot submit exited with ${status}: ${stderr}`);

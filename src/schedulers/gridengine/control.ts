@@ -7,6 +7,7 @@ import {
   idsOf,
   indicesIn,
   lastValue,
+  namesSet,
   type Order,
   type OwnOptions,
   respell,
@@ -116,6 +117,7 @@ function ownOptions(extras: Extras): OwnOptions {
     errors: lastValue(extras, "j")?.startsWith("y") ? undefined : path("e"),
     cwd: lastValue(extras, "wd"),
     shell: lastValue(extras, "S"),
+    sets: namesSet(extras.get("v")),
     indices: indicesIn(lastValue(extras, "t")),
   };
 }

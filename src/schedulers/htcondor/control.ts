@@ -9,6 +9,7 @@ import {
   type JobState,
   jsonFrom,
   lastValue,
+  namesSet,
   type Order,
   type OwnOptions,
   type Report,
@@ -134,6 +135,7 @@ function ownOptions(extras: Extras): OwnOptions {
     drop: [...extras.keys()].filter((key) => ours.test(key)),
     output: path("output"),
     errors: path("error"),
+    sets: namesSet(own.get("environment")),
     cwd: lastValue(own, "initialdir", "initial_dir"),
   };
 }

@@ -8,6 +8,7 @@ import {
   indicesIn,
   type JobState,
   lastValue,
+  namesSet,
   type Order,
   type Report,
   respell,
@@ -55,6 +56,7 @@ export const pbs: Control = {
       errors: /oe|eo/.test(lastValue(extras, "j") ?? "") ? undefined : path("e"),
       cwd: lastValue(extras, "d"),
       shell: lastValue(extras, "S"),
+      sets: namesSet(extras.get("v")),
       indices: indicesIn(lastValue(extras, "J", "t")),
     };
   },

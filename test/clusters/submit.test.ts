@@ -1,0 +1,382 @@
+import { execFileSync, spawnSync } from "node:child_process";
+import { chmodSync, cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { AWKWARD, mostAtOnce, standIns, untilFile, user } from "../submit/support.js";
+import { BASE_PATH, ROOT, until } from "../support/allot.js";
+import { clusterEnv } from "./support.js";
+
+const envOf = (name) => (name === "local" ? { PATH: BASE_PATH } : clusterEnv(name));
+const client = (env, command, ...args) =>
+  execFileSync(command, args, { env, encoding: "utf8", stdio: "pipe" });
+const bare = (id) => id.split(":")[1];
+
+// HTCondor's jobs run as nobody, who may not be able to read the checkout.
+const shared = mkdtempSync(join(tmpdir(), "allot-test-"));
+const command = join(shared, "dist/allot.cjs");
+const slow = { env: { ...envOf("slurm"), HOME: shared }, cwd: shared, encoding: "utf8" as const };
+const slowly = (...args) => spawnSync(command, args, slow);
+let timedOut: string[] = [];
+
+beforeAll(() => {
+  chmodSync(shared, 0o755);
+  cpSync(join(ROOT, "dist"), join(shared, "dist"), { recursive: true });
+  // Slurm's least limit is a minute, so these run beside the other tests.
+  const saves = "trap 'echo warned' USR1; trap 'echo saved; exit 0' TERM; while :; do sleep 1; done";
+  timedOut = [
+    slowly("submit", "--time", "1m", "sleep", "300"),
+    slowly("submit", "--time", "1m", "--signal", "USR1@30s", "sh", "-c", saves),
+  ].map(({ stdout }) => stdout.trim());
+});
+afterAll(() => {
+  slowly("cancel", ...timedOut);
+  rmSync(shared, { recursive: true, force: true });
+});
+
+function on(scheduler) {
+  const me = user(envOf(scheduler), command);
+  chmodSync(me.cwd, 0o777);
+  return me;
+}
+
+describe.each(["local", "slurm", "gridengine", "htcondor"])("on %s", (scheduler) => {
+  test("one command line gives its output and status; failure, cancellation and a time-out differ", async () => {
+    const me = on(scheduler);
+    const script =
+      'echo "$PWD $SECRET $ADDED $OMP_NUM_THREADS ${ALLOT_LEASE:+own}$SLURM_STEP_ID"; greet; printf "[%s]" "$@"; exit 99';
+    const outer = {
+      SECRET: "hunter2",
+      "BASH_FUNC_greet%%": "() { echo hello; }",
+      ALLOT_LEASE: "stale",
+      SLURM_STEP_ID: "4",
+    };
+    const line = [
+      "submit",
+      "--cpus",
+      "2",
+      "--memory",
+      "600M",
+      "--time",
+      "5m",
+      "--env",
+      "ADDED=a, b",
+      "--wait",
+      "--",
+      "bash",
+      "-c",
+      script,
+      "bash",
+      ...AWKWARD,
+    ];
+    const ran = await me.run(line, outer);
+    const output = `${me.cwd} hunter2 a, b 2 ${scheduler === "local" ? "own" : ""}\nhello\n${AWKWARD.map((word) => `[${word}]`).join("")}`;
+    expect(ran).toMatchObject({ status: 99, stdout: output });
+    const [failed] = await me.json(["status"]);
+    expect(failed).toMatchObject({
+      scheduler,
+      state: "failed",
+      exitCode: 99,
+      used: { cpuSeconds: expect.any(Number) },
+    });
+    expect(me.read(`allot-${bare(failed.id)}.out`)).toBe(output);
+
+    const held = await me.submit(untilFile("never"), outer);
+    const behind = await me.submit(["--after", held, "touch", "ran"]);
+    const late = scheduler === "slurm" ? undefined : await me.submit(["--time", "2s", "sleep", "60"]);
+    await me.reaches(held, "running");
+    const shown = {
+      slurm: ["scontrol", "show", "job"],
+      gridengine: ["qstat", "-j"],
+      htcondor: ["condor_q", "-long"],
+    }[scheduler];
+    if (shown) expect(client(me.env, ...shown, bare(held))).not.toContain("hunter2");
+    // A later shell need not be set up for the scheduler.
+    const unset = Object.fromEntries(Object.keys(envOf(scheduler)).map((name) => [name, undefined]));
+    expect(await me.json(["cancel", held], { ...unset, PATH: BASE_PATH })).toMatchObject({
+      state: "cancelled",
+    });
+    expect((await me.run(["wait", held])).status).toBe(143);
+    expect(await me.json(["wait", behind])).toMatchObject({
+      state: "cancelled",
+      reason: `${held} did not succeed`,
+    });
+    expect(me.has("ran")).toBe(false);
+    if (late)
+      expect(await me.run(["wait", late])).toMatchObject({
+        status: 124,
+        stderr: expect.stringContaining("timeout"),
+      });
+  });
+
+  test("a sweep waits for a job, runs as one array under its cap, and its failures run again", async () => {
+    const me = on(scheduler);
+    me.write("items", "0\n3\n0\n0\n");
+    const first = await me.submit(untilFile("go", "touch first"));
+    const script = 'echo + >>log; ls first; sleep 0.3; echo - >>log; test -e mended || exit "$0"';
+    const id = await me.submit(
+      ["--each", "items", "--max-running", "2", "--after", first, "--clean-env", "sh", "-c", script],
+      { SECRET: "x" },
+    );
+    const listing = {
+      slurm: () =>
+        expect(client(me.env, "squeue", "-h", "-j", bare(id), "-o", "%i")).toBe(`${bare(id)}_[1-4%2]\n`),
+      gridengine: () => expect(client(me.env, "qstat", "-j", bare(id))).toMatch(/job-array tasks: +1-4:1/),
+      htcondor: () =>
+        expect(
+          client(me.env, "condor_q", "-factory", bare(id), "-af", "TotalSubmitProcs", "JobMaterializeLimit"),
+        ).toBe("4 2\n"),
+    };
+    listing[scheduler]?.();
+    expect(await me.json(["status", id])).toMatchObject({
+      counts: { pending: 4 },
+      reason: `waiting for ${first}`,
+    });
+    me.write("go", "");
+    const ended = await me.run(["wait", id]);
+    expect(ended).toMatchObject({
+      status: 1,
+      stdout: expect.stringMatching(`\n${id}_2 +failed with status 3 .*\n$`),
+    });
+    expect(mostAtOnce(me.read("log"))).toBeLessThanOrEqual(2);
+    expect(me.read(`allot-${bare(id)}_4.out`)).toBe("first\n");
+    me.write("mended", "");
+    expect((await me.json(["submit", "--retry-failed", id, "--wait"])).counts).toEqual({ completed: 1 });
+  });
+});
+
+describe("on Slurm", () => {
+  test("a framework's tasks start on two nodes, each with a GPU of its own", async () => {
+    const say = "echo $RANK $WORLD_SIZE $SLURMD_NODENAME";
+    const { stdout, status } = await on("slurm").run([
+      "submit",
+      "--nodes",
+      "2",
+      "--gpus-per-node",
+      "2",
+      "--framework",
+      "torch",
+      "--wait",
+      "sh",
+      "-c",
+      say,
+    ]);
+    expect([status, stdout.match(/^\d 4 .*/gm)?.sort()]).toEqual([
+      0,
+      ["0 4 node1", "1 4 node1", "2 4 node2", "3 4 node2"],
+    ]);
+  });
+
+  test("a script's own array and output are kept", async () => {
+    const me = on("slurm");
+    me.write(
+      "job.sh",
+      "#!/bin/sh\n#SBATCH --array=0-4:4 -J own\n#SBATCH -o out/%x-%a.txt\necho $SLURM_ARRAY_TASK_ID\n",
+    );
+    expect((await me.json(["submit", "--file", "job.sh", "--wait"])).counts).toEqual({ completed: 2 });
+    expect([me.read("out/own-0.txt"), me.read("out/own-4.txt")]).toEqual(["0\n", "4\n"]);
+  });
+
+  test("a refusal is in Slurm's words, with the field; a pending job has Slurm's reason", async () => {
+    const me = on("slurm");
+    expect((await me.run(["submit", "--partition", "nope", "true"])).stderr).toMatch(
+      /invalid partition[\s\S]*change --partition/i,
+    );
+    expect(me.records()).toEqual([]);
+    await me.reaches(
+      await me.submit(["--partition", "gpu", "--time", "2d", "true"]),
+      ({ reason }) => reason === "PartitionTimeLimit",
+    );
+  });
+
+  test("a sweep over MaxArraySize is split, and is cancelled as one", async () => {
+    const me = on("slurm");
+    me.write("items", "x\n".repeat(1002));
+    const id = await me.submit([
+      "--each",
+      "items",
+      "--extra",
+      "slurm:hold",
+      "--name",
+      `split-${process.pid}`,
+      "true",
+    ]);
+    const queued = () => client(me.env, "squeue", "-h", "-n", `split-${process.pid}`, "-o", "%K");
+    expect(queued()).toBe("1-501\n1-501\n");
+    expect((await me.json(["cancel", id])).counts).toEqual({ cancelled: 1002 });
+    expect(queued()).toBe("");
+  });
+
+  test("a job whose answer was lost runs once", async () => {
+    const me = on("slurm");
+    const { here } = standIns({
+      sbatch:
+        'PATH=${PATH#*:} sbatch "$@" >/dev/null; echo "Socket timed out on send/recv operation" >&2; exit 1',
+    });
+    const ran = await me.run(["submit", "--wait", "sh", "-c", "echo once >>ran"], {
+      PATH: `${here}:${me.env.PATH}`,
+    });
+    expect([ran.status, me.read("ran")]).toEqual([0, "once\n"]);
+  });
+});
+
+test("on Grid Engine a pending job has its reason, and qdel by hand is a cancellation", async () => {
+  const me = on("gridengine");
+  await me.reaches(await me.submit(["--gpus", "9", "true"]), ({ reason }) =>
+    /offers only hc:gpu/.test(reason),
+  );
+  const id = await me.submit(untilFile());
+  await me.reaches(id, "running");
+  client(me.env, "qdel", bare(id));
+  expect((await me.run(["wait", id])).status).toBe(143);
+});
+
+// There is no kubelet, so no container starts. Where a test needs one to have ended, it writes the pod's status.
+describe("on Kubernetes", () => {
+  const podsOf = (me, id) =>
+    JSON.parse(client(me.env, "kubectl", "get", "pods", "-l", `job-name=${bare(id)}`, "-o", "json")).items;
+  const kubectl = (me, ...args) => client(me.env, "kubectl", ...args);
+  const sweepUp = (me, id) =>
+    kubectl(
+      me,
+      "delete",
+      "jobs,pods",
+      "-l",
+      `job-name=${bare(id)}`,
+      "--force",
+      "--grace-period=0",
+      "--wait=false",
+    );
+  function end(me, pod, exitCode, reason) {
+    const state = { terminated: { exitCode, reason } };
+    const containerStatuses = [
+      { name: "main", image: "x", imageID: "", ready: false, restartCount: 0, state },
+    ];
+    const status = { phase: exitCode ? "Failed" : "Succeeded", containerStatuses };
+    kubectl(
+      me,
+      "patch",
+      "pod",
+      pod.metadata.name,
+      "--subresource=status",
+      "--type=merge",
+      "-p",
+      JSON.stringify({ status }),
+    );
+  }
+
+  test("a two-node GPU job is accepted, scheduled onto the GPU nodes, followed and cancelled", async () => {
+    const me = on("kubernetes");
+    const args = [
+      "--nodes",
+      "2",
+      "--gpus-per-node",
+      "3",
+      "--framework",
+      "torch",
+      "--image",
+      "trainer",
+      "--env",
+      "A=$(b)",
+    ];
+    const waiting = me.start(["submit", ...args, "--wait", "python", "train.py"], { SECRET: "hunter2" });
+    const [, id] = await waiting.sees(/submitted (\S+);/);
+    try {
+      await waiting.sees(/pending: scheduled onto gpu-node-1, gpu-node-2; no container has started/);
+      const pods = podsOf(me, id);
+      expect(pods.map(({ spec }) => spec.containers[0].resources.limits["nvidia.com/gpu"])).toEqual([
+        "3",
+        "3",
+      ]);
+      expect(pods[0].spec.containers[0].command.join(" ")).toBe(
+        "allot run --framework torch -- python train.py",
+      );
+      expect(pods[0].spec.containers[0].env).toContainEqual({ name: "A", value: "$$(b)" });
+      expect(JSON.stringify(pods)).not.toContain("hunter2");
+      expect(await me.json(["cancel", id])).toMatchObject({ state: "cancelled" });
+      expect((await waiting.done).status).toBe(143);
+      expect(kubectl(me, "get", "jobs,services", "-l", `job-name=${bare(id)}`, "-o", "name")).toBe("");
+    } finally {
+      sweepUp(me, id);
+    }
+  });
+
+  test("output comes by kubectl logs, here a stand-in, and is saved when the job ends", async () => {
+    const me = on("kubernetes");
+    const { here } = standIns({
+      kubectl: 'case "$*" in *" logs "*) cat "$HERE/text" ;; *) PATH=${PATH#*:} exec kubectl "$@" ;; esac',
+    });
+    writeFileSync(join(here, "text"), "one\n");
+    const waiting = me.start(["submit", "--image", "x", "--wait", "true"], {
+      PATH: `${here}:${me.env.PATH}`,
+    });
+    const [, id] = await waiting.sees(/submitted (\S+);/);
+    try {
+      const pod = await until(() => podsOf(me, id)[0]);
+      kubectl(
+        me,
+        "patch",
+        "pod",
+        pod.metadata.name,
+        "--subresource=status",
+        "--type=merge",
+        "-p",
+        '{"status":{"phase":"Running"}}',
+      );
+      await waiting.sees(/one\n/);
+      writeFileSync(join(here, "text"), "one\ntwo\n");
+      end(me, pod, 5, "Error");
+      expect(await waiting.done).toMatchObject({ status: 5, stdout: "one\ntwo\n" });
+      expect(me.read(`allot-${bare(id)}.out`)).toBe("one\ntwo\n");
+    } finally {
+      sweepUp(me, id);
+    }
+  });
+
+  test("a sweep is an Indexed Job, held until the job before it has completed", async () => {
+    const me = on("kubernetes");
+    me.write("items", "a b\n$c\nd\n");
+    const first = await me.submit(["--image", "x", "true"]);
+    const id = await me.submit(["--image", "x", "--each", "items", "--after", first, "echo"]);
+    try {
+      const script = kubectl(me, "get", "configmap", bare(id), "-o", "jsonpath={.data.run\\.sh}");
+      const { env } = standIns({ allot: 'printf "[%s]" "$ALLOT_ITEM" "$@"' });
+      expect(client({ ...env, JOB_COMPLETION_INDEX: "1" }, "sh", "-c", script)).toBe(
+        "[2][run][--][echo][$c]",
+      );
+      expect(podsOf(me, id)).toEqual([]);
+      end(me, await until(() => podsOf(me, first)[0]), 0, "Completed");
+      await until(() => podsOf(me, id).length === 3);
+      const pods = podsOf(me, id).sort((a, b) => a.metadata.name.localeCompare(b.metadata.name));
+      end(me, pods[0], 0, "Completed");
+      end(me, pods[1], 3, "Error");
+      end(me, pods[2], 137, "OOMKilled");
+      const { items } = await me.json(["wait", id]);
+      expect(items.map(({ state, exitCode }) => `${state} ${exitCode}`)).toEqual([
+        "completed 0",
+        "failed 3",
+        "out-of-memory 137",
+      ]);
+    } finally {
+      for (const each of [first, id]) sweepUp(me, each);
+    }
+  });
+});
+
+test("on Slurm a time-out is known as such, also with no accounting and once Slurm has forgotten the job", async () => {
+  expect(slowly("wait", timedOut[0]).status).toBe(124);
+  // No allot has asked about the second yet. An squeue that lists nothing is Slurm after MinJobAge.
+  await until(
+    () => client(slow.env, "squeue", "-h", "-t", "all", "-j", bare(timedOut[1]), "-o", "%T") === "TIMEOUT\n",
+    undefined,
+    120,
+  );
+  const { here } = standIns({ squeue: "" });
+  const env = { ...slow.env, PATH: `${here}:${slow.env.PATH}` };
+  expect(JSON.parse(client(env, command, "status", "--json", timedOut[1]))).toMatchObject({
+    state: "timeout",
+    exitCode: 0,
+  });
+  const output = `allot-${bare(timedOut[1])}.out`;
+  expect(readFileSync(join(shared, output), "utf8").match(/warned|saved/g)).toEqual(["warned", "saved"]);
+});
