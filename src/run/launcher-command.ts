@@ -5,25 +5,8 @@ import { programOf } from "../plan/starter.js";
 import type { Launcher, Plan } from "../plan/types.js";
 import { cachedFile } from "./cache.js";
 import { checkProgram } from "./command.js";
+import { driverCommand } from "./julia.js";
 import { taskCommand } from "./orders.js";
-
-// Distributed tells each new worker to drop to one BLAS thread, whatever its variables say, and cluster
-// managers ignore the keyword that prevents it. This more specific method changes that one message.
-// Workers that -p started are there already, and load this file themselves.
-const JULIA_WORKERS = `
-import Distributed
-if Distributed.myid() != 1
-    import LinearAlgebra
-    let threads = tryparse(Int, get(ENV, "OPENBLAS_NUM_THREADS", ""))
-        threads === nothing || LinearAlgebra.BLAS.set_num_threads(threads)
-    end
-elseif isdefined(Distributed, :JoinPGRPMsg) && fieldnames(Distributed.JoinPGRPMsg)[4:end] == (:enable_threaded_blas, :lazy)
-    Distributed.JoinPGRPMsg(pid::Int, others::Vector, topology::Symbol, ::Bool, lazy::Bool) =
-        invoke(Distributed.JoinPGRPMsg, Tuple{Int,Array,Symbol,Bool,Bool}, pid, others, topology, true, lazy)
-else
-    @warn "allot cannot keep this Julia's workers from dropping to one BLAS thread; call BLAS.set_num_threads on them"
-end
-`;
 
 /** The command line of a program that starts the tasks itself. `warn` is told what cannot be arranged. */
 export function launcherCommand(
@@ -50,14 +33,7 @@ export function launcherCommand(
     return ["flux", "run", ...launcher.args, ...taskCommand(draft, {})];
   }
   if (framework === "torchtune") return tuneCommand(command, launcher);
-  if (framework !== "julia" || threads === "off") return command;
-  if (programOf(command) !== "julia") {
-    warn("workers keep their BLAS threads only if the command is julia itself");
-    return command;
-  }
-  // juliaup wants its +channel first.
-  const channel = args[0]?.startsWith("+") ? args.splice(0, 1) : [];
-  return [program, ...channel, "-L", cachedFile("workers.jl", JULIA_WORKERS, env), ...args];
+  return framework === "julia" && threads !== "off" ? driverCommand(command, env, warn) : command;
 }
 
 function hostArgs(mpirun: string, { nodes }: Plan, headIsHere: boolean, host: Host, env: Env): string[] {

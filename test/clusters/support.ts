@@ -8,7 +8,7 @@ export const script = (name) => fileURLToPath(new URL(`bin/${name}.sh`, import.m
 export function clusterEnv(...names: string[]) {
   const load = 'for script; do eval "$("$script" env)"; done; unset PWD SHLVL; exec env -0';
   const settings = Object.entries(process.env).filter(([name]) => /_(TEST|BENCH)_|^TMPDIR$/.test(name));
-  const text = execFileSync("bash", ["-c", load, "bash", ...names.map(script)], {
+  const text = execFileSync("bash", ["--norc", "-c", load, "bash", ...names.map(script)], {
     env: { ...Object.fromEntries(settings), PATH: `${dirname(process.execPath)}:${process.env.PATH}` },
     encoding: "utf8",
   });

@@ -3,7 +3,7 @@
 # XGBoost and Julia from conda-forge; MPI, R and three more shells from Debian.
 #
 #   tools.sh up    install what is missing (needs root and micromamba)
-#   tools.sh env   print the export that puts them on PATH
+#   tools.sh env   print the exports that put them on PATH
 #
 # Settings:
 #   ALLOT_TEST_TOOLS  where the conda-forge programs go (default /var/tmp/allot-tools)
@@ -46,8 +46,14 @@ case ${1:-} in
     debian gcc libc6-dev iproute2 openmpi-bin libopenmpi-dev mpich libmpich-dev r-cran-parallelly fish tcsh zsh
     conda python python=3.12 numpy threadpoolctl joblib pytorch-cpu py-xgboost-cpu
     conda julia julia
+    # Once here, or each test's empty home would compile it again.
+    JULIA_DEPOT_PATH=$dir/julia-depot: "$dir/julia/bin/julia" -e 'using Distributed, LinearAlgebra' >>"$dir/julia.log" 2>&1 ||
+      die "Julia does not run, see $dir/julia.log"
     ;;
-  env) printf 'export PATH=%q:%q:"$PATH"\n' "$dir/python/bin" "$dir/julia/bin" ;;
+  env)
+    printf 'export PATH=%q:%q:"$PATH"\n' "$dir/python/bin" "$dir/julia/bin"
+    printf 'export JULIA_DEPOT_PATH=%q:\n' "$dir/julia-depot"
+    ;;
   down) ;;
   *) echo "usage: $0 up|env|down" >&2; exit 2 ;;
 esac
