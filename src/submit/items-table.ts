@@ -18,7 +18,10 @@ export function readTable(whole: string, name: string, used: readonly string[]):
   const [, told] = /^"?sep=(.)"?\n/i.exec(whole) ?? [];
   const text = told ? whole.slice(whole.indexOf("\n")) : whole;
   const { delimiter, header } = findHeader(text, told ? [told] : DELIMITERS, used);
-  const columns = header?.cells ?? [];
+  // A header may be capitalised where the command is not.
+  const columns = (header?.cells ?? []).map(
+    (cell, _, all) => used.find((each) => !all.includes(each) && alike(each, cell)) ?? cell,
+  );
   const twice = used.find((column) => column && columns.indexOf(column) !== columns.lastIndexOf(column));
   if (twice) {
     throw new AllotError("bad-input", `${name} has two columns named ${quoted(twice)}`, {
@@ -51,7 +54,24 @@ export function readTable(whole: string, name: string, used: readonly string[]):
   });
   const notes =
     delimiter === ";" ? used.flatMap((column) => readDecimalCommas(entries, column, name, text)) : [];
+  notes.push(...used.flatMap((column) => (columns.includes(column) ? oddOneOut(entries, column, name) : [])));
   return { name, entries, columns: columns.filter(Boolean), notes };
+}
+
+export function alike(a: string, b: string): boolean {
+  return a.toLowerCase() === b.toLowerCase();
+}
+
+/** A row of units, an empty cell or a spreadsheet's #DIV/0! would start a job all the same. */
+function oddOneOut(entries: readonly Entry[], column: string, name: string): string[] {
+  const odd = entries.filter(
+    ({ cells }) => !/^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(cells?.[column] ?? ""),
+  );
+  const [first] = odd;
+  if (!first || odd.length * 2 >= entries.length) return [];
+  return [
+    `${name}, line ${first.line}: ${column} is ${quoted(first.cells?.[column] ?? "")} among numbers, and is passed as it is`,
+  ];
 }
 
 /** The row and delimiter that give the most of the used columns, and then the most columns. */
@@ -69,7 +89,9 @@ function findHeader(
       // Under the wrong delimiter, quotes look misplaced. The rows before that still count.
     }
     for (const [at, header] of top.entries()) {
-      const named = used.filter((column) => column && header.cells.includes(column)).length;
+      const named = used.filter(
+        (column) => column && header.cells.some((cell) => alike(cell, column)),
+      ).length;
       const score = named * 1e6 + (named > 0 || at === 0 ? header.cells.length : 0);
       if (score > best.score) best = { delimiter, header, score };
     }

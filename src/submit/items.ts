@@ -5,7 +5,7 @@ import { readUserFile } from "../host/user-file.js";
 import { MAX_ITEMS } from "../schedulers/controlling.js";
 import { MiB } from "../units/memory.js";
 import { quoted } from "../units/words.js";
-import { readTable } from "./items-table.js";
+import { alike, readTable } from "./items-table.js";
 import { namesUsed, type Values } from "./template.js";
 
 export const ITEMS_FILE = "items.jsonl";
@@ -35,7 +35,12 @@ export function readSweep(path: string, command: readonly string[]): Sweep {
     return checked(readJsonLines(text, name));
   if (/\.[ct]sv$/i.test(path) || (byName && namesHeader(text, used)))
     return checked(readTable(text, name, used));
-  return checked({ name, entries: linesOf(text, name), columns: null, notes: [] });
+  const entries = linesOf(text, name);
+  const padded = entries.find((entry) => entry.text !== entry.text.trim());
+  const notes = padded
+    ? [`${name}, line ${padded.line} starts or ends in a space, which is passed with it`]
+    : [];
+  return checked({ name, entries, columns: null, notes });
 }
 
 /** The library's items: text, numbers or objects. */
@@ -89,7 +94,7 @@ function linesOf(text: string, name: string): (Entry & { text: string })[] {
 /** Braces also occur in the commands of a plain list, as in awk '{print}'. */
 function namesHeader(text: string, used: readonly string[]): boolean {
   const words = text.slice(0, 10_000).split(/[\n,;\t|]/);
-  return words.some((word) => used.includes(word.trim().replace(/^"|"$/g, "")));
+  return words.some((word) => used.some((each) => alike(each, word.trim().replace(/^"|"$/g, ""))));
 }
 
 function readJsonLines(text: string, name: string): Sweep {

@@ -22,6 +22,7 @@ test.each([
   ["clean", "runs.csv", "lr,seed\n0.1,1\n1e-5,007\n"],
   ["a mark, CRLF and no last line end", "runs.csv", "\uFEFFlr,seed\r\n0.1,1\r\n1e-5,007"],
   ["semicolons, decimal commas and empty rows", "runs.csv", "lr;seed;\n;;\n0,1;1;\n\n1e-5;007;\n;;\n"],
+  ["a header in capitals", "runs.csv", "LR,Seed\n0.1,1\n1e-5,007\n"],
   ["Excel's sep line", "runs.csv", "sep=;\nlr;seed\n0.1;1\n1e-5;007\n"],
   [
     "a title, quotes, spaces and other columns",
@@ -96,6 +97,19 @@ test.each([
   ["a.txt", "x\n".repeat(100_001), ["x"], /more than 100000 items/],
 ])("refusal %#: %s", (name, content, command, words) => {
   expect(() => commands(name, content, command)).toThrow(words);
+});
+
+test("what is passed as it is, but may be a slip, is noted", () => {
+  const notes = (name, content, command) => {
+    const path = join(scratch(), name);
+    writeFileSync(path, content);
+    return readSweep(path, command).notes.join();
+  };
+  expect(notes("a.csv", "lr,seed\n1,1\n#DIV/0!,2\n3,3\n", TRAIN)).toMatch(
+    /line 3: lr is "#DIV\/0!" among numbers/,
+  );
+  expect(notes("a.txt", "a\nb \n", ["x"])).toMatch(/line 2 starts or ends in a space/);
+  expect(notes("a.csv", "lr,seed\n1,a\n2,b\n", TRAIN)).toBe("");
 });
 
 test("any text is one argument, and is not filled in again", () => {
