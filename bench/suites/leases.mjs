@@ -10,11 +10,15 @@ import { makeMachine, plainFiles } from "../../scripts/fake-machine.mjs";
 import { ALLOT, ENV, EXECUTABLE, median, scratch } from "../measure.mjs";
 
 const ROUNDS = 31;
+/** After this many new processes, a keeper reads every process and not just the new ones. */
+const BIRTHS = 600;
 const WAITERS = 100;
 const WATCHED_SECONDS = 20;
 
 export default async function leases() {
-  const { own, driver, whole } = await handOff();
+  const { own, driver, whole } = await handOff(0);
+  const long = await handOff(BIRTHS);
+  const processes = readdirSync("/proc").filter(Number).length;
   const ms = (values) => `${median(values).toFixed(1)} ms`;
   const rows = [
     {
@@ -29,12 +33,18 @@ export default async function leases() {
       holds: null,
     },
     { work: "the two together", measured: ms(whole), holds: null },
+    {
+      work: `hand-off after a long job, less the query, among ${processes} processes`,
+      measured: ms(long.own),
+      holds: null,
+    },
   ];
-  const builds = [["Node", ALLOT], ...(existsSync(EXECUTABLE) ? [["executable", EXECUTABLE]] : [])];
-  for (const [name, allot] of builds) {
-    const percent = await waitingCost(allot);
+  // Each runtime tidies its heap for a while after it starts: V8 once, and Bun every second for half a minute.
+  const builds = [["Node", ALLOT, 12], ...(existsSync(EXECUTABLE) ? [["executable", EXECUTABLE, 45]] : [])];
+  for (const [name, allot, settle] of builds) {
+    const percent = await waitingCost(allot, settle);
     rows.push({
-      work: `${WAITERS} waiters and their keepers (${name})`,
+      work: `${WAITERS} waiters and their keepers (${name}, after ${settle} s)`,
       measured: `${percent.toFixed(1)}% of a core`,
       target: "under 5%",
       holds: percent < 5,
@@ -44,7 +54,7 @@ export default async function leases() {
 }
 
 /** From the kill of a command under `allot run` until a waiting `lease()` has its card. */
-async function handOff() {
+async function handOff(births) {
   const env = oneCard();
   const times = { own: [], driver: [], whole: [] };
   // The query lasts from the making of its process until that process's output has ended.
@@ -57,7 +67,7 @@ async function handOff() {
   };
   subscribe("child_process", onChild);
   for (let round = 0; round < ROUNDS; round++) {
-    const holder = await start(ALLOT, env, "stdout");
+    const holder = await start(ALLOT, env, "stdout", births);
     let granted;
     await new Promise((onWait) => {
       granted = lease({ env, onWait });
@@ -77,14 +87,13 @@ async function handOff() {
   return times;
 }
 
-async function waitingCost(allot) {
+async function waitingCost(allot, settleSeconds) {
   const env = oneCard();
   const children = [await start(allot, env, "stdout")];
   try {
     while (children.length <= WAITERS)
       children.push(...(await Promise.all([1, 2, 3, 4].map(() => start(allot, env, "stderr")))));
-    // V8 tidies its heap once, some seconds after a process falls idle. That is a cost of starting.
-    await sleep(12_000);
+    await sleep(settleSeconds * 1000);
     const [before, since] = [cpuSeconds(env), performance.now()];
     await sleep(WATCHED_SECONDS * 1000);
     return (100 * (cpuSeconds(env) - before)) / ((performance.now() - since) / 1000);
@@ -103,8 +112,9 @@ function oneCard() {
 }
 
 /** A holder speaks on stdout, and a waiter on stderr. */
-async function start(allot, env, stream) {
-  const child = spawn(allot, ["run", "--gpus", "1", "--", "sh", "-c", "echo; exec sleep 600"], {
+async function start(allot, env, stream, births = 0) {
+  const script = `${"(:);".repeat(births)} echo; exec sleep 600`;
+  const child = spawn(allot, ["run", "--gpus", "1", "--", "sh", "-c", script], {
     env,
     detached: true,
   });

@@ -6,6 +6,7 @@ export const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/
 // Python's Popen and others close inherited descriptors, so the end of `hold` (standard input) need
 // not be the end of the work. The keeper then holds `keep` (descriptor 3) for as long as a process
 // named in the ticket lives, or any process carries the ticket's id in ALLOT_LEASE.
+// While too few processes have been born since the grant for pids to come round, only those are read.
 // The newest processes get a second look, since one may have been forked, or been inside exec, during the first.
 // In /proc/PID/stat, after the name, field 7 has the flag for "exiting" and field 20 the start time.
 const KEEPER = `
@@ -28,15 +29,23 @@ among() {
   carrier=\${carrier#/proc/}; carrier=\${carrier%%/*}
   [ "$carrier" ]
 }
-newest() {
-  read -r _ _ _ _ last </proc/loadavg || return
-  pid=$((last - 64))
-  while [ $((pid += 1)) -le "$last" ]; do [ -O /proc/$pid ] && set -- "$@" /proc/$pid/environ; done
+between() {
+  pid=$1 last=$2; set --
+  while [ $((pid += 1)) -le "$last" ]; do [ -r /proc/$pid/environ ] && set -- "$@" /proc/$pid/environ; done
   [ $# != 0 ] && among "$@"
+}
+young() {
+  read -r first forks <"$ticket/born" || return
+  set -- $(exec grep -h -e '^Pid:' -e '^processes ' /proc/self/status /proc/stat)
+  last=$2
+  [ $# = 4 ] && [ "$last" -gt "$first" ] && [ $((last - first)) -lt 500 ] && [ $(($4 - forks)) -lt 2000 ]
+}
+newest() {
+  read -r _ _ _ _ last </proc/loadavg && between $((last - 64 > first ? last - 64 : first)) "$last"
 }
 carried() {
   [ "$carrier" ] && lives "$carrier" "$since" && return
-  among /proc/[0-9]*/environ || newest || return
+  if young; then between "$first" "$last"; else first=0; among /proc/[0-9]*/environ; fi || newest || return
   lives "$carrier" && set -- \${stat##*) } && since=\${20}
   return 0
 }
@@ -76,6 +85,17 @@ export function pidLine(pid: number): string {
   try {
     const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
     return `${pid} ${stat.slice(stat.lastIndexOf(") ") + 2).split(" ")[19]}\n`;
+  } catch {
+    return "";
+  }
+}
+
+/** A ticket's `born`: the latest pid, and how many the machine has given out. Empty where that is not known. */
+export function bornLine(): string {
+  try {
+    const forks = /^processes ([1-9]\d*)$/m.exec(readFileSync("/proc/stat", "latin1"))?.[1];
+    const latest = / ([1-9]\d*)\n/.exec(readFileSync("/proc/loadavg", "latin1"))?.[1];
+    return forks && latest ? `${latest} ${forks}\n` : "";
   } catch {
     return "";
   }

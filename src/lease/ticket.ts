@@ -12,7 +12,7 @@ import {
 import { AllotError, messageOf } from "../errors.js";
 import { prepareDirectory, unusable } from "./directory.js";
 import type { Claim, Request } from "./format.js";
-import { pidLine, SYSTEM_PATH, startKeeper } from "./keeper.js";
+import { bornLine, pidLine, SYSTEM_PATH, startKeeper } from "./keeper.js";
 import { removeTicket } from "./scan.js";
 
 /** A ticket of this process's own. */
@@ -73,7 +73,10 @@ export function takeTicket(directory: string, request: Request, keeper: boolean)
         renameSync(`${own}/claim.new`, `${own}/claim.json`);
       },
       withdraw: () => rmSync(`${own}/claim.json`, { force: true }),
-      leaveLine: () => shut(wait),
+      leaveLine() {
+        create(`${own}/born`, bornLine());
+        shut(wait);
+      },
       follow(pid, pidFile) {
         create(`${own}/pids`, pidLine(pid));
         if (pidFile) create(`${own}/pid-file`, `${pidFile}\n`);
