@@ -3,6 +3,7 @@ export type { NodeKind } from "./cluster/kinds.js";
 export { AllotError, type ErrorCode } from "./errors.js";
 export { getJob } from "./job/job.js";
 export type { Job, Limit } from "./job/types.js";
+export { type Lease, type LeaseOptions, lease } from "./lease/lease.js";
 export type { Cloud } from "./node/cloud.js";
 export type { Gpu, GpuSlice, GpuVendor } from "./node/gpu.js";
 export { getNode, type NodeInfo } from "./node/node.js";

@@ -39,7 +39,10 @@ export function planOptions(call: Call): PlanOptions {
     if (typed === undefined || word) return word;
     if ((parseWhole(typed) ?? -1) >= least) return Number(typed);
     throw new AllotError("usage", `--${flag} cannot be ${quoted(typed)}`, {
-      hint: `write a whole number, ${least} or more, or ${words.join(" or ")}`,
+      hint:
+        flag === "gpus" && typed.includes(",")
+          ? `to name cards, give run --gpu-ids ${typed}`
+          : `write a whole number, ${least} or more, or ${words.join(" or ")}`,
     });
   };
   return {

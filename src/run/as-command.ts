@@ -54,7 +54,7 @@ async function becomeCommand(intent: Intent, watch: Watch, { shellEnv }: Origin)
   const orphaned = new AbortController();
   const timer = setInterval(
     () => process.ppid !== front && orphaned.abort(new AllotError("failed", "interrupted")),
-    200,
+    2000,
   );
   const waiting = { ...watch, signal: orphaned.signal };
   const ready = await acquire(intent, waiting, front).finally(() => timer.unref());

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { affinity, amdCards, batch } from "../job/support.js";
-import { allot, allotJson, scratch } from "../support/allot.js";
+import { alive, allot, allotJson, scratch, until } from "../support/allot.js";
 import { machine } from "../support/machine.js";
 
 describe("job", () => {
@@ -119,6 +119,12 @@ describe("node", () => {
     const { status, stdout, stderr } = await allot(["node"], { env: withTool(script) });
     expect({ status, stderr }).toEqual({ status: 0, stderr: expect.stringContaining(reason) });
     expect(stdout).toMatch(/GPUs +2\n(.*\n)*1 +nvidia +NVIDIA A100\S* +unknown/);
+  });
+
+  test("a tool that hangs is not left running", async () => {
+    const env = withTool('echo $$ >"$ALLOT_SYSROOT/pid"; exec sleep 600');
+    await allot(["node"], { env });
+    expect(await until(() => !alive(Number(readFileSync(`${env.ALLOT_SYSROOT}/pid`, "utf8"))))).toBe(true);
   });
 
   test("where nvidia-smi is missing, the files still count the cards", async () => {

@@ -71,7 +71,7 @@ describe("Slurm", () => {
   test("srun's tasks split what each node holds, and agree where to meet", async () => {
     const { stdout } = await sbatch(
       "-N2 -w node[1-2] --ntasks-per-node=2 -c2 --gpus-per-node=1",
-      `${SHOW}; ${report()}; srun -c2 bash -c "${report().replace(/["$]/g, "\\$&")}"`,
+      `${SHOW}; ${report()}; srun -c2 --output=task%t bash -c '${report()}'; cat task?`,
     );
     const { nodes } = held(stdout);
     const [script, tasks] = ["batch", "task"].map((kind) =>
