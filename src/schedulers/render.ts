@@ -5,7 +5,7 @@ import { type RequestLike, type Resources, resolveRequest } from "../request/res
 import { layoutOf, type Shape, shapeOf } from "../request/shape.js";
 import { shown } from "../request/values.js";
 import { parseScheduler, SCHEDULERS, type Scheduler } from "../units/scheduler.js";
-import { shellLine } from "../units/shell.js";
+import { shellQuote } from "../units/shell.js";
 import { renderFlux } from "./flux/render.js";
 import { renderGridEngine } from "./gridengine/render.js";
 import { renderHtcondor } from "./htcondor/render.js";
@@ -117,7 +117,7 @@ export function renderAs(
   if (format === "args" && !args) {
     throw unsupported("Kubernetes takes a manifest, not arguments", "leave the format out");
   }
-  const output = format === "args" ? `${shellLine(args ?? [])}\n` : forms[format]();
+  const output = format === "args" ? `${(args ?? []).map(argument).join(" ")}\n` : forms[format]();
   return { scheduler: to, request, shape, args: args ?? [], output, notes: [...new Set(notes)] };
 }
 
@@ -143,4 +143,9 @@ export function renderFor(request: Resources, to: Scheduler, profile: Profile, w
   const { notes } = context;
   notes.push(...generalNotes(context));
   return { ...written, scheduler: to, request, shape: shapeOf(request), setup: profile.setup, notes };
+}
+
+/** `gpu=1` needs quotes only where a command starts, and `qsub $(allot ...)` would pass them on. */
+function argument(word: string): string {
+  return /^\w+=[\w@%+=:,./-]*$/.test(word) ? word : shellQuote(word);
 }

@@ -47,6 +47,12 @@ test("a profile gives the scheduler and defaults", async () => {
   expect(stdout).toBe("--job-name=007 --nodes=1 --cpus-per-task=4 --account=lab --comment=a=b --hold\n");
 });
 
+test("plain arguments have no quotes, which a command substitution would keep", async () => {
+  expect((await run("request --to pbs --gpus 1 --time 1h --format args")).stdout).toBe(
+    "-l select=1:ncpus=1:mpiprocs=1:ompthreads=1:ngpus=1 -l walltime=01:00:00\n",
+  );
+});
+
 test("its own JSON and TOML are request files", async () => {
   for (const form of ["--json", "--format toml"]) {
     const { stdout } = await run(`request --gpus 2 --time 2h ${form}`);

@@ -159,6 +159,20 @@ test("concurrent, array and per-slot jobs get disjoint cards, and a job that ask
   expect([await held(env), log()]).toEqual([[], ""]);
 });
 
+test("a rendered share of a per-slot GPU is debited and leased as one card", async () => {
+  const { submit, started } = await site();
+  const { stdout } = await allot("request --to gridengine --cpus 4 --gpus 1 --format args".split(" "));
+  expect(stdout).toContain(" gpu=0.25 ");
+  const left = () => Number(/:gpu=([\d.]+)/.exec(sge("qstat", "-F", "gpu"))[1]);
+  expect(sge("qconf", "-sc")).toMatch(/^gpu +\S+ +INT /m);
+  const before = left();
+  const job = await started(submit(...stdout.trim().split(" ")));
+  expect([job.cards.length, before - left()]).toEqual([1, 1]);
+  job.end();
+  await until(() => jobs() === "");
+  expect(left()).toBe(before);
+});
+
 test("a per-job consumable is not multiplied, and its default counts", async () => {
   const { submit, started } = await site({ consumable: "ngpu" });
   const setDefault = (value) => edit(["-sc"], "-Mc", /^(ngpu .* JOB +)\d/m, (_, start) => start + value);
