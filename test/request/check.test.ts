@@ -7,7 +7,7 @@ const submit = (...lines) => `executable = run\n${lines.join("\n")}\nqueue\n`;
 test.each([
   [script("#SBATCH -c 2", "module load x", "#SBATCH --mem=1G"), 4, /after the first command, on line 3/],
   [script("#PBS -q a", "echo", "#PBS -q b"), 4, /after the first command/],
-  [script("#BSUB -q a", "echo", "#BSUB -q b"), 4, /after the first command/],
+  [script("#BSUB -q a", "cat <<END", "#BSUB -q b", "END"), 4, /in a here-document/],
   [script("  #SBATCH -c 2"), 2, /indented/],
   [script("\t#$ -cwd"), 2, /indented/],
   [script("#SBATCH -c 2", "#sbatch -c 4"), 3, /does not start with #SBATCH/],

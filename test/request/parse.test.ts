@@ -69,6 +69,11 @@ test.each([
     { name: "a", tasks: 4, memoryPerCpu: undefined, memory: "2G", signal: "USR2@5m", requeue: false },
   ],
   [
+    script("#BSUB -q a", "module load x", '#BSUB -R "rusage[ngpus_physical=2:gmodel=K80]"'),
+    { partition: "a", gpusPerNode: 2, gpuType: "K80", extraArgs: undefined },
+  ],
+  [script("#PBS -E"), { exclusive: true }],
+  [
     submit("Request_CPUs = $(n)", "n = 3", "RequestMemory = 2 * 1024", "+RequestGpus = \\", "1"),
     { cpusPerTask: 3, memory: "2G", gpusPerNode: 1 },
   ],
@@ -79,6 +84,17 @@ test.each([
 ])("reads %j", (text, fields) => {
   const { request } = read(text);
   for (const [key, value] of Object.entries(fields)) expect(request[key], key).toEqual(value);
+});
+
+test("a #BSUB line below a command cannot change a converted job", () => {
+  const { request, body } = read(script("#SBATCH -c 2", "echo", "#BSUB -n 64"));
+  expect(write(request, "lsf", { body }).output).toContain("\n# was: #BSUB -n 64\n");
+});
+
+test("a Torque script that is written for PBS Pro says so", () => {
+  const { output, notes } = write(read(script("#PBS -l nodes=1:ppn=2:bigmem -t 1-9")).request, "pbs");
+  expect(output).toContain(":bigmem=True\n");
+  expect(notes.join()).toContain("only Torque has -t");
 });
 
 test("the profile says what the site's names and scopes are", () => {

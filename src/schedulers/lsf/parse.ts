@@ -20,7 +20,7 @@ import {
 import { unsupported } from "../rendering.js";
 import { BSUB_VALUED, bsubArity } from "./options.js";
 
-const BSUB: Syntax = { program: "bsub", marker: "#BSUB" };
+const BSUB: Syntax = { program: "bsub", marker: "#BSUB", scansAll: true };
 
 /** The parts of every `-R` string. */
 interface Requirements {
@@ -133,6 +133,7 @@ function readGpus(reading: Reading, options: Settings, { rusage }: Requirements,
     set(reading, { gpusPerNode: whole(amount, "the number of GPUs", 0) * factor });
   };
   for (const key of ["ngpus_physical", "ngpus_excl_p"]) rusage.take(key, count);
+  rusage.take("gmodel", (gpuType) => set(reading, { gpuType }));
   options.take("gpu", (value, { line }) => {
     const settings = new Settings(reading);
     // With no number, as in `-gpu -`, it is one.

@@ -59,6 +59,7 @@ export function renderLsf(context: Context): Written {
     // A script that is piped to bsub may pass through a shell.
     quote: (word) => (/[$`\\]/.test(word) ? undefined : quoteSimply(word)),
     directive: /^\s*#\s*BSUB/,
+    scansAll: true,
   });
 }
 

@@ -39,7 +39,7 @@ export function parsePbs(reading: Reading, text: string): string {
   options.take("q", (partition) => set(reading, { partition }));
   options.take("A", (account) => set(reading, { account }));
   options.take("r", (value) => set(reading, { requeue: yesOrNo(value, "-r") }));
-  options.take("n", () => set(reading, { exclusive: true }));
+  for (const key of ["n", "E"]) options.take(key, () => set(reading, { exclusive: true }));
   resources.take("qos", (qos) => set(reading, { qos }));
   resources.take("walltime", (value) => {
     const seconds = walltime(value);

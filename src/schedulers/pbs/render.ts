@@ -26,6 +26,12 @@ export function renderPbs(context: Context): Written {
   const { request, layout, profile, work, extras } = context;
   const torque = profile.pbs.dialect === "torque";
   leaveOut(context, torque ? ["signal", "image"] : ["qos", "signal", "image"]);
+  const foreign = torque ? [] : [..."bdDFtTwx"].filter((key) => extras.get(key));
+  if (foreign.length > 0) {
+    context.notes.push(
+      `only Torque has -${foreign.join(", -")}, and this is written for PBS Pro; a profile's dialect can say torque`,
+    );
+  }
   const more = takeExtra(context, "l");
   const items = torque ? torqueItems(context) : proItems(context);
   if (layout.timeSeconds) items.push(`walltime=${clock(layout.timeSeconds)}`);
@@ -85,13 +91,11 @@ function proItems(context: Context): string[] {
       shared.push(`${profile.pbs.gpuTypeResource}=${plain(context, "gpuType")}`);
     else leaveOut(context, ["gpuType"], "a profile's gpu_type_resource can name one");
   }
-  const more = [
-    ...features(context).map((item) => (item.includes("=") ? item : `${item}=True`)),
-    ...takeExtra(context, "select"),
-  ];
+  const more = [...features(context), ...takeExtra(context, "select").flatMap((list) => list.split(":"))].map(
+    (item) => (item.includes("=") ? item : `${item}=True`),
+  );
   const taken = ["ncpus", "mpiprocs", "ompthreads", ...shared.map((item) => item.replace(/=.*/, ""))];
-  for (const item of more.flatMap((list) => list.split(":")))
-    refuseTwice(context, taken, item.replace(/=.*/, ""));
+  for (const item of more) refuseTwice(context, taken, item.replace(/=.*/, ""));
 
   const chunk = (count: number, each: number): string => {
     const cpus = request.cpusPerNode ? cpusPerNode : each * cpusPerTask;
