@@ -42,6 +42,15 @@ test.each([
     { gpusPerNode: 7, gpuType: "1g.5gb", requeue: false, exclusive: true, signal: "USR1@2m" },
   ],
   [
+    script("#SBATCH -N1 -n2 --tres-per-task=cpu=4,gres/gpu:a100=1,license/x=1"),
+    {
+      cpusPerTask: 4,
+      gpusPerNode: 2,
+      gpuType: "a100",
+      extraArgs: { slurm: { "tres-per-task": "license/x=1" } },
+    },
+  ],
+  [
     script("#SBATCH -Hc2 --mail-type END"),
     { cpusPerTask: 2, extraArgs: { slurm: { hold: true, "mail-type": "END" } } },
   ],

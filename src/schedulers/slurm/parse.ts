@@ -47,6 +47,7 @@ export function parseSlurm(reading: Reading, text: string): string {
   const settings = new Settings(reading);
   for (const setting of directives.flatMap((directive) => sbatchSettings(reading, directive))) {
     if (setting.key.endsWith("requeue")) reading.fields.requeue = setting.key === "requeue";
+    else if (setting.key === "tres-per-task") for (const part of splitTres(setting)) settings.add(part);
     else settings.add(setting);
   }
   for (const [key, field] of Object.entries(TEXTS))
@@ -63,6 +64,19 @@ export function parseSlurm(reading: Reading, text: string): string {
   attempt(reading, null, () => readAmounts(reading, settings));
   for (const { key, value } of settings.left.values()) keep(reading, key, value);
   return body;
+}
+
+/** `--tres-per-task=cpu=4,gres/gpu:a100=1` as the older options that mean the same, and what is left of it. */
+function splitTres({ line, key, value = "" }: Setting): Setting[] {
+  const lists = new Map<string, string[]>();
+  for (const entry of value.split(",")) {
+    const [, cpus, gpus] = /^(?:cpu[=:](.*)|gres[/:]gpu[=:](.*))$/.exec(entry) ?? [];
+    const name = cpus ? "cpus-per-task" : gpus ? "gpus-per-task" : key;
+    const list = lists.get(name) ?? [];
+    list.push(cpus || gpus?.replace("=", ":") || entry);
+    lists.set(name, list);
+  }
+  return [...lists].map(([name, list]) => ({ line, key: name, value: list.join(",") }));
 }
 
 function readAmounts(reading: Reading, settings: Settings): void {
