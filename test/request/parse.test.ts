@@ -106,6 +106,21 @@ test("a Torque script that is written for PBS Pro says so", () => {
   expect(notes.join()).toContain("only Torque has -t");
 });
 
+test("a manifest's labels, annotations and placement are read back", () => {
+  const kubernetes = {
+    "label.kueue.x-k8s.io/queue-name": "lab",
+    "annotation.sidecar.istio.io/inject": "false",
+    suspend: true,
+    ttlSecondsAfterFinished: 0,
+    imagePullPolicy: "Always",
+  };
+  const fields = { image: "x", qos: "high", constraint: "disk=ssd" };
+  const extraArgs = { kubernetes: { ...kubernetes, "label.controller-uid": "1" } };
+  const { request, notes } = read(write({ ...fields, gpus: 2, extraArgs }, "kubernetes").output);
+  expect(request).toMatchObject(fields);
+  expect([request.extraArgs, notes]).toEqual([{ kubernetes }, []]);
+});
+
 test("the profile says what the site's names and scopes are", () => {
   const gridengine = { gpuComplex: "ngpu", gpuPerSlot: false, memoryPerSlot: false, multiNodePe: "n{slots}" };
   expect(shapeOf(read(script("#$ -pe n8 16 -l ngpu=2,h_vmem=4G"), { gridengine }).request)).toMatchObject({

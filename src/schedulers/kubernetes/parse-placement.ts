@@ -2,11 +2,13 @@ import type { Data } from "../../request/data.js";
 import type { ExtraValue } from "../../request/extras.js";
 import type { Draft } from "../../request/fields.js";
 import type { Dialects } from "../../request/profile-format.js";
+import { quoted } from "../../units/words.js";
 import { field, listAt, mapAt, sortedEntries, textAt } from "./fields.js";
+import { SCALARS } from "./render-extras.js";
 import type { Workload } from "./workloads.js";
 
-/** A pod's fields that are kept as Kubernetes' own options. */
-const POD_EXTRAS = ["hostIPC", "hostNetwork", "runtimeClassName", "schedulerName", "serviceAccountName"];
+/** Labels and annotations that Kubernetes adds to one object, and that would be wrong on the next. */
+const GENERATED = /^((batch|kubectl)\.kubernetes\.io\/|(controller-uid|job-name)$)/;
 
 /** Where and how a workload's pods run, and a note of what no request can hold. */
 export function placementOf(
@@ -29,10 +31,24 @@ export function placementOf(
   const secrets = listAt(spec, "imagePullSecrets", label).map(({ name }) => String(name));
   const extras: Data = {
     namespace: textAt(object, "metadata.namespace"),
+    ...Object.fromEntries(SCALARS.job.map((key) => [key, field(parent, key)])),
     backoffLimit: field(parent, "backoffLimit") || undefined,
     imagePullSecrets: secrets.length > 0 ? secrets : undefined,
-    ...Object.fromEntries(POD_EXTRAS.map((key) => [key, field(spec, key)])),
+    ...Object.fromEntries(SCALARS.pod.map((key) => [key, field(spec, key)])),
+    imagePullPolicy: textAt(container, "imagePullPolicy"),
   };
+  // A label can choose the job's queue, and an annotation its network.
+  for (const kind of ["label", "annotation"]) {
+    for (const [key, value] of [
+      ...sortedEntries(mapAt(parent, `template.metadata.${kind}s`, label)),
+      ...sortedEntries(mapAt(object, `metadata.${kind}s`, label)),
+    ]) {
+      if (GENERATED.test(key)) continue;
+      if (/^[\w./-]{1,240}$/.test(key) && /^[ -~]{1,4096}$/.test(String(value ?? "")))
+        extras[`${kind}.${key}`] = String(value);
+      else notes.add(`${label}: a request has no place for the ${kind} ${quoted(key)}`);
+    }
+  }
 
   // allot writes these two itself: memory for /dev/shm, and a wish to keep a job's pods apart.
   const leftOut = Object.entries({

@@ -4,7 +4,7 @@ import type { Context } from "../rendering.js";
 const MAPS = ["label", "annotation", "env", "nodeSelector"] as const;
 
 /** The plain fields that an extra may set, by the object that they belong to. */
-const SCALARS = {
+export const SCALARS = {
   job: ["backoffLimit", "suspend", "ttlSecondsAfterFinished"],
   pod: [
     "hostIPC",
