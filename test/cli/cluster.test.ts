@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { makeClients, makeCluster } from "../../scripts/fake-cluster.mjs";
+import { box, runs } from "../lease/support.js";
 import { allot, allotJson, scratch } from "../support/allot.js";
 import { machine } from "../support/machine.js";
 
@@ -57,6 +58,15 @@ test("with no scheduler, the cluster is this machine", async () => {
     partition: null,
   });
   expect((await allot(words("fit --gpus 2"), { env: { ...env, CUDA_VISIBLE_DEVICES: "3" } })).status).toBe(1);
+});
+
+test("with no scheduler, a GPU is free unless it is leased or in use", async () => {
+  const env = box(4);
+  await allot(words("reserve --gpu-ids 0 --time 1h"), { env });
+  runs(env, [[1]]);
+  expect((await allotJson(["cluster"], { env })).partitions[0].nodeKinds).toMatchObject([
+    { gpuModels: [{ count: 4, free: 2 }], free: { gpus: 2, cpus: null } },
+  ]);
 });
 
 test("fit gives each partition's verdict, and the request in any form", async () => {

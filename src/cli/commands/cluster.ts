@@ -1,5 +1,8 @@
 import { type Cluster, getCluster, type Partition } from "../../cluster/cluster.js";
 import type { NodeKind } from "../../cluster/kinds.js";
+import { AllotError } from "../../errors.js";
+import type { Env } from "../../host/host.js";
+import type { CardStatus } from "../../lease/status.js";
 import { showMemory } from "../../units/memory.js";
 import { parseScheduler } from "../../units/scheduler.js";
 import { formatTime } from "../../units/time.js";
@@ -29,6 +32,8 @@ CPUS, MEMORY and GPUS are for each node; IDLE and FREE are for all nodes of the 
       profile: call.text("profile"),
       env: call.env,
     });
+    const here = found.scheduler === "local" ? found.partitions[0]?.nodeKinds[0] : undefined;
+    if (here?.gpus) found.notes.push(...(await fillFreeGpus(here, call.env)));
     if (call.has("json")) printJson(found);
     else {
       print(describe(found));
@@ -37,6 +42,28 @@ CPUS, MEMORY and GPUS are for each node; IDLE and FREE are for all nodes of the 
     return 0;
   },
 };
+
+/** With no scheduler, the leases say which GPUs are free. Returns notes. */
+async function fillFreeGpus(node: NodeKind, env: Env): Promise<string[]> {
+  const { leaseStatus } = await import("../../lease/status.js");
+  try {
+    const { gpus } = await leaseStatus(env);
+    node.free.gpus = freeAmong(gpus);
+    for (const each of node.gpuModels) {
+      const name = (model: string): string => model.replace(/^.*\bMIG /, "mig-");
+      each.free = freeAmong(gpus.filter(({ model }) => name(model) === (each.model ?? "unknown")));
+    }
+    return [];
+  } catch (error) {
+    if (!(error instanceof AllotError)) throw error;
+    return [`which GPUs are free is unknown: ${error.message}`];
+  }
+}
+
+function freeAmong(cards: readonly CardStatus[]): number | null {
+  if (cards.length === 0 || cards.some(({ state }) => state === "unknown")) return null;
+  return cards.filter(({ state }) => state === "free").length;
+}
 
 function describe({ name, scheduler, version, partitions }: Cluster): string {
   const starred = partitions.some((partition) => !partition.default);
