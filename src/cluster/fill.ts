@@ -1,5 +1,6 @@
 import type { Draft, RequestFields } from "../request/fields.js";
 import { layoutOf } from "../request/shape.js";
+import { dividesAmongSlots } from "../schedulers/gridengine/options.js";
 import type { Pool } from "../schedulers/inventory.js";
 import { formatMemory, MiB } from "../units/memory.js";
 import { least, type Offer } from "./offers.js";
@@ -8,12 +9,14 @@ import { least, type Offer } from "./offers.js";
  * The CPUs and memory that a request leaves open, as the same share of a node that it takes of the rest.
  * Where nodes differ it takes the least, so that the job is fair on each and can start on any.
  * Memory is a multiple of `step` MiB, since the scheduler would round it up, past what a whole node has.
+ * With `gpusPerSlot`, the CPUs are a number among which the GPUs divide exactly.
  */
 export function fill(
   request: RequestFields,
   pool: Pool,
   offers: readonly Offer[],
   step: number | "cpus",
+  gpusPerSlot: boolean,
 ): Draft {
   const { tasksPerNode, cpusPerNode: asked, gpusPerNode, memoryBytesPerNode } = layoutOf(request);
   const perCpuLimit = pool.maxMemoryBytesPerCpu ?? Infinity;
@@ -40,7 +43,8 @@ export function fill(
       Math.ceil(memory / perCpuLimit / tasksPerNode),
       Math.floor(least(offers, (offer) => offer.cpus) / tasksPerNode),
     );
-    const each = Math.max(1, Math.floor(fair / tasksPerNode), forMemory);
+    let each = Math.max(1, Math.floor(fair / tasksPerNode), forMemory);
+    while (gpusPerSlot && each > 1 && !dividesAmongSlots(gpusPerNode, each * tasksPerNode)) each--;
     // With no task count a framework may yet make several, and they must split these CPUs, not multiply them.
     const counted = request.tasks ?? request.tasksPerNode;
     draft[counted ? "cpusPerTask" : request.nodes ? "cpusPerNode" : "cpus"] = each;

@@ -1,3 +1,4 @@
+import { extrasFor } from "../request/extras.js";
 import type { Draft } from "../request/fields.js";
 import type { Dialects } from "../request/profile-format.js";
 import type { Resources } from "../request/resources.js";
@@ -69,9 +70,13 @@ function weigh(
   if (reasons.length > 0)
     return no(asked === request ? reasons : [`${tasks} tasks need ${nodes} nodes`, ...reasons]);
 
-  const perSlot = scheduler === "gridengine" && profile.gridengine.memoryPerSlot;
+  const site = scheduler === "gridengine" ? profile.gridengine : undefined;
+  const step = site?.memoryPerSlot ? "cpus" : scheduler === "htcondor" ? 128 : 1;
+  // A script's --mem=0 asks for all of a node's memory, and so does not leave it open.
+  const allMemory = scheduler === "slurm" && String(extrasFor(asked.extraArgs, "slurm").get("mem")) === "0";
   const filled = asked.update({
-    ...fill(asked, pool, offers, perSlot ? "cpus" : scheduler === "htcondor" ? 128 : 1),
+    ...fill(asked, pool, offers, step, site?.gpuPerSlot ?? false),
+    ...(allMemory && { memory: asked.memory }),
     ...modelOf(asked, offers, scheduler, profile),
     partition: pool.name,
   });

@@ -7,6 +7,7 @@ import { Resources } from "../../src/request/resources.js";
 import { layoutOf } from "../../src/request/shape.js";
 import { NO_LIMITS } from "../../src/schedulers/inventory.js";
 import { GiB, MiB } from "../../src/units/memory.js";
+import { write } from "../request/support.js";
 
 const node = (cpus, mebibytes, models = {}, more = {}) => ({
   ...{ cpus, cpusPerCore: 1, memoryBytes: mebibytes && mebibytes * MiB, up: true, features: [] },
@@ -33,6 +34,7 @@ test.each([
   [{ gpus: 1, cpus: 2 }, { memory: "250G" }],
   [{ memory: "500G" }, { cpus: 48 }],
   [{ gpus: 8, memoryPerCpu: "100G" }, { cpus: 20 }],
+  [{ gpus: 1, extraArgs: { slurm: { mem: "0" } } }, { cpus: 24 }],
   [{ exclusive: true }, { cpus: 192, memory: "2000G" }],
   [{ tasks: 384 }, { nodes: 2, cpusPerTask: 1, memory: "2000G" }],
   [{ gpus: 1, gpuType: "H100", cpus: 3, memory: "1G" }, { gpuType: "h100" }],
@@ -68,6 +70,15 @@ test("whole cores, limits per CPU, unknown memory, slots and taints", () => {
     memory: "1G",
   });
   expect(verdict({}, [{ ...BIG, barred: "the taint x" }]).reasons).toEqual(["its nodes have the taint x"]);
+});
+
+test.each([
+  [{ gpus: 1 }, "gpu=0.0625"],
+  [{ gpus: 3 }, "gpu=0.046875"],
+  [{ gpus: 8, tasks: 8 }, "gpu=0.0625"],
+])("what is filled in for %o can be written for per-slot GPUs", (request, complex) => {
+  const { best } = fit(Resources.from(request), [pool([BIG])], "gridengine", plainProfile());
+  expect(write(best.request, "gridengine").args).toContain(complex);
 });
 
 test("a model is written as the scheduler knows it", () => {

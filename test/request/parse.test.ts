@@ -121,6 +121,11 @@ test("a manifest's labels, annotations and placement are read back", () => {
   expect([request.extraArgs, notes]).toEqual([{ kubernetes }, []]);
 });
 
+test("exclusive beats a script's weaker --exclusive=user", () => {
+  const { request } = read(script("#SBATCH --exclusive=user"));
+  expect(write(request.update({ exclusive: true }), "slurm").args).toEqual(["--nodes=1", "--exclusive"]);
+});
+
 test("the profile says what the site's names and scopes are", () => {
   const gridengine = { gpuComplex: "ngpu", gpuPerSlot: false, memoryPerSlot: false, multiNodePe: "n{slots}" };
   expect(shapeOf(read(script("#$ -pe n8 16 -l ngpu=2,h_vmem=4G"), { gridengine }).request)).toMatchObject({

@@ -9,3 +9,8 @@ export function qsubArity(name: string): number | undefined {
 export const QSUB_VALUED = `@ a ac ar A b binding c ckpt C dc dl e he hold_jid hold_jid_ad i j js jsv l m M masterq
 now N o ot P p pty q R r sc shell sync S t tc v w wd
 jc masterl mbind par rou si tcon umask xd xdv`;
+
+/** Only halves, quarters and so on add up exactly in Grid Engine's books. */
+export function dividesAmongSlots(gpus: number, slots: number): boolean {
+  return (gpus * 1024) % slots === 0;
+}

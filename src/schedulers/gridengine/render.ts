@@ -21,7 +21,7 @@ import {
   type Written,
 } from "../rendering.js";
 import { interpreter, quoteSimply, type ScriptParts, withHeader } from "../script.js";
-import { qsubArity } from "./options.js";
+import { dividesAmongSlots, qsubArity } from "./options.js";
 
 export function renderGridEngine(context: Context): Written {
   const { request, layout, profile, work, extras } = context;
@@ -130,8 +130,7 @@ function gpus({ layout, profile, notes }: Context): number {
   }
   const each = gpuPerSlot ? gpusPerNode / cpusPerNode : gpusPerNode;
   if (Number.isInteger(each)) return each;
-  // Only halves, quarters and so on add up exactly in Grid Engine's books.
-  if (Number.isInteger(each * 1024)) {
+  if (dividesAmongSlots(gpusPerNode, cpusPerNode)) {
     notes.push(
       `${gpuComplex} is counted per slot, so each of a node's ${cpusPerNode} slots asks for ${each}`,
     );

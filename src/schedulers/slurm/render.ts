@@ -46,7 +46,8 @@ export function renderSlurm(context: Context): Written {
       ["account", request.account],
       ["qos", request.qos],
       ["constraint", constraint(context)],
-      ["exclusive", request.exclusive && (takeExtra(context, "exclusive").at(-1) ?? true)],
+      // A script's --exclusive=user would still share the nodes; only topo asks for more.
+      ["exclusive", request.exclusive && (takeExtra(context, "exclusive").at(-1) === "topo" ? "topo" : true)],
       [request.requeue ? "requeue" : "no-requeue", request.requeue !== undefined],
       ["signal", signal(context)],
     ],
