@@ -16,10 +16,9 @@ import { identify, signalTo, tolerate } from "./identity.js";
 import { storedEntries } from "./items.js";
 import { DISPATCH_LOG, DISPATCHER_FILE, type Dispatcher, readJson, type Trace } from "./journal.js";
 import { after, launch, type Running } from "./launch.js";
-import { isDone } from "./review.js";
 import { writeAtomically } from "./store.js";
 import { fill } from "./template.js";
-import { gateOf, type Item, itemsIn, type Tracked } from "./tracked.js";
+import { gateOf, type Item, type Tracked } from "./tracked.js";
 
 /** Tells a dispatcher to read its notes now. A process that does not listen for it ignores it. */
 export const POKE = "SIGURG";
@@ -170,18 +169,15 @@ function begin(job: Tracked, item: Item, start: Start, lease: RunLease, request:
 /** Waits for the jobs that must come first, and gives the one that failed. */
 async function passGate(job: Tracked, isMoot: () => boolean): Promise<string | undefined> {
   const over = new AbortController();
-  const failure = (): string | undefined => gateOf(job).failed ?? lostOne();
-  const lostOne = (): string | undefined => {
-    const lost = job.after.find((each) =>
-      itemsIn(each).some((item) => item.now.state === "lost" && isDone(each.job, item)),
-    );
-    return lost?.job.idOf(lost.item);
+  const decided = (): boolean => {
+    const { failed, waiting } = gateOf(job);
+    return isMoot() || failed !== undefined || waiting === undefined;
   };
-  const decided = (): boolean => isMoot() || failure() !== undefined || !gateOf(job).waiting;
-  if (job.after.length === 0) return failure();
+  // If none can be followed, as when its client has gone, none is known to have succeeded.
   await Promise.any(job.after.map((each) => watch(each.job, over.signal, decided))).catch(() => {});
   over.abort();
-  return isMoot() ? undefined : (failure() ?? gateOf(job).waiting);
+  const { failed, waiting } = gateOf(job);
+  return isMoot() ? undefined : (failed ?? waiting);
 }
 
 /** Keeps the file by which others know that this dispatcher lives, and what it waits for. */

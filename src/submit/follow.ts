@@ -1,7 +1,7 @@
 // One loop serves every wait in this process, so a thousand of them share each call to the scheduler.
-import { isDone } from "./review.js";
+
 import { type RoundOptions, reviewAll, round } from "./round.js";
-import { itemsIn, type Selection, type Tracked } from "./tracked.js";
+import { isDone, itemsIn, type Selection, type Tracked } from "./tracked.js";
 
 /** The least and most milliseconds between looks at the files, rounds, and rounds while an end is expected. */
 const PACE = { files: [20, 1000], rounds: [500, 30_000], due: [300, 10_000] } as const;

@@ -1,17 +1,12 @@
 // Brings a submission's items up to date from its files and the scheduler's last answer. It starts no process.
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { join } from "node:path";
-import { hasEnded, type Report } from "../schedulers/controlling.js";
+import type { Report } from "../schedulers/controlling.js";
 import { attempt, isAlive } from "./identity.js";
 import { DISPATCHER_FILE, type Dispatcher, readJson } from "./journal.js";
 import { partTag } from "./record.js";
-import { gateOf, type Item, reportKey, type Tracked } from "./tracked.js";
+import { gateOf, type Item, isSure, reportKey, SILENCE_MS, type Tracked } from "./tracked.js";
 import { byStatus, factsOf, judge, type Verdict } from "./verdict.js";
-
-/** A process that cannot be seen from here is taken to live for this long after its last sign. */
-const SILENCE_MS = 5 * 60_000;
-/** For this long after a job goes missing, its last file or its accounting entry may still be on the way. */
-const GRACE_MS = 20_000;
 
 export function review(job: Tracked): void {
   if (job.items.every(isSure)) return;
@@ -53,10 +48,6 @@ function reviewSent(job: Tracked): void {
     if (verdict.state === "pending" && gate.waiting) verdict.reason = `waiting for ${gate.waiting}`;
     job.settle(item, verdict);
   }
-}
-
-export function isSure({ now }: Item): boolean {
-  return now.certainty === "sure";
 }
 
 export function reportOf(reports: Map<string, Report>, job: Tracked, item: Item): Report | undefined {
@@ -128,17 +119,6 @@ function reviewLocal(job: Tracked): void {
       job.settle(item, { ...facts, state: "lost", reason, certainty: alive === false ? "sure" : "due" });
     }
   }
-}
-
-/** Whether an item has ended, and is not just missing for the moment. */
-export function isDone(job: Tracked, item: Item): boolean {
-  if (item.now.state !== "lost" || isSure(item)) {
-    item.missingSince = undefined;
-    return hasEnded(item.now.state);
-  }
-  item.missingSince ??= Date.now();
-  const lastSign = job.journal.traces.get(item.number)?.at ?? Date.now();
-  return Date.now() - item.missingSince > GRACE_MS || Date.now() - lastSign > 3 * SILENCE_MS;
 }
 
 function tail(path: string): string {

@@ -6,7 +6,7 @@ import { addNote } from "./journal.js";
 import { partTag } from "./record.js";
 import { isSending, reportOf, review } from "./review.js";
 import { linkId, tagOf } from "./store.js";
-import { gateOf, type Item, reportKey, type Tracked } from "./tracked.js";
+import { gateOf, type Item, isSure, reportKey, type Tracked } from "./tracked.js";
 
 export interface RoundOptions {
   /** Ask why jobs wait, where that takes a call of its own. */
@@ -198,7 +198,7 @@ export function isHeld({ record, control }: Pick<Tracked, "record" | "control">,
 }
 
 function openItems(job: Tracked): Item[] {
-  return job.items.filter(({ now }) => now.certainty !== "sure");
+  return job.items.filter((item) => !isSure(item));
 }
 
 /** The parts that hold these items, if they were sent and their ids are still theirs. */

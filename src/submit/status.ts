@@ -52,12 +52,7 @@ export function statusOf(selection: Selection, which: (item: Item) => boolean = 
   const failure = items.find(({ now }) => hasEnded(now.state) && now.state !== "completed");
   const bad = Object.keys(counts).filter((state) => state !== "completed");
   const over = items.every(({ now }) => hasEnded(now.state));
-  const ended =
-    bad.length > 1
-      ? bad.includes("failed") || !counts.cancelled
-        ? "failed"
-        : "cancelled"
-      : (failure?.now.state ?? "completed");
+  const ended = bad.length > 1 ? "failed" : (failure?.now.state ?? "completed");
   const state = over ? ended : counts.pending === items.length ? "pending" : "running";
   const most = (of: (item: Item) => number | null | undefined, sign = 1): number | null =>
     items.reduce<number | null>((best, item) => {

@@ -26,6 +26,11 @@ export interface Selection {
   item: number | null;
 }
 
+/** A process that cannot be seen from here is taken to live for this long after its last sign. */
+export const SILENCE_MS = 5 * 60_000;
+/** For this long after a job goes missing, its last file or its accounting entry may still be on the way. */
+const GRACE_MS = 20_000;
+
 const UNSEEN: Verdict = { state: "pending", certainty: "open" };
 
 /** A record, and all that this process has learnt of it. */
@@ -131,7 +136,7 @@ export class Tracked {
     if (this.unsaved.length === 0) return;
     try {
       addNote(this.directory, { ended: this.unsaved.splice(0) });
-      if (this.items.every(({ now }) => now.certainty === "sure")) {
+      if (this.items.every(isSure)) {
         rmSync(join(this.spool, ENVIRONMENT_FILE), { force: true });
       }
     } catch {
@@ -162,18 +167,31 @@ export function isOver(selection: Selection): boolean {
   return itemsIn(selection).every(({ now }) => hasEnded(now.state));
 }
 
-/** How the jobs that it waits for stand: the first that failed for sure, and the first that has not completed. */
+export function isSure({ now }: Item): boolean {
+  return now.certainty === "sure";
+}
+
+/** Whether an item has ended, and is not just missing for the moment. */
+export function isDone(job: Tracked, item: Item): boolean {
+  if (item.now.state !== "lost" || isSure(item)) {
+    item.missingSince = undefined;
+    return hasEnded(item.now.state);
+  }
+  item.missingSince ??= Date.now();
+  const lastSign = job.journal.traces.get(item.number)?.at ?? Date.now();
+  return Date.now() - item.missingSince > GRACE_MS || Date.now() - lastSign > 3 * SILENCE_MS;
+}
+
+/** How the jobs that it waits for stand: the first that failed, and the first that has not completed. */
 export function gateOf(job: Tracked): { failed: string | undefined; waiting: string | undefined } {
-  const first = (test: (now: Verdict) => boolean): string | undefined => {
-    const found = job.after.find((each) => itemsIn(each).some(({ now }) => test(now)));
+  const first = (test: (earlier: Tracked, item: Item) => boolean): string | undefined => {
+    const found = job.after.find((each) => itemsIn(each).some((item) => test(each.job, item)));
     return found?.job.idOf(found.item);
   };
   const gone = job.record.after.find(({ tag }) => !job.after.some((each) => each.job.record.tag === tag));
   return {
-    failed:
-      gone?.id ??
-      first((now) => hasEnded(now.state) && now.state !== "completed" && now.certainty === "sure"),
-    waiting: first(({ state }) => state !== "completed"),
+    failed: gone?.id ?? first((earlier, item) => item.now.state !== "completed" && isDone(earlier, item)),
+    waiting: first((_, { now }) => now.state !== "completed"),
   };
 }
 

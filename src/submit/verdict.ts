@@ -41,7 +41,7 @@ export function judge(evidence: Evidence): Verdict {
   if (report) {
     // A trace that is older than the listing is from a run that the scheduler has since requeued.
     const waits = report.state === "pending" && !(trace && trace.at > (listedAt ?? 0));
-    if (waits) return { state: "pending", reason: report.reason, certainty: "open" };
+    if (waits) return { state: "pending", reason: report.reason, output: trace?.output, certainty: "open" };
     const reason = report.state === "running" ? report.reason : undefined;
     return {
       ...facts,
