@@ -1,9 +1,10 @@
-import { closeSync, constants, existsSync, mkdirSync, openSync } from "node:fs";
+import { closeSync, constants, existsSync, openSync } from "node:fs";
 import { dirname, extname, resolve } from "node:path";
 import { errno } from "../errors.js";
 import { userOf } from "../schedulers/controlling.js";
 import { identify } from "./identity.js";
 import type { JobRecord } from "./record.js";
+import { makeDirectories } from "./store.js";
 
 /** Where an item's output goes, given its submission's id and the path that the user asked for. */
 export function outputPath(record: JobRecord, id: string, item: number, asked = record.output): string {
@@ -45,7 +46,7 @@ export function openOutput(path: string, fresh: boolean): number {
     return open();
   } catch (error) {
     if (errno(error) !== "ENOENT") throw error;
-    mkdirSync(dirname(path), { recursive: true });
+    makeDirectories(dirname(path), 0o777);
     return open();
   }
 }

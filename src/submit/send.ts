@@ -17,7 +17,7 @@ import type { Draft } from "./prepare.js";
 import { dispatcherVariables } from "./prepare-request.js";
 import { itemsOf } from "./record.js";
 import { isHeld, noteSent } from "./round.js";
-import { linkId, linkPath, recordDirectory, takeLocalId, unwritable } from "./store.js";
+import { linkId, linkPath, makeDirectories, recordDirectory, takeLocalId, unwritable } from "./store.js";
 import { ID_FILE } from "./supervise.js";
 import { fill } from "./template.js";
 import { Tracked } from "./tracked.js";
@@ -149,11 +149,11 @@ function writeRecord(draft: Draft): void {
   const early = join(dirname(directory), `.${record.tag}`);
   const spool = record.spool ?? early;
   try {
-    for (const name of ["notes", "logs"]) mkdirSync(join(early, name), { recursive: true, mode: 0o700 });
+    for (const name of ["notes", "logs"]) makeDirectories(join(early, name));
     // Root stays its owner, so the stand-in cannot put links where root will write.
     if (standIn) makeDirectory(spool, 0o711);
     for (const name of ["logs", "traces"]) {
-      mkdirSync(join(spool, name), { recursive: true, mode: 0o700 });
+      makeDirectories(join(spool, name));
       if (standIn) chownSync(join(spool, name), standIn.uid, standIn.gid);
     }
     const text = `${JSON.stringify(record, null, 2)}\n`;

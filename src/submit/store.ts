@@ -1,5 +1,6 @@
 // Nothing here takes a lock. Files appear by rename and ids by symlink, both atomic on NFS too.
 import {
+  existsSync,
   mkdirSync,
   readdirSync,
   readlinkSync,
@@ -42,6 +43,16 @@ export function writeAtomically(path: string, text: string, flush = false): void
   }
 }
 
+/** Node's own recursive mkdir never returns where a directory exists but takes no entries, as /proc does. */
+export function makeDirectories(path: string, mode = 0o700): void {
+  if (!existsSync(dirname(path))) makeDirectories(dirname(path), mode);
+  try {
+    mkdirSync(path, { mode });
+  } catch (error) {
+    if (errno(error) !== "EEXIST") throw error;
+  }
+}
+
 export function unwritable(state: string, cause: unknown): AllotError {
   return new AllotError("failed", `the job's record cannot be written in ${state}: ${messageOf(cause)}`, {
     hint: "make room there, or set XDG_STATE_HOME to a directory that you and your jobs can write to",
@@ -66,7 +77,7 @@ export function linkPath(state: string, scheduler: Scheduler, id: string): strin
 /** A scheduler that starts counting again gives an id to a new job, which then has it. */
 export function linkId(state: string, scheduler: Scheduler, id: string, tag: string): void {
   const draft = join(state, "ids", `.${randomName()}`);
-  mkdirSync(dirname(draft), { recursive: true, mode: 0o700 });
+  makeDirectories(dirname(draft));
   symlinkSync(`../jobs/${tag}`, draft);
   renameSync(draft, linkPath(state, scheduler, id));
 }
@@ -82,7 +93,7 @@ export function lastLocalId(state: string): number {
 
 /** The next number that no other submission has taken. */
 export function takeLocalId(state: string, tag: string): string {
-  mkdirSync(join(state, "ids"), { recursive: true, mode: 0o700 });
+  makeDirectories(join(state, "ids"));
   for (let id = lastLocalId(state) + 1; ; id++) {
     try {
       symlinkSync(`../jobs/${tag}`, linkPath(state, "local", `${id}`));

@@ -220,6 +220,12 @@ describe("with no scheduler", () => {
     expect((await me.run(["submit", "--dry-run", "--gpus", "1", "echo", "a b"])).stdout).toBe(
       "allot run --cpus 1 --gpus 1 -- echo 'a b'\n",
     );
+    expect((await me.run(["submit", "true"], { XDG_STATE_HOME: "/proc/x" })).stderr).toContain(
+      "record cannot be written",
+    );
+    expect((await me.run(["submit", "true"], { ALLOT_LEASE_DIR: join(me.cwd, "file/leases") })).status).toBe(
+      1,
+    );
     expect(me.records()).toEqual([]);
     expect(await me.run(["submit", "--wait", "no-such-program"])).toMatchObject({
       status: 127,
