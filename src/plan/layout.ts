@@ -42,8 +42,13 @@ export function asksForGpus(
 export function layOut(pool: Pool, wishes: Wishes): Layout {
   const { options, framework } = wishes;
   const handsOutGpus = pool.ownsGpus || asksForGpus(options, framework);
-  const shares = narrow(pool, options).map((node) => (handsOutGpus ? node : { ...node, gpus: 0 }));
-  const { counts, ofJob } = taskCounts(pool, shares, wishes);
+  const held = narrow(pool, options);
+  const shares = held.map((node) => (handsOutGpus ? node : { ...node, gpus: 0 }));
+  const per = wishes.starter?.each;
+  // torchrun --nproc-per-node=gpu counts the cards that it sees, whether or not the plan hands them out.
+  const { counts, ofJob } = per
+    ? { counts: held.map(({ cpus, gpus }) => (per !== "cpu" && gpus) || (per === "gpu" ? 1 : cpus)) }
+    : taskCounts(pool, shares, wishes);
   if (sum(counts) > MAX_TASKS) throw tooMany(sum(counts));
 
   // The job's CPUs per task hold for the job's own tasks; a batch script by itself may use them all.

@@ -4,8 +4,10 @@ import type { Device } from "../node/gpu.js";
 import { resolveRequest } from "../request/resources.js";
 import { count } from "../units/words.js";
 import { cardEach, type Draft, draftForJob, draftForRequest } from "./draft.js";
+import type { LauncherPart } from "./frameworks/framework.js";
 import { checkOptions } from "./options.js";
 import { bindSeats, type Seat, seatsOf, startedSeat } from "./seats.js";
+import type { Starter } from "./starter.js";
 import { launcherOf, type Setting, taskOf } from "./task.js";
 import type { Plan, PlanOptions } from "./types.js";
 
@@ -56,7 +58,7 @@ export function complete(draft: Draft, held?: readonly Device[], ownCpus?: numbe
   const seat = local[0] ?? seats[0];
   const worldSize = seat?.worldSize ?? 0;
   const site = seat && !started ? { layout, worldSize, seat, options, starter } : undefined;
-  const ownWorkers = starter && { perNode: starter.kind === "torchrun" || starter.kind === "tune", args: [] };
+  const ownWorkers = starter && seat && countFor(starter, seat, options);
   const part = site && (starter?.kind === "srun" ? ownWorkers : (framework?.launcher?.(site) ?? ownWorkers));
   if (part && options.bind) warnings.push("--bind has no effect where the command starts its own workers");
   const tasks = seats.map((one) => taskOf(one, setting, !part?.perNode));
@@ -76,6 +78,17 @@ export function complete(draft: Draft, held?: readonly Device[], ownCpus?: numbe
     launcher,
     warnings: [...warnings, ...setting.warnings.values()],
   };
+}
+
+/** With no framework, a launcher that was given no count is told the plan's, and nothing else. */
+function countFor({ kind, workers, each }: Starter, seat: Seat, options: PlanOptions): LauncherPart {
+  const open = workers === undefined && each === undefined;
+  if (kind === "torchrun" && open && seat.localWorldSize > 1)
+    return { perNode: true, args: [], variables: { PET_NPROC_PER_NODE: `${seat.localWorldSize}` } };
+  // In a job, mpirun and srun find the job's own count themselves.
+  const counted = options.tasksPerNode !== undefined || (options.tasks ?? 1) !== 1;
+  const args = open && counted && (kind === "mpirun" || kind === "srun") ? ["-n", `${seat.worldSize}`] : [];
+  return { perNode: kind === "torchrun" || kind === "tune", args };
 }
 
 function ownSeat(

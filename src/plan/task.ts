@@ -82,7 +82,7 @@ function environment(
       "bad-input",
       `${name} is set to ${quoted(chosen)}, but the plan needs ${quoted(value)}${seat.worldSize > 1 ? ` for rank ${seat.rank}` : ""}`,
       {
-        hint: `unset ${name}: --framework ${options.framework} sets it`,
+        hint: `unset ${name}: ${options.framework ? `--framework ${options.framework}` : "allot"} sets it`,
       },
     );
   }

@@ -17,14 +17,28 @@ export function launcherCommand(
   env: Env,
   warn: (text: string) => void,
 ): readonly string[] {
-  const { command = [], framework, threads } = draft.options;
+  const { command = [] } = draft.options;
+  const at = draft.starter?.at ?? 0;
+  return [...command.slice(0, at), ...unwrapped(command.slice(at), draft, plan, launcher, host, env, warn)];
+}
+
+function unwrapped(
+  command: readonly string[],
+  draft: Draft,
+  plan: Plan,
+  launcher: Launcher,
+  host: Host,
+  env: Env,
+  warn: (text: string) => void,
+): readonly string[] {
+  const { framework, threads } = draft.options;
   const [program = "", ...args] = command;
   const { kind, workers } = draft.starter ?? {};
   if (framework === "mpi" && launcher.hostfile) {
     // A launcher that the user gave a count has been told all that it needs.
     if (kind && (kind !== "mpirun" || workers)) return command;
     const mpirun = kind ? program : "mpirun";
-    checkProgram([mpirun], env);
+    if (!kind) checkProgram([mpirun], env);
     const where = hostArgs(mpirun, plan, draft.here === 0, host, env);
     return [mpirun, ...launcher.args, ...where, ...(kind ? args : taskCommand(draft, {}))];
   }
@@ -32,6 +46,8 @@ export function launcherCommand(
     checkProgram(["flux"], env);
     return ["flux", "run", ...launcher.args, ...taskCommand(draft, {})];
   }
+  if ((kind === "srun" || kind === "mpirun") && launcher.args[0] === "-n")
+    return [program, ...launcher.args, ...args];
   if (framework === "torchtune") return tuneCommand(command, launcher);
   return framework === "julia" && threads !== "off" ? driverCommand(command, env, warn) : command;
 }

@@ -84,9 +84,11 @@ export async function announce(
   const unasked = worldSize > 1 && options.tasks === undefined && draft.starter?.workers === undefined;
   if (!ordered && draft.start !== "started" && (unasked || nodes.length > 1 || goesElsewhere(draft, plan))) {
     const where = nodes.length > 1 ? count(nodes.length, "node") : nodes[0]?.host;
-    const what = launcher
-      ? `${draft.options.command?.[0]}${launcher.perNode ? " on each node" : ""}, for `
-      : "";
+    const starter = draft.options.command?.[draft.starter?.at ?? 0];
+    const perNode = launcher?.perNode && nodes.length > 1 ? " on each node" : "";
+    // Under --framework mpi or flux, a plain command is the task, and allot supplies the launcher.
+    const supplied = !draft.starter && (plan.framework === "mpi" || plan.framework === "flux");
+    const what = launcher && !supplied ? `${starter}${perNode}, for ` : "";
     watch.say(`starting ${what}${count(worldSize, "task")} on ${where}`);
   }
   // A made-up machine's peers have no addresses.
