@@ -81,7 +81,7 @@ export function detect(host: Host, detail = false): Detection {
     port:
       (torch ? variable(host, "MASTER_PORT", parsePort) : undefined) ??
       own?.port ??
-      agreedPort(host, allocation.id, allocation.arrayIndex, launched !== undefined),
+      agreedPort(host, allocation.id, allocation.arrayIndex, launched),
     scratchDir:
       allocation.scratchDir ||
       host.env("TMPDIR") ||

@@ -64,14 +64,14 @@ function mpiLaunch(host: Host, underScheduler: boolean): Launch | undefined {
 
 function read(host: Host, launcher: Launch["launcher"], names: Names, runName: string): Launch | undefined {
   const [rank, worldSize, localRank, localSize] = names.map((name) => variable(host, name, parseWhole));
-  if (localSize === undefined)
-    warn(host, `${names[3]} is not set; took this node to hold all ${worldSize} ranks`);
   const ranks = checkedRanks(host, names.join(", "), {
     rank,
     worldSize,
     localRank,
     localWorldSize: localSize ?? worldSize,
   });
+  if (ranks && localSize === undefined && ranks.worldSize > 1)
+    warn(host, `${names[3]} is not set; took this node to hold all ${worldSize} ranks`);
   return ranks && { ...ranks, launcher, signature: signature(launcher, ranks, host.env(runName)) };
 }
 
@@ -86,10 +86,16 @@ const STARTERS = /^Name:\t(mpirun|mpiexec|orterun|orted|prterun|prted|prte\n|hyd
  * cannot tell: it may be one core of its own, a socket for several, or all of them.
  */
 export function launcherCpus(host: Host, online: readonly number[]): number[] | undefined {
+  const pid = launcherPid(host);
+  return pid === undefined ? undefined : allowedCpus(host, online, pid);
+}
+
+/** The process that started this node's tasks. */
+export function launcherPid(host: Host): string | undefined {
   let pid = "self";
   for (let depth = 0; depth < 8 && pid !== "0"; depth++) {
     const status = host.read(`/proc/${pid}/status`) ?? "";
-    if (STARTERS.test(status)) return allowedCpus(host, online, pid);
+    if (STARTERS.test(status)) return pid;
     pid = /^PPid:\t(\d+)/m.exec(status)?.[1] ?? "0";
   }
   return undefined;

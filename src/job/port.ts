@@ -1,4 +1,6 @@
 import type { Host } from "../host/host.js";
+import type { Ranks } from "../schedulers/allocation.js";
+import { launcherPid } from "./launchers.js";
 
 /** From torch's usual port up to where Linux starts handing out ports of its own. */
 export const FIRST_PORT = 29_500;
@@ -9,12 +11,16 @@ export function agreedPort(
   host: Host,
   id: string | undefined,
   arrayIndex: number | undefined,
-  launched: boolean,
+  launched: Ranks | undefined,
 ): number {
   // With no job id, the login session tells two users' work apart. A launcher's ranks may be in several.
   const session = (): string | undefined =>
     /\) \S \d+ \d+ (\d+)/.exec(host.read("/proc/self/stat") ?? "")?.[1];
-  const key = id ?? (launched ? host.env("PMIX_NAMESPACE") : session()) ?? "0";
+  // MPICH gives a run no name, but on one machine its ranks have one parent.
+  const run = (): string | undefined =>
+    host.env("PMIX_NAMESPACE") ??
+    (launched?.localWorldSize === launched?.worldSize ? launcherPid(host) : undefined);
+  const key = id ?? (launched ? run() : session()) ?? "0";
   let offset = 0;
   if (/^\d{1,15}$/.test(key)) offset = Number(key) % PORTS;
   else for (let at = 0; at < key.length; at++) offset = (offset * 31 + key.charCodeAt(at)) % PORTS;

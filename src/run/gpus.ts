@@ -35,5 +35,10 @@ export function leaseNeeded(
   if (!local || (gpus === undefined && !devices?.length)) return undefined;
   // If each of a launcher's tasks waited for every card, they would wait for each other.
   const shared = job.localWorldSize > 1 && !(options.tasks !== undefined && env.ALLOT_SCOPE);
-  return shared && (job.localRank > 0 || env.ALLOT_LEASE) ? undefined : { request: { gpus: "all" }, shared };
+  return shared && env.ALLOT_LEASE ? undefined : { request: { gpus: "all" }, shared };
+}
+
+/** Starts the command on a shared lease's ticket, so that the launcher's other tasks know it for theirs. */
+export function firstTaskMark({ job }: Detection): string {
+  return `ALLOT_PORT=${job.port}`;
 }

@@ -10,7 +10,7 @@ import type { Plan } from "../plan/types.js";
 import { sum } from "../units/numbers.js";
 import { withVariables } from "../units/shell.js";
 import { checkProgram } from "./command.js";
-import { leaseNeeded } from "./gpus.js";
+import { firstTaskMark, leaseNeeded } from "./gpus.js";
 import { followOrders, ORDERS, type TaskOrders } from "./orders.js";
 import { claimPort } from "./port.js";
 import type { RunOptions, Start, Watch } from "./types.js";
@@ -112,10 +112,13 @@ export async function acquire(intent: Intent, watch: Watch, pid: number): Promis
       : undefined;
   if (!need && !ordered) warn([leases?.heldByOthers(found, env)]);
   const { wait, timeoutSeconds } = options;
-  const command = [...(draft.options.command ?? [])];
+  const command = [...(need?.shared ? [firstTaskMark(found)] : []), ...(draft.options.command ?? [])];
+  const follows = need?.shared && found.job.localRank > 0;
+  if (follows) await (await import("./first-task.js")).awaitFirstTask(found, env, options, watch.signal);
+  const request = follows ? undefined : need?.request;
   const lease =
-    need &&
-    (await leases?.leaseForRun(need.request, found, {
+    request &&
+    (await leases?.leaseForRun(request, found, {
       env,
       command,
       wait,
