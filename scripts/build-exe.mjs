@@ -16,6 +16,9 @@ const flags = [
   "--compile",
   "--bytecode",
   "--minify",
+  // Each command then loads only its own part.
+  "--format=esm",
+  "--splitting",
   "--no-compile-autoload-dotenv",
   "--no-compile-autoload-bunfig",
 ];
