@@ -3,7 +3,8 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { root } from "./bundle.mjs";
 
-const help = (...words) => execFileSync(process.execPath, [`${root}dist/allot.cjs`, ...words, "--help"], { encoding: "utf8" });
+const help = (...words) =>
+  execFileSync(process.execPath, [`${root}dist/allot.cjs`, ...words, "--help"], { encoding: "utf8" });
 const overview = help();
 const names = [...overview.matchAll(/^ {2}(\w+) {2,}\S/gm)].map(([, name]) => name);
 const page = `# Commands

@@ -1,5 +1,15 @@
 import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
@@ -13,8 +23,13 @@ const MAIN_JOB = "run --tasks 2 --oversubscribe -- printenv ALLOT_RANK";
 /** The user's own settings reach npm, but nothing from the npm that runs these tests. */
 async function sh(script, cwd, more = {}) {
   const own = Object.entries(process.env).filter(([name]) => !/^(npm_|INIT_CWD|NODE_ENV|VITEST)/.test(name));
-  const PATH = BASE_PATH.split(":").filter((dir) => !dir.includes("node_modules")).join(":");
-  const { status, stdout, stderr } = await exec("bash", ["--norc", "-ec", script], { cwd, env: { ...Object.fromEntries(own), PATH, ...more } });
+  const PATH = BASE_PATH.split(":")
+    .filter((dir) => !dir.includes("node_modules"))
+    .join(":");
+  const { status, stdout, stderr } = await exec("bash", ["--norc", "-ec", script], {
+    cwd,
+    env: { ...Object.fromEntries(own), PATH, ...more },
+  });
   expect(status, `${script}\n${stdout}${stderr}`).toBe(0);
   return stdout;
 }
@@ -24,7 +39,8 @@ beforeAll(() => {
   // A repository of the files as they are now, committed or not.
   const git = (cwd, ...args) => execFileSync("git", args, { cwd, encoding: "utf8" });
   const files = git(ROOT, "ls-files", "-coz", "--exclude-standard").split("\0");
-  for (const file of files.filter((name) => name && existsSync(join(ROOT, name)))) cpSync(join(ROOT, file), join(source, file));
+  for (const file of files.filter((name) => name && existsSync(join(ROOT, name))))
+    cpSync(join(ROOT, file), join(source, file));
   git(source, "init", "-q");
   git(source, "add", "-A");
   git(source, "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "Test");
@@ -34,12 +50,18 @@ afterAll(() => rmSync(work, { recursive: true, force: true }));
 
 test("the README's commands work in a fresh clone", async () => {
   const [cwd, home] = [scratch(), scratch()];
-  const blocks = [...readFileSync(join(ROOT, "README.md"), "utf8").matchAll(/^```sh\n([^`]*)^```/gm)].map(([, lines]) => lines);
+  const blocks = [...readFileSync(join(ROOT, "README.md"), "utf8").matchAll(/^```sh\n([^`]*)^```/gm)].map(
+    ([, lines]) => lines,
+  );
   // CI runs the test suites itself.
   const script = blocks.join("").replace(/^npm (run )?test.*$/gm, "");
-  const env = { npm_config_prefix: home, XDG_STATE_HOME: home, PATH: `${home}/bin:${BASE_PATH.replace(/[^:]*node_modules[^:]*:/g, "")}` };
+  const env = {
+    npm_config_prefix: home,
+    XDG_STATE_HOME: home,
+    PATH: `${home}/bin:${BASE_PATH.replace(/[^:]*node_modules[^:]*:/g, "")}`,
+  };
   const stdout = await sh(`git clone -q ${source} . && {\n${script}\n}`, cwd, env);
-  expect(stdout).toMatch(/^1: task 1 has \d+ threads?/m);
+  expect(stdout).toMatch(/^1: task 1 has \d+ thread/m);
   expect(stdout).toMatch(/^1 +NVIDIA.* leased/m);
   expect(stdout).toContain("#SBATCH --gres=gpu:4");
 });
@@ -49,24 +71,45 @@ test("the tarball, installed in a project, gives the command, the library, its t
   await sh(`echo '{}' >package.json; npm install ${tarball} >&2`, cwd);
   expect(ranks(await sh(`node_modules/.bin/allot ${MAIN_JOB}`, cwd))).toEqual(["0", "1"]);
 
-  const both = 'import * as esm from "allot"; import { createRequire } from "node:module"; const cjs = createRequire(import.meta.url)("allot");';
-  writeFileSync(`${cwd}/load.mjs`, `${both} console.log(Object.keys(esm).filter((name) => esm[name] === cjs[name]).join(" "));`);
-  expect(await sh("node load.mjs", cwd)).toBe("AllotError Resources attach countGpus getCluster getJob getNode lease parseScript plan render run submit\n");
+  const both =
+    'import * as esm from "allot"; import { createRequire } from "node:module"; const cjs = createRequire(import.meta.url)("allot");';
+  writeFileSync(
+    `${cwd}/load.mjs`,
+    `${both} console.log(Object.keys(esm).filter((name) => esm[name] === cjs[name]).join(" "));`,
+  );
+  expect(await sh("node load.mjs", cwd)).toBe(
+    "AllotError Resources attach countGpus getCluster getJob getNode lease parseScript plan render run submit\n",
+  );
 
-  const typed = 'import { getJob, type Job, plan } from "allot";\nconst job: Job = getJob();\n// @ts-expect-error\nplan({ tasks: "many" });\nexport const cpus: number = job.cpus;\n';
+  const typed =
+    'import { getJob, type Job, plan } from "allot";\nconst job: Job = getJob();\n// @ts-expect-error\nplan({ tasks: "many" });\nexport const cpus: number = job.cpus;\n';
   for (const name of ["use.mts", "use.cts"]) writeFileSync(join(cwd, name), typed);
-  await sh(`${ROOT}node_modules/.bin/tsc --noEmit --strict --module nodenext --typeRoots ${ROOT}node_modules/@types --types node use.mts use.cts`, cwd);
+  await sh(
+    `${ROOT}node_modules/.bin/tsc --noEmit --strict --module nodenext --typeRoots ${ROOT}node_modules/@types --types node use.mts use.cts`,
+    cwd,
+  );
 
   cpSync(join(ROOT, "examples"), join(cwd, "examples"), { recursive: true });
   expect(await sh("node examples/worker-pool/pool.mjs", cwd)).toMatch(/^78498 primes/);
-  const sweep = /^ {4}(allot submit .*)/m.exec(readFileSync(join(ROOT, "examples/sweep/descend.py"), "utf8"))[1];
-  const outputs = await sh(`node_modules/.bin/${sweep} >&2; cat allot-*.out`, cwd, { XDG_STATE_HOME: cwd, ALLOT_SCHEDULER: "local" });
-  expect(ranks(outputs)).toEqual(["lr=0.01 steps=100: x=2.602", "lr=0.1 steps=100: x=3.000", "lr=0.1 steps=10: x=2.678"]);
+  const sweep = /^ {4}(allot submit .*)/m.exec(
+    readFileSync(join(ROOT, "examples/sweep/descend.py"), "utf8"),
+  )[1];
+  const outputs = await sh(`node_modules/.bin/${sweep} >&2; cat allot-*.out`, cwd, {
+    XDG_STATE_HOME: cwd,
+    ALLOT_SCHEDULER: "local",
+  });
+  expect(ranks(outputs)).toEqual([
+    "lr=0.01 steps=100: x=2.602",
+    "lr=0.1 steps=100: x=3.000",
+    "lr=0.1 steps=10: x=2.678",
+  ]);
 });
 
 test("the tarball installs globally", async () => {
   const cwd = scratch();
-  expect(ranks(await sh(`npm install --global --prefix . ${tarball} >&2; bin/allot ${MAIN_JOB}`, cwd))).toEqual(["0", "1"]);
+  expect(
+    ranks(await sh(`npm install --global --prefix . ${tarball} >&2; bin/allot ${MAIN_JOB}`, cwd)),
+  ).toEqual(["0", "1"]);
 });
 
 test("a git URL installs", async () => {
