@@ -223,7 +223,7 @@ describe("HTCondor", () => {
           cpusPerTask: variable("ALLOT_CPUS_PER_TASK"),
           gpusPerNode: ad.RequestGPUs ?? 0,
           memoryBytesPerNode: typeof ad.RequestMemory === "number" ? ad.RequestMemory * MiB : null,
-          timeSeconds: ad.AllowedExecuteDuration ?? null,
+          timeSeconds: ad.AllowedJobDuration ?? null,
           partition: null,
         },
         output,

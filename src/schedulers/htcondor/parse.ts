@@ -26,6 +26,7 @@ const SPELLINGS = new Map([
   ["requestgpus", "request_gpus"],
   ["requestmemory", "request_memory"],
   ["jobbatchname", "batch_name"],
+  ["allowedjobduration", "allowed_job_duration"],
   ["allowedexecuteduration", "allowed_execute_duration"],
 ]);
 

@@ -42,7 +42,8 @@ export function renderHtcondor(context: Context): Written {
       "request_memory",
       layout.memoryBytesPerNode && sized(mebibytes(context, layout.memoryBytesPerNode), ["MB", "GB"]),
     ],
-    ["allowed_execute_duration", layout.timeSeconds],
+    // Not allowed_execute_duration, which 23.9 does not enforce for a job with no file transfer.
+    ["allowed_job_duration", layout.timeSeconds],
     ["accounting_group", plain(context, "account")],
     ["requirements", request.constraint],
   ];

@@ -32,32 +32,10 @@ DAEMONS=("${NODES[@]}" slurmctld munged) # in the order in which they stop
 export SLURM_CONF=$DIR/etc/slurm.conf
 PATH=$PATH:/usr/sbin:/sbin
 
-say() { echo "slurm.sh: $*" >&2; }
-die() { say "$*"; exit 1; }
+source "$(dirname "$0")/common.sh"
 
-# wait_for SECONDS COMMAND...: poll until the command succeeds.
-wait_for() {
-  local deadline=$((SECONDS + $1))
-  shift
-  until "$@"; do
-    ((SECONDS < deadline)) || return 1
-    sleep 0.1
-  done
-}
-
-# --- Processes ---------------------------------------------------------------
-# A daemon is recorded as "pid start-time", so that a stale record can never
-# match an unrelated process that was later given the same pid.
-
-# Prints nothing if the process is gone or a zombie.
-start_time() { sed 's/.*) //' "/proc/$1/stat" 2>/dev/null | awk '$1 != "Z" { print $20 }' || true; }
-
-alive() {
-  local pid started
-  [[ -f $DIR/pids/$1 ]] && read -r pid started <"$DIR/pids/$1" &&
-    [[ -n $started && $(start_time "$pid") == "$started" ]]
-}
-gone() { ! alive "$1"; }
+alive() { running "$DIR/pids/$1"; }
+stop() { end "$DIR/pids/$1"; }
 
 # start NAME COMMAND...: run a command that stays in the foreground, detached
 # from the terminal and with none of the caller's environment.
@@ -66,49 +44,11 @@ start() {
   shift
   setsid env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin SLURM_CONF="$SLURM_CONF" "$@" \
     </dev/null >"$DIR/log/$name.log" 2>&1 9>&- &
-  echo "$! $(start_time $!)" >"$DIR/pids/$name"
+  echo "$! $(birth $!)" >"$DIR/pids/$name"
   disown
 }
 
-stop() {
-  local pid _
-  if alive "$1"; then
-    read -r pid _ <"$DIR/pids/$1"
-    kill -TERM "$pid" 2>/dev/null || true
-    wait_for 10 gone "$1" || kill -KILL "$pid" 2>/dev/null || true
-  fi
-  rm -f "$DIR/pids/$1"
-}
-
 # --- Set-up ------------------------------------------------------------------
-
-# Root runs what is in the state directory, so accept only one that root owns,
-# and that is either empty or was made by this script. Then take its lock.
-claim_dir() {
-  ((EUID == 0)) || die "must be run as root"
-  [[ $DIR =~ ^/[[:alnum:]_./-]+$ ]] || die "SLURM_TEST_DIR must be a plain absolute path"
-  mkdir -p "$DIR"
-  [[ -O $DIR && ! -L $DIR ]] || die "$DIR must be a directory that root owns"
-  [[ -e $DIR/slurm-test.lock || -z $(ls -A "$DIR") ]] || die "$DIR holds something else"
-  chmod 755 "$DIR"
-  exec 9>"$DIR/slurm-test.lock"
-  flock 9
-}
-
-install_packages() {
-  local package missing=()
-  for package in munge slurmctld slurmd slurm-client; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
-      missing+=("$package")
-  done
-  ((${#missing[@]})) || return 0
-  say "installing ${missing[*]}"
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600)
-  local install=("${apt[@]}" install -y --no-install-recommends "${missing[@]}")
-  # Refresh the package lists only if the first attempt fails.
-  { "${install[@]}" || { "${apt[@]}" update && "${install[@]}"; }; } >"$DIR/apt.log" 2>&1 9>&- ||
-    die "installation failed, see $DIR/apt.log"
-}
 
 write_config() {
   local host address bind=
@@ -216,7 +156,6 @@ start_nodes() {
 }
 
 all_alive() { local name; for name in "${DAEMONS[@]}"; do alive "$name" || return 1; done; }
-listening() { grep -q ":$(printf %04X "$1") 0*:0000 0A" /proc/net/tcp; }
 nodes_idle() { [[ $(sinfo -h -p main -o '%D %T' 2>/dev/null) == "${#NODES[@]} idle" ]]; }
 no_jobs() { [[ -z $(squeue -h -a -o %A 2>/dev/null) ]]; }
 
@@ -235,9 +174,9 @@ fail() { stop_all; die "$1, see $DIR/log"; }
 # --- Verbs -------------------------------------------------------------------
 
 up() {
-  claim_dir
+  claim_dir "$DIR" slurm-test.lock
   if all_alive; then say "already up"; return; fi
-  install_packages
+  install_debian "$DIR/apt.log" munge slurmctld slurmd slurm-client
   stop_all # whatever is left of a cluster that half died
 
   local port
@@ -264,7 +203,7 @@ up() {
 
 down() {
   [[ -e $DIR/slurm-test.lock ]] || return 0
-  claim_dir
+  claim_dir "$DIR" slurm-test.lock
   stop_all
   say "down"
 }

@@ -12,21 +12,7 @@ umask 022
 
 dir=${ALLOT_TEST_TOOLS:-/var/tmp/allot-tools}
 
-say() { echo "tools.sh: $*" >&2; }
-die() { say "$*"; exit 1; }
-
-debian() {
-  local package missing=()
-  for package in "$@"; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
-      missing+=("$package")
-  done
-  ((${#missing[@]})) || return 0
-  say "installing ${missing[*]}"
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600)
-  { "${apt[@]}" update && "${apt[@]}" install -y --no-install-recommends "${missing[@]}"; } \
-    >"$dir/apt.log" 2>&1 || die "installation failed, see $dir/apt.log"
-}
+source "$(dirname "$0")/common.sh"
 
 # conda NAME PACKAGE...
 conda() {
@@ -43,7 +29,7 @@ conda() {
 case ${1:-} in
   up)
     mkdir -p "$dir"
-    debian gcc libc6-dev iproute2 openmpi-bin libopenmpi-dev mpich libmpich-dev r-cran-parallelly fish tcsh zsh
+    install_debian "$dir/apt.log" gcc libc6-dev iproute2 openmpi-bin libopenmpi-dev mpich libmpich-dev r-cran-parallelly fish tcsh zsh
     conda python python=3.12 numpy threadpoolctl joblib pytorch-cpu py-xgboost-cpu
     conda julia julia
     # Once here, or each test's empty home would compile it again.
