@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync, rmSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { AllotError, errno } from "../errors.js";
+import { makeDirectories } from "../host/directories.js";
 import { type Env, openHost } from "../host/host.js";
 import { self } from "../host/self.js";
 import { whoCanChange } from "../lease/directory.js";
@@ -134,7 +135,7 @@ function hookEnv({ env, sysroot, leaseDir }: InstallOptions): Record<string, str
 
 function write(dir: string, settings: Settings): void {
   try {
-    mkdirSync(dir, { recursive: true, mode: 0o755 });
+    makeDirectories(dir, 0o755);
     writeSettings(dir, settings);
     for (const hook of HOOKS) replaceFile(join(dir, hook), wrapper(hook, dir), 0o755);
   } catch (cause) {

@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { AllotError, messageOf } from "../errors.js";
+import { makeDirectories } from "../host/directories.js";
 import { type Env, openHost } from "../host/host.js";
 import { record, SNAPSHOT_FILE } from "../host/snapshot.js";
 import { detectNode } from "../node/node.js";
@@ -18,7 +19,7 @@ export function saveSnapshot(directory: string, env: Env): { files: string[]; va
   // Resolved against the root first, so that a path with ".." stays inside the snapshot.
   const inside = (path: string): string => join(directory, resolve("/", path));
   const put = (path: string, text: string): void => {
-    mkdirSync(dirname(inside(path)), { recursive: true });
+    makeDirectories(dirname(inside(path)));
     writeFileSync(inside(path), text);
   };
   try {
@@ -26,7 +27,7 @@ export function saveSnapshot(directory: string, env: Env): { files: string[]; va
       throw new AllotError("bad-input", `${directory} is not empty`, { hint: "name a new directory" });
     }
     for (const [path, text] of files) put(path, text.replace(PRIVATE_LINES, ""));
-    for (const path of entries) if (!files.has(path)) mkdirSync(inside(path), { recursive: true });
+    for (const path of entries) if (!files.has(path)) makeDirectories(inside(path));
     put(SNAPSHOT_FILE, `${JSON.stringify(snapshot, null, 2)}\n`);
   } catch (cause) {
     if (cause instanceof AllotError) throw cause;

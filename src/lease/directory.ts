@@ -1,15 +1,7 @@
-import {
-  chmodSync,
-  lstatSync,
-  mkdirSync,
-  mkdtempSync,
-  renameSync,
-  rmSync,
-  statfsSync,
-  statSync,
-} from "node:fs";
+import { chmodSync, lstatSync, mkdtempSync, renameSync, rmSync, statfsSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { AllotError, errno } from "../errors.js";
+import { makeDirectories } from "../host/directories.js";
 import { type Env, openHost } from "../host/host.js";
 import { shellQuote } from "../units/shell.js";
 
@@ -76,7 +68,7 @@ export function whoCanChange(start: string): { who: string; path: string } | und
 
 /** By rename, so that no other user finds it before its mode is right. */
 function create(directory: string): void {
-  mkdirSync(dirname(directory), { recursive: true });
+  makeDirectories(dirname(directory));
   const draft = mkdtempSync(`${directory}.`);
   chmodSync(draft, 0o1777);
   try {

@@ -119,6 +119,16 @@ function taskCounts(
   const perNodeStarter = starter?.kind === "torchrun" || starter?.kind === "tune";
   const tasksPerNode = options.tasksPerNode ?? (perNodeStarter ? starter.workers : undefined);
   const tasks = options.tasks ?? (perNodeStarter ? undefined : starter?.workers);
+  const [ours, theirs] = [perNodeStarter ? options.tasksPerNode : options.tasks, starter?.workers];
+  if (typeof ours === "number" && theirs && ours !== theirs) {
+    throw new AllotError(
+      "usage",
+      `${count(ours, "task")} contradicts the ${theirs} that the command's own flags ask for`,
+      {
+        hint: "give the count only once",
+      },
+    );
+  }
   const byCpu = (each = 1): number[] =>
     nodes.map(({ cpus }) => Math.max(1, Math.floor(cpus / (options.cpusPerTask ?? each))));
   const room = (): number[] =>
@@ -159,7 +169,8 @@ function taskCounts(
   // For torchrun, one task on each node is torchrun itself.
   const given = asked && !(perNodeStarter && asked.every((amount) => amount === 1));
   if (given && !framework?.ignoresJobTasks) return { counts: asked, ofJob: true };
-  if (!framework) return { counts: nodes.map(() => 1) };
+  // With no count, Open MPI starts a rank on each core.
+  if (!framework) return { counts: starter?.kind === "mpirun" ? byCpu() : nodes.map(() => 1) };
   // Ranks with a card and ranks without one cannot join one collective.
   const counts = nodes.map((node) =>
     framework.usesGpus && anyGpus && node.gpus === 0 ? 0 : framework.tasksPerNode(node, options),

@@ -2,7 +2,7 @@ import { parsePositive, sum } from "../units/numbers.js";
 
 /** A command that starts its own workers, and so must never be multiplied. */
 export interface Starter {
-  kind: "mpirun" | "srun" | "flux" | "torchrun" | "tune" | "julia";
+  kind: "mpirun" | "srun" | "flux" | "torchrun" | "tune" | "julia" | "other";
   /** How many workers its own flags ask for: in the whole job, or on each node for torchrun. */
   workers: number | undefined;
   /** Its flags ask for one worker for each GPU or CPU. `auto` is GPUs if there are any. */
@@ -17,6 +17,7 @@ const KINDS: [RegExp, Starter["kind"], RegExp][] = [
   [/^flux$/, "flux", /^(?:-n(\d+)?|--ntasks(?:=(.*))?)$/],
   [/^torchrun$/, "torchrun", /^--nproc[-_]per[-_]node(?:=(.*))?$/],
   [/^tune$/, "tune", /^--nproc[-_]per[-_]node(?:=(.*))?$/],
+  [/^(accelerate|deepspeed|horovodrun)$/, "other", /^(?:-np|--num[-_](?:processes|proc))(?:=(.*))?$/],
   [/^julia$/, "julia", /^(?:-p(\d+)?|--procs(?:=(.*))?|--machine-file(?:=.*)?)$/],
 ];
 

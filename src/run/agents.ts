@@ -1,7 +1,8 @@
-import { appendFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { AllotError, messageOf } from "../errors.js";
+import { makeDirectories } from "../host/directories.js";
 import type { Env } from "../host/host.js";
 import type { Draft } from "../plan/draft.js";
 import type { Layout } from "../plan/layout.js";
@@ -95,7 +96,7 @@ function prepare(brief: Brief): string {
     "allot/launches",
   );
   try {
-    mkdirSync(parent, { recursive: true, mode: 0o700 });
+    makeDirectories(parent, 0o700);
     const directory = mkdtempSync(`${parent}/`);
     writeFileSync(join(directory, "brief.json"), JSON.stringify(brief), { mode: 0o600 });
     for (const name of ["signals", ...brief.layout.nodes.map((_, node) => `${node}.report`)])

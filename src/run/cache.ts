@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, mkdtempSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, renameSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { makeDirectories } from "../host/directories.js";
 import type { Env } from "../host/host.js";
 
 /** A file with this text that outlives us, as it must where this process becomes the command. */
@@ -11,7 +12,7 @@ export function cachedFile(name: string, text: string, env: Env): string {
   const put = (directory: string): string => {
     const path = join(directory, file);
     if (existsSync(path)) return path;
-    mkdirSync(directory, { recursive: true });
+    makeDirectories(directory);
     writeFileSync(`${path}.${process.pid}`, text);
     renameSync(`${path}.${process.pid}`, path);
     return path;

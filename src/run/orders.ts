@@ -29,7 +29,10 @@ export interface NodeOrders {
 
 export function readOrders(env: Env): TaskOrders | NodeOrders | undefined {
   try {
-    return env[ORDERS] ? JSON.parse(env[ORDERS]) : undefined;
+    const orders = env[ORDERS] ? JSON.parse(env[ORDERS]) : undefined;
+    if (orders === undefined || Array.isArray(orders.nodes) || typeof orders.directory === "string")
+      return orders;
+    throw new TypeError("no nodes and no directory");
   } catch (cause) {
     throw new AllotError("bad-input", `${ORDERS} is allot's own, and is damaged`, {
       hint: `unset ${ORDERS}`,

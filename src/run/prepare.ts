@@ -1,6 +1,6 @@
-import { mkdirSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { AllotError, messageOf } from "../errors.js";
+import { makeDirectories } from "../host/directories.js";
 import { type Env, type Host, openHost } from "../host/host.js";
 import { type Detection, detect } from "../job/job.js";
 import type { RunLease } from "../lease/for-run.js";
@@ -152,7 +152,7 @@ export async function acquire(intent: Intent, watch: Watch, pid: number): Promis
 
 function makeDirectory(directory: string): void {
   try {
-    mkdirSync(directory, { recursive: true });
+    makeDirectories(directory);
   } catch (cause) {
     throw new AllotError("failed", `cannot make the output directory: ${messageOf(cause)}`, { cause });
   }

@@ -229,12 +229,20 @@ describe("what starts its own workers is never multiplied", () => {
     [["/opt/mpi/bin/mpiexec.hydra", "-np", "8", "./solve", "-n", "1000"], false, "2"],
     [["srun", "-n2", "./solve"], false, "8"],
     [["srun", "python", "x.py", "-n", "1000"], false, "4"],
+    [["accelerate", "launch", "--num_processes=8", "x.py"], false, "2"],
     [["julia", "-p", "4", "x.jl"], false, "4"],
     [["python", "-m", "torch.distributed.run", "--nproc-per-node=8", "x.py"], true, "1"],
   ])("%j", (command, perNode, threads) => {
     expect(planOn({}, job, { command }).launcher).toMatchObject({
       perNode,
       env: { OMP_NUM_THREADS: threads, ALLOT_CPUS: "8" },
+    });
+  });
+
+  test("a bare mpirun outside a job fills the cores with ranks, so each gets one thread", () => {
+    expect(planOn({}, {}, { command: ["mpirun", "./solve"] }).launcher).toMatchObject({
+      args: [],
+      env: { OMP_NUM_THREADS: "1" },
     });
   });
 

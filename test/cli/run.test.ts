@@ -88,6 +88,8 @@ describe("one task is as transparent as env", () => {
     [["/etc/passwd"], 126, "not executable"],
     [["echo hi"], 127, "sh -c"],
     [[], 125, "needs a command"],
+    [["--tasks", "2", "--output-dir", "/proc/x", "true"], 125, "cannot make the output directory"],
+    [["--tasks", "4", "mpirun", "-n", "2", "true"], 125, "4 tasks contradicts the 2"],
     [["--task", "2", "true"], 125, "did you mean --tasks?"],
     [["--tasks", "65", "true"], 125, "65 tasks cannot run on the 64 CPUs"],
   ])("run %j exits with %i", async (args, status, message) => {

@@ -4,12 +4,13 @@ import { makeMachine } from "../../scripts/fake-machine.mjs";
 import { getJob } from "../../src/index.js";
 import { saveSnapshot } from "../../src/job/snapshot.js";
 import { scratch } from "../support/allot.js";
+import { NO_CLUSTER } from "../support/machine.js";
 
 const cases = JSON.parse(readFileSync(new URL("../cases/detect.json", import.meta.url), "utf8"));
 
 test.for(cases)("$id", (given) => {
-  // One case makes allot ask scontrol, which waits long for a cluster that is not there.
-  const env = { ALLOT_PROBE_SECONDS: "2", ...given.env, ...makeMachine(scratch(), given) };
+  const made = makeMachine(scratch(), given);
+  const env = { ...given.env, ...made, PATH: `${NO_CLUSTER}:${made.PATH}` };
   const job = getJob({ env });
   expect(job, given.why).toMatchObject(given.expect);
 

@@ -1,6 +1,9 @@
 import { join } from "node:path";
 import { makeMachine, plainFiles } from "../../scripts/fake-machine.mjs";
-import { BASE_PATH, scratch } from "./allot.js";
+import { BASE_PATH, ROOT, scratch } from "./allot.js";
+
+/** Comes before the real schedulers' programs on a made-up machine's PATH. */
+export const NO_CLUSTER = join(ROOT, "test/support/bin");
 
 /** The variables that select a made-up machine, with a lease directory of its own. */
 export function machine({
@@ -11,5 +14,9 @@ export function machine({
 } = {}) {
   const root = scratch();
   makeMachine(root, { files: { ...plainFiles(cpus), ...files }, nvidia });
-  return { ALLOT_SYSROOT: root, ALLOT_LEASE_DIR: join(root, "leases"), PATH: `${root}/bin:${BASE_PATH}` };
+  return {
+    ALLOT_SYSROOT: root,
+    ALLOT_LEASE_DIR: join(root, "leases"),
+    PATH: `${root}/bin:${NO_CLUSTER}:${BASE_PATH}`,
+  };
 }

@@ -19,7 +19,8 @@ function detect(host: Host): Allocation {
   const [slot, job] = [readAd(host, "_CONDOR_MACHINE_AD"), readAd(host, "_CONDOR_JOB_AD")];
   const [cluster, proc] = [job.number("ClusterId"), job.number("ProcId")];
   const [memory, gpus] = [slot.number("Memory"), slot.number("GPUs")];
-  const [started, allowed] = [job.number("JobCurrentStartDate"), job.number("AllowedExecuteDuration")];
+  const started = job.number("JobCurrentStartDate");
+  const allowed = job.number("AllowedJobDuration") ?? job.number("AllowedExecuteDuration");
   const ids = slot.text("AssignedGPUs")?.split(/,\s*/);
   return {
     ...parallelNodes(host, job),

@@ -62,6 +62,8 @@ export function srunCall(
     "--input=0",
     ...(label ? ["--label"] : []),
   ];
-  const cleared = [...TASK_INPUTS, ...GPU_INPUTS].map((name) => [`SLURM_${name}`, null]);
+  // Tasks report their start on stderr, so it must come back through srun.
+  const names = [...TASK_INPUTS, ...GPU_INPUTS, "STDERRMODE"].map((name) => `SLURM_${name}`);
+  const cleared = [...names, "SRUN_ERROR"].map((name) => [name, null]);
   return { args, variables: { ...Object.fromEntries(cleared), ...(!exact && { SLURM_CPU_BIND: "none" }) } };
 }
