@@ -28,7 +28,7 @@ export function countsText(counts: NonNullable<JobStatus["counts"]>): string {
 }
 
 /** What it used, beside what it asked for. */
-export function usageRows({ asked, used, state, counts }: JobStatus): [string, string][] {
+function usageRows({ asked, used, state, counts }: JobStatus): [string, string][] {
   const { timeSeconds: time, cpuSeconds: cpu, memoryBytes: memory } = used;
   if (time === null) return [];
   const share = (part: number, whole: number): string => `(${Math.round((100 * part) / whole)}%)`;

@@ -117,6 +117,8 @@ export interface Control {
   siteVariables: RegExp;
   /** The variables that describe one of its jobs, and hold in no other. Common words count only inside a job. */
   jobVariables(env: Env): RegExp;
+  /** The user's defaults for its client that would undo what allot sends, or make a job of it twice. */
+  contraryVariables?: RegExp;
   /** `client`: it passes the client's variables on, in private. `file`: others could read them. `none`: no files are shared. */
   variablesBy: "client" | "file" | "none";
   /** What it can wait for by itself. */

@@ -13,7 +13,7 @@ import type { Tracked } from "./tracked.js";
 
 export type Start = Pick<Launch, "words" | "env" | "warnings">;
 
-export interface Granted {
+interface Granted {
   job: Tracked;
   host: Host;
   found: Detection;

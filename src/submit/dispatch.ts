@@ -26,7 +26,7 @@ const BEAT_MS = 30_000;
 /** For how long a card that the driver showed idle is handed on without asking it again. */
 const TRUST_DRIVER_SECONDS = 30;
 
-export function leaseRequestOf(request: RequestFields, found: Detection): LeaseRequest & { gpus: number } {
+function leaseRequestOf(request: RequestFields, found: Detection): LeaseRequest & { gpus: number } {
   const { gpusPerNode, cpusPerNode } = layoutOf(request);
   const cpus = request.exclusive ? Math.max(cpusPerNode, found.job.cpus) : cpusPerNode;
   return { gpus: gpusPerNode, gpuType: gpusPerNode > 0 ? request.gpuType : undefined, cpus };

@@ -1,5 +1,5 @@
 import { readFileSync, readlinkSync } from "node:fs";
-import { errno } from "../errors.js";
+import { send } from "../run/family.js";
 
 /** A process, told apart from any later one with its pid. */
 export interface Identity {
@@ -40,11 +40,8 @@ export function statOf(pid: number | string): string[] | undefined {
 
 /** Whether there was such a process, or such a group for a negative `pid`. */
 export function signalTo(pid: number, signal: NodeJS.Signals | 0): boolean {
-  try {
-    return Number.isInteger(pid) && Math.abs(pid) > 1 && process.kill(pid, signal);
-  } catch (error) {
-    return errno(error) === "EPERM";
-  }
+  // A pid from a damaged file must not become "every process".
+  return Math.abs(pid) > 1 && send(pid, signal);
 }
 
 /** Text that may not be there, since the process has gone or the system has no such file. */

@@ -1,7 +1,6 @@
 // Runs one item to its end, for the supervisor inside a scheduler's job and for the local dispatcher.
 import type { ChildProcess } from "node:child_process";
 import { existsSync, writeSync } from "node:fs";
-
 import { errno, messageOf } from "../errors.js";
 import type { Env } from "../host/host.js";
 import { signalNumber, spawnExactly } from "../run/command.js";
@@ -14,6 +13,8 @@ import { isBlind, meter, oomKills, reapedCpuSeconds, treeOf } from "./usage.js";
 
 /** Between TERM and KILL. */
 const KILL_AFTER_MS = 10_000;
+/** For what ends by itself just after the command, such as a tee that writes its last lines. */
+const LINGER_MS = 1000;
 
 export interface Launch {
   record: JobRecord;
@@ -105,10 +106,21 @@ export function launch(options: Launch): Running {
       }
       if (signal && !stopping) end.reason = `ended by ${signal}`;
       if (exitCode === 137 && !stopping && oomKills() > killsBefore) end.state = "out-of-memory";
-      void Promise.resolve(stopping?.gone).then(() => resolve(end));
+      void Promise.resolve(stopping?.gone ?? (apart && endLeftovers(pid))).then(() => resolve(end));
     });
   });
   return { pid, trace, stop, done };
+}
+
+/** As a scheduler would. What a job left in the background would keep its GPUs and CPUs from the next for good. */
+async function endLeftovers(group: number): Promise<void> {
+  for (const deadline = Date.now() + LINGER_MS; signalTo(-group, 0); await pause()) {
+    if (Date.now() > deadline) return endTree(group);
+  }
+}
+
+function pause(): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, 20));
 }
 
 /**
@@ -117,14 +129,11 @@ export function launch(options: Launch): Running {
  */
 export async function endTree(pid: number): Promise<void> {
   const groupOf = (each: number): number => Number(statOf(each)?.[2]);
-  const group = groupOf(pid);
+  // A group outlives its leader.
+  const group = groupOf(pid) || pid;
   const members = treeOf(pid).map((each) => identify(each));
   const told = new Set<number>();
-  for (
-    const deadline = Date.now() + KILL_AFTER_MS;
-    ;
-    await new Promise((resolve) => setTimeout(resolve, 20))
-  ) {
+  for (const deadline = Date.now() + KILL_AFTER_MS; ; await pause()) {
     const living = members.filter(isAlive).map((member) => member.pid);
     if (living.length === 0 || Date.now() > deadline) {
       for (const each of living.flatMap((one) => treeOf(one))) signalTo(each, "SIGKILL");

@@ -7,7 +7,7 @@ import { attempt, tolerate } from "./identity.js";
 import { lastLocalId, namesIn, recordDirectory, stateDirectory } from "./store.js";
 import { isOver, Tracked } from "./tracked.js";
 
-export interface Listing {
+interface Listing {
   /** Oldest first, and up to date. */
   jobs: Tracked[];
   unreadable: { directory: string; error: AllotError }[];

@@ -13,11 +13,10 @@ import { AllotError, errno, messageOf } from "../errors.js";
 import { hasEnded, type Sending } from "../schedulers/controlling.js";
 import { look, untilEnded } from "./follow.js";
 import { openOutput } from "./output.js";
-
 import { outputOf } from "./status.js";
 import { type Item, isDone, itemsIn, type Selection, type Tracked } from "./tracked.js";
 
-export interface LogOptions {
+interface LogOptions {
   /** Go on until the job has ended. */
   follow?: boolean;
   signal?: AbortSignal;

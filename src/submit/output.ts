@@ -1,4 +1,4 @@
-import { closeSync, constants, existsSync, openSync } from "node:fs";
+import { closeSync, constants, existsSync, openSync, statSync } from "node:fs";
 import { dirname, extname, resolve } from "node:path";
 import { errno } from "../errors.js";
 import { userOf } from "../schedulers/controlling.js";
@@ -32,9 +32,11 @@ export function outputPath(record: JobRecord, id: string, item: number, asked = 
 }
 
 /** Two schedulers can give one id, and the output of the first job must outlast the second. */
-export function freshOutputPath(record: JobRecord, id: string, item: number): string {
+export function freshOutputPath(record: JobRecord, id: string, item: number, before = Infinity): string {
   const path = outputPath(record, id, item);
-  const taken = (record.output === null || record.output.endsWith("/")) && existsSync(path);
+  const usual = record.output === null || record.output.endsWith("/");
+  const taken =
+    usual && existsSync(path) && (statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0) < before;
   return taken ? path.replace(/\.out$/, `.${record.tag.slice(0, 6)}.out`) : path;
 }
 

@@ -58,7 +58,9 @@ export function withoutOwn(request: Resources, scheduler: Scheduler): Resources 
 /** What the dispatcher detects with. Inside a scheduler's job, the queue must stay within that job. */
 export function dispatcherVariables(env: Env): Env {
   const inJob = detect(openHost(env)).job.scheduler !== "local";
-  return inJob ? { ...env, ALLOT_LEASE: undefined, ALLOT_SCOPE: undefined } : callerVariables(env, "local");
+  if (!inJob) return callerVariables(env, "local");
+  // An enclosing run ends whatever carries its mark.
+  return { ...env, ALLOT_LEASE: undefined, ALLOT_SCOPE: undefined, ALLOT_RUN: undefined };
 }
 
 /** Refuses what this machine can never give, and notes what it does not enforce. */

@@ -208,6 +208,15 @@ function directoryOf({ cwd, env }: Wish, own = ""): string {
 function pathOf(typed: string | undefined, cwd: string, env: Env): string | undefined {
   if (typed === undefined) return undefined;
   if (typed === "") throw new AllotError("usage", "--output needs a file's name");
+  if (/^(-|\/dev\/(stdout|stderr|tty|fd\/\d+))$/.test(typed)) {
+    throw new AllotError(
+      "usage",
+      `the output cannot go to ${typed}, since the job does not run in this shell`,
+      {
+        hint: "name a file, and add --wait to see it here",
+      },
+    );
+  }
   const path = resolve(cwd, typed.replace(/^~(?=\/|$)/, env.HOME ?? "~"));
   const isDirectory = typed.endsWith("/") || attempt(() => (statSync(path).isDirectory() ? path : "")) !== "";
   let nearest = path;

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { AllotError, errno, messageOf } from "../errors.js";
 import type { RequestFields } from "../request/fields.js";
+import { layoutOf } from "../request/shape.js";
 import type { Target } from "../schedulers/controlling.js";
 import { SCHEDULERS, type Scheduler } from "../units/scheduler.js";
 import type { Identity } from "./identity.js";
@@ -86,6 +87,7 @@ export function readRecord(directory: string, name = directory): JobRecord {
 
 const isText = (value: unknown): boolean => typeof value === "string";
 const isTable = (value: unknown): boolean => typeof value === "object" && value !== null;
+const isTextOrNull = (value: unknown): boolean => value === null || isText(value);
 const listOf =
   <Each>(check: (each: Each) => boolean) =>
   (value: unknown): boolean =>
@@ -98,10 +100,15 @@ const CHECKS: { [Key in keyof JobRecord]?: (value: unknown, all: Partial<JobReco
   submittedAt: (value) => typeof value === "number" && value >= 0 && value < 8e15,
   submitter: isTable,
   command: listOf(isText),
+  script: isTextOrNull,
   cwd: isText,
+  output: isTextOrNull,
+  errors: isTextOrNull,
+  spool: isTextOrNull,
+  kind: (value) => value === "job" || value === "sweep" || value === "array",
   setup: listOf(isText),
   variables: isTable,
-  requests: listOf(isTable),
+  requests: listOf(isRequest),
   parts: (value, all) =>
     listOf<Part>(
       ({ request, items }) =>
@@ -112,6 +119,14 @@ const CHECKS: { [Key in keyof JobRecord]?: (value: unknown, all: Partial<JobReco
   after: listOf<{ tag: string }>(({ tag }) => isText(tag)),
   site: (_, all) => isTable(all?.site?.variables) && isTable(all?.site?.settings),
 };
+
+function isRequest(request: RequestFields): boolean {
+  try {
+    return isTable(request) && layoutOf(request).nodes > 0;
+  } catch {
+    return false;
+  }
+}
 
 export function itemsOf({ items }: Part): number[] {
   return items.flatMap(([first, last]) => Array.from({ length: last - first + 1 }, (_, at) => first + at));

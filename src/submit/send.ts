@@ -5,7 +5,7 @@ import { ClientError, isRefusal, runClient } from "../schedulers/client.js";
 import type { Control, Order, Sending } from "../schedulers/controlling.js";
 import { onPath } from "../schedulers/find.js";
 import { shellLine } from "../units/shell.js";
-import { count, quoted } from "../units/words.js";
+import { count } from "../units/words.js";
 import { runWords, SCRIPT_FILE } from "./command.js";
 import { detach } from "./detach.js";
 import { countsOf } from "./dispatch-command.js";
@@ -80,7 +80,8 @@ async function sendPart(draft: Draft, control: Control, order: Order): Promise<s
   const { command, args, input } = control.sending(order, site);
   // A client that passes its variables on gets the job's, and the defaults that the user has set for it.
   const passes = control.variablesBy === "client" && record.cleanEnv;
-  const env = passes ? { ...inherited, ...only(site.env, (name) => name.startsWith("SBATCH_")) } : site.env;
+  const all = passes ? { ...inherited, ...only(site.env, (name) => name.startsWith("SBATCH_")) } : site.env;
+  const env = only(all, (name) => !control.contraryVariables?.test(name));
   const program = (passes && onPath(command, site.env)) || command;
   let failure: unknown;
   let id: string | undefined;
@@ -93,7 +94,8 @@ async function sendPart(draft: Draft, control: Control, order: Order): Promise<s
     });
     draft.notes.push(...stderr.split("\n").filter((line) => line.trim() && !draft.notes.includes(line)));
     id = control.idIn(stdout);
-    failure = new ClientError("no-answer", `${command} printed ${quoted(stdout.trim())}, not a job's id`);
+    const words = (stdout.trim() || stderr.trim()).slice(-500);
+    failure = new ClientError("no-answer", `${command} gave no job's id${words && `, but said: ${words}`}`);
   } catch (error) {
     if (!(error instanceof ClientError) || isRefusal(error)) throw error;
     failure = error;
@@ -204,7 +206,7 @@ function put(draft: Draft, name: string, text: string, spool = spoolOf(draft)): 
 }
 
 /** One call that `send` would make, and the batch script that it names. */
-export interface Rehearsed extends Sending {
+interface Rehearsed extends Sending {
   script?: { path: string; text: string };
 }
 

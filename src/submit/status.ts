@@ -91,9 +91,11 @@ export function countsOf(items: readonly Item[]): Partial<Record<JobState, numbe
 }
 
 export function outputOf(job: Tracked, { number, now }: Item): string {
-  const expected =
-    now.state === "pending" && job.control?.output === undefined ? freshOutputPath : outputPath;
-  return now.output ?? expected(job.record, job.ownId, number);
+  const { record, ownId, control } = job;
+  if (now.output) return now.output;
+  if (now.state !== "pending" || control?.output) return outputPath(record, ownId, number);
+  // It may have started since the last look, so a file that is newer than the submission is its own.
+  return freshOutputPath(record, ownId, number, record.submittedAt);
 }
 
 function itemStatus(job: Tracked, item: Item, entryOf: (item: number) => Entry | undefined): JobStatus {

@@ -95,9 +95,11 @@ export function templateFor(command: readonly string[], { name, columns, entries
 }
 
 /** The placeholders inside the script of `sh -c`. One that is the whole script is plainly meant as code. */
-function shellText([program = "", ...args]: readonly string[]): string[] {
-  const flag = args.findIndex((word) => /^-[a-z]*c[a-z]*$/.test(word));
-  const script = /^(ba|da|k|z)?sh$/.test(basename(program)) && flag >= 0 ? (args[flag + 1] ?? "") : "";
+function shellText(command: readonly string[]): string[] {
+  // It may stand behind env, timeout, conda run or a container's client.
+  const shell = command.findIndex((word) => /^(ba|da|k|z)?sh$/.test(basename(word)));
+  const flag = command.findIndex((word, at) => at > shell && /^-[a-z]*c[a-z]*$/.test(word));
+  const script = shell >= 0 && flag >= 0 ? (command[flag + 1] ?? "") : "";
   return /^\{[^{}]*\}$/.test(script) ? [] : namesUsed([script]);
 }
 

@@ -21,7 +21,7 @@ interface Gauge extends Usage {
 const gauges = new Set<Gauge>();
 let timer: NodeJS.Timeout | undefined;
 
-export interface Meter {
+interface Meter {
   read(): Usage;
   stop(): void;
 }

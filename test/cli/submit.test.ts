@@ -148,6 +148,27 @@ describe("with no scheduler", () => {
     expect(alive(Number(me.read("pid")))).toBe(false);
   });
 
+  test("what a job leaves in the background may finish its output, and is then ended", async () => {
+    const me = user(machine({ cpus: 1 }));
+    const script = "sleep 99 & echo $! >pid; (sleep 0.1; echo late) &";
+    expect(await me.run(["submit", "--wait", "sh", "-c", script])).toMatchObject({
+      status: 0,
+      stdout: "late\n",
+    });
+    expect(alive(Number(me.read("pid")))).toBe(false);
+  });
+
+  test.each([
+    ["a machine", {}],
+    ["a scheduler's job", { SLURM_JOB_ID: "7", SLURM_CPUS_ON_NODE: "2" }],
+  ])("on %s, a job outlives the run whose task submitted it", async (_, job) => {
+    const me = user(machine({ cpus: 2 }));
+    const submit = [ALLOT, "submit", "--to", "local", "--", ...untilFile()];
+    expect((await me.run(["run", "--tasks", "2", "--", ...submit], job)).status).toBe(0);
+    me.write("go", "");
+    expect((await me.json(["wait", "1", "2"])).map(({ state }) => state)).toEqual(["completed", "completed"]);
+  });
+
   test("Ctrl-C and a hang-up leave the job running; cancel ends it and what waits for it", async () => {
     const me = user();
     const waiting = me.start(["submit", "--wait", "sh", "-c", "echo begun; exec sleep 99"]);
@@ -208,6 +229,7 @@ describe("with no scheduler", () => {
       [["--gpus", "2", "true"], 1, /2 GPUs/],
       [["--cpus", "5", "true"], 1, /5 CPUs can never be had/],
       [["--output", "file/x", "true"], 2, /is a file/],
+      [["--output", "/dev/stdout", "true"], 2, /add --wait/],
       [["--env", "NO_SUCH", "true"], 2, /NAME=VALUE/],
       [[], 2, /needs a command/],
       [["--after", "7", "true"], 1, /no record of a job 7/],
@@ -313,7 +335,13 @@ test("records: concurrent submissions, a damaged one, a later one, and pruning",
   await me.run(["wait", ...ids]);
   const live = await me.submit(untilFile());
   const path = (id) => join(me.record(id), "record.json");
-  writeFileSync(path("local:1"), readFileSync(path("local:1"), "utf8").slice(0, 40));
+  const whole = readFileSync(path("local:1"), "utf8");
+  writeFileSync(path("local:1"), JSON.stringify({ ...JSON.parse(whole), requests: [{ time: {} }] }));
+  expect(await me.run(["status"])).toMatchObject({
+    stdout: expect.stringContaining("local:3"),
+    stderr: expect.stringContaining("has no valid requests"),
+  });
+  writeFileSync(path("local:1"), whole.slice(0, 40));
   writeFileSync(path("local:2"), '{"version": 2}');
 
   expect(await me.run(["status", "1"])).toMatchObject({

@@ -207,6 +207,13 @@ describe("on Slurm", () => {
     expect(queued()).toBe("");
   });
 
+  test("the user's defaults for sbatch neither repeat the job nor take its variables", async () => {
+    const defaults = { SBATCH_ARRAY_INX: "1-2", SBATCH_EXPORT: "NONE", SBATCH_WAIT: "1", MINE: "x" };
+    const me = on("slurm");
+    const ran = await me.run(["submit", "--wait", "sh", "-c", "echo $MINE$SLURM_ARRAY_TASK_ID"], defaults);
+    expect([ran.status, ran.stdout]).toEqual([0, "x\n"]);
+  });
+
   test("a job whose answer was lost runs once", async () => {
     const me = on("slurm");
     const { here } = standIns({

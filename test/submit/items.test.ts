@@ -93,6 +93,7 @@ test.each([
   ["a.jsonl", "{lr: 1}\n", TRAIN, /line 1.* is not JSON/],
   ["a.json", '[{"lr": 1, "seed": 2}]', TRAIN, /a JSON list/],
   ["a.txt", "ok\n$(reboot)\n", ["bash", "-ec", "echo {}"], /line 2: .* would be run as code/],
+  ["a.txt", "a;b\n", ["taskset", "-c", "0", "/bin/sh", "-c", "echo {}"], /would be run as code/],
   ["a.txt", `${"x".repeat(200_000)}\n`, ["x"], /cannot be an argument/],
   ["a.txt", "x\n".repeat(100_001), ["x"], /more than 100000 items/],
 ])("refusal %#: %s", (name, content, command, words) => {

@@ -125,6 +125,15 @@ test("a sweep is split at the site's limit, and what is refused can be sent late
   expect((await rest.status()).items.map(({ command }) => command[1])).toEqual(["g", "h"]);
 });
 
+test("the output that is promised stays clear of an older job's file, but not of the job's own", async () => {
+  const { options, me } = slurm();
+  me.write("allot-1.out", "older");
+  const [first, second] = [await submit(["true"], options), await submit(["true"], options)];
+  expect((await first.status()).output).toMatch(/allot-1\.\w{6}\.out$/);
+  me.write("allot-2.out", "just started");
+  expect((await second.status()).output).toBe(join(me.cwd, "allot-2.out"));
+});
+
 test("another job that has been given the id is not taken for this one", async () => {
   const { options, queue } = slurm();
   const job = await submit(["true"], options);

@@ -158,7 +158,7 @@ async function query(site: Site, command: string, constraint: string, ...more: s
 
 type Ad = Partial<Record<string, number | string>>;
 
-export function parseAds(command: string, text: string): Report[] {
+function parseAds(command: string, text: string): Report[] {
   // With no match it prints nothing at all.
   const ads = text.trim() === "" ? [] : jsonFrom<Ad[]>(command, text);
   const reports = ads.map(reportOf);

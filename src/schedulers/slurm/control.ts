@@ -25,6 +25,7 @@ export const slurm: Control = {
       ? /^(SLURMD?_(?!CONF|CLUSTERS$|TIME_FORMAT$|JWT$)|SRUN_|ENVIRONMENT$|HOSTNAME$|TMPDIR$)/
       : /^SLURMD?_(JOB|STEP|ARRAY|NODE|NN|NP|NT|CPUS_|MEM_|GPUS|TASK|PROCID|LOCALID)/,
   siteVariables: /^SLURM_(CONF|CONF_SERVER|CLUSTERS)$/,
+  contraryVariables: /^SBATCH_(ARRAY_INX|WAIT|EXPORT|ERROR)$/,
   variablesBy: "client",
   waitsFor: "success",
   firstIndex: 1,
@@ -42,8 +43,9 @@ export const slurm: Control = {
     [/MaxSubmit/i, "you have as many jobs queued as the site allows; send the rest when some have ended"],
   ],
   ownOptions,
-  async pin({ request }) {
-    const clusters = lastValue(extrasFor(request.extraArgs, "slurm"), "clusters", "M");
+  async pin({ request }, _profile, { env }) {
+    // Only sbatch reads this variable, so squeue would look on another cluster.
+    const clusters = lastValue(extrasFor(request.extraArgs, "slurm"), "clusters", "M") ?? env.SBATCH_CLUSTERS;
     return { ...(clusters && { clusters }) };
   },
   async arrayLimit(site) {
