@@ -1,21 +1,30 @@
 // Builds dist/: the command, the library and, with --types, its declarations.
 import { execFileSync } from "node:child_process";
-import { chmodSync, cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { setFlagsFromString } from "node:v8";
-import { Script } from "node:vm";
 import { buildSync } from "esbuild";
 import { bundleOptions, front, root } from "./bundle.mjs";
+import { cacheOf, compile, evaluate } from "./loaders/cached.cjs";
 
 process.chdir(root);
 const require = createRequire(import.meta.url);
 const bundle = (entry, outfile, options) =>
   buildSync({ ...bundleOptions, packages: "external", entryPoints: [entry], outfile, ...options });
 
+// V8 knows a cache's source only by its length, so one from an earlier build must not stay.
+mkdirSync("dist", { recursive: true });
+for (const name of readdirSync("dist")) if (name.endsWith(".cache")) rmSync(`dist/${name}`);
+
+// Bytecode takes time to load too, so the large bundles keep only that of their top level, and of detection.
+withBytecode("src/index.ts", "dist/library.cjs", { warm: (library) => library.getJob({ env: {} }) });
+withBytecode("src/cli/main.ts", "dist/cli.cjs", {});
+withBytecode("src/cli/quick.ts", "dist/job.cjs", { whole: true });
+
 // One CommonJS copy serves `import` and `require`, so `instanceof AllotError` holds across both.
-bundle("src/index.ts", "dist/index.cjs");
-const names = Object.keys(require("../dist/index.cjs"));
-writeFileSync("dist/index.js", `export { ${names.join(", ")} } from "./index.cjs";\n`);
+bundle("scripts/loaders/index.cjs", "dist/index.cjs", { external: ["./library.cjs"] });
+const names = Object.keys(require("../dist/library.cjs")).join(", ");
+writeFileSync("dist/index.js", `import library from "./index.cjs";\nexport const { ${names} } = library;\n`);
 
 if (process.argv.includes("--types")) {
   rmSync("dist/types", { recursive: true, force: true });
@@ -28,27 +37,24 @@ if (process.argv.includes("--types")) {
   cpSync("dist/index.d.cts", "dist/index.d.ts");
 }
 
-for (const name of readdirSync("dist")) if (name.endsWith(".cache")) rmSync(`dist/${name}`);
-for (const [name, entry] of Object.entries({ cli: "src/cli/main.ts", job: "src/cli/quick.ts" })) {
-  bundle(entry, `dist/${name}.cjs`);
-  writeFileSync(`dist/${name}.${process.version}-${process.arch}.cache`, bytecode(`dist/${name}.cjs`));
-}
-
 // The installed command is both a shell script and JavaScript: the shell reads the front, and Node
-// sees it as a comment.
-bundle("src/cli/load.ts", "dist/allot.cjs", { minify: true });
+// sees it as a comment. publint wants env on the first line, and the full path works on any PATH.
+bundle("scripts/loaders/command.cjs", "dist/allot.cjs");
 const script = front('"${ALLOT_NODE:-node}" -- "$0"');
 if (script.includes("*/")) throw new Error("front.sh must not contain */");
 const code = readFileSync("dist/allot.cjs", "utf8");
 writeFileSync("dist/allot.cjs", `#!/usr/bin/env /bin/sh\n":" /*\n${script}*/;\n${code}`);
 chmodSync("dist/allot.cjs", 0o755);
 
-/** Every function of a bundle, compiled, wrapped as src/cli/load.ts wraps it. */
-function bytecode(path) {
-  const text = readFileSync(path, "utf8");
-  setFlagsFromString("--no-lazy");
-  const compiled = new Script(`(function (require, __filename, __dirname) {${text}\n})`);
+function withBytecode(entry, file, { whole = false, warm }) {
+  bundle(entry, file, { minify: whole });
+  // esbuild escapes all but regular expressions, and one wide character makes V8 keep the whole text wide.
+  const escaped = (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  writeFileSync(file, readFileSync(file, "utf8").replace(/[\x80-\uffff]/g, escaped));
+  setFlagsFromString(whole ? "--no-lazy" : "--lazy");
+  const compiled = compile(file);
   // V8 refuses a cache that was made under other flags.
   setFlagsFromString("--lazy");
-  return compiled.createCachedData();
+  warm?.(evaluate(compiled, `${root}dist`, file, require));
+  writeFileSync(cacheOf(file), compiled.createCachedData());
 }

@@ -2,6 +2,5 @@
 import { job } from "./commands/job.js";
 import { execute } from "./execute.js";
 
-void execute("job", job, process.argv.slice(3), process.env).then((status) => {
-  process.exitCode = status;
-});
+// Its output is already written, and Node's orderly shutdown takes as long as detection.
+void execute("job", job, process.argv.slice(3), process.env).then(process.exit);

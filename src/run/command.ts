@@ -1,4 +1,4 @@
-import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
+import type { ChildProcess, SpawnOptions } from "node:child_process";
 import { accessSync, constants, statSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { AllotError, errno } from "../errors.js";
@@ -54,6 +54,8 @@ export function execLine(command: readonly string[], env: Env, base: Env): strin
 
 /** As `spawn`, but bytes that are not UTF-8 arrive whole, by way of a shell. */
 export function spawnExactly(command: readonly string[], env: Env, options: SpawnOptions): ChildProcess {
+  // Loaded here, since a run that becomes its command starts nothing.
+  const { spawn } = require("node:child_process") as typeof import("node:child_process");
   const raw = (text = ""): boolean => text.search(RAW_BYTES) >= 0;
   const [program = "", ...args] = command;
   if (!command.some(raw) && !Object.values(env).some(raw))

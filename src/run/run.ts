@@ -2,7 +2,6 @@ import { AllotError } from "../errors.js";
 import { checkOptions, narrowedBy } from "../plan/options.js";
 import { count } from "../units/words.js";
 import { acquire, goesElsewhere, type Intent, intend, localStarts, type Ready } from "./prepare.js";
-import { supervise, superviseOne } from "./supervise.js";
 import type { RunOptions, RunResult, Watch } from "./types.js";
 
 const OWN_OPTIONS = [
@@ -112,6 +111,7 @@ async function runHere(ready: Ready, watch: Watch): Promise<RunResult> {
     watch.say(`the plan has no task for ${ready.found.job.host}`);
     return { exitCode: 0, failedRank: null };
   }
+  const { supervise, superviseOne } = await import("./supervise.js");
   const inherit = ready.lease?.share() ?? [];
   const alone =
     starts.length === 1 &&
