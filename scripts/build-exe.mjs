@@ -19,6 +19,8 @@ const flags = [
   // Each command then loads only its own part.
   "--format=esm",
   "--splitting",
+  // Most runs end before compiling to machine code would pay.
+  "--compile-jit-policy=20",
   "--no-compile-autoload-dotenv",
   "--no-compile-autoload-bunfig",
 ];

@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { closeSync, existsSync, readdirSync, readFileSync, writeSync } from "node:fs";
+import type { Pipe } from "./pipes.js";
 
 /** Marks every descendant of one run, so that one which left its process group is still found. */
 const MARK = "ALLOT_RUN";
@@ -14,8 +15,8 @@ for file in $(grep -lF -e "$mark" /proc/[0-9]*/environ); do file=\${file%/*}; ki
 /** The tasks of one run, each the leader of a process group, and all that they start. */
 export interface Family {
   variables: Record<string, string>;
-  /** Once the tasks are started. */
-  adopt(pids: readonly number[]): void;
+  /** Once the tasks are started. `pipe` is for the watchdog; without one, it costs a socket. */
+  adopt(pids: readonly number[], pipe: Pipe | undefined): void;
   signalGroups(signal: NodeJS.Signals): void;
   /** Ends whatever still lives: TERM, then KILL at `deadline`. */
   clear(deadline: number): Promise<void>;
@@ -34,17 +35,21 @@ export function foundFamily(outer: string | undefined): Family {
   return {
     variables: { [MARK]: outer ? `${outer},${mark}` : mark },
     signalGroups,
-    adopt(pids) {
+    adopt(pids, pipe) {
       groups = [...pids];
       const watchdog = spawn("/bin/sh", ["-c", WATCHDOG, "allot-watchdog", mark, ...pids.map(String)], {
         detached: true,
         cwd: "/",
         env: { PATH: "/usr/bin:/bin" },
-        stdio: ["pipe", "ignore", "ignore"],
+        stdio: [pipe?.readFd ?? "pipe", "ignore", "ignore"],
       });
       watchdog.on("error", () => {}).unref();
-      watchdog.stdin.on("error", () => {});
-      dismiss = () => watchdog.stdin.end("done\n");
+      watchdog.stdin?.on("error", () => {});
+      dismiss = () => {
+        if (!pipe) return void watchdog.stdin?.end("done\n");
+        writeSync(pipe.writeFd, "done\n");
+        for (const fd of [pipe.writeFd, pipe.readFd]) closeSync(fd);
+      };
     },
     async clear(deadline) {
       const warned = new Set<number>();

@@ -9,16 +9,15 @@ export interface Source {
 }
 
 export interface Pipe {
-  /** For the child; close it once the child has it. */
+  readFd: number;
   writeFd: number;
-  source: Source;
 }
 
 declare const Bun: { file(fd: number): { stream(): ReadableStream<Uint8Array> } };
 
 /**
  * Real pipes. Node's own are sockets, on which a script's `>/dev/stderr` fails.
- * `undefined` where none can be made, and sockets have to do.
+ * The last is for a child to read. `undefined` where none can be made, and sockets have to do.
  */
 export function makePipes(amount: number): Pipe[] | undefined {
   let directory: string | undefined;
@@ -30,7 +29,9 @@ export function makePipes(amount: number): Pipe[] | undefined {
       env: { PATH: `/usr/bin:/bin:${process.env.PATH}` },
       stdio: "ignore",
     });
-    return made.status === 0 ? names.map((name) => open(`${directory}/${name}`)) : undefined;
+    return made.status === 0
+      ? names.map((name, index) => open(`${directory}/${name}`, index === amount - 1))
+      : undefined;
   } catch {
     return undefined;
   } finally {
@@ -38,12 +39,18 @@ export function makePipes(amount: number): Pipe[] | undefined {
   }
 }
 
-function open(path: string): Pipe {
-  const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
-  return {
-    writeFd: openSync(path, constants.O_WRONLY),
-    source: process.versions.bun ? onBun(fd) : onNode(fd),
-  };
+/** Opening one end waits for the other, unless it does not block. A shell cannot read from one that does not. */
+function open(path: string, forShell: boolean): Pipe {
+  const first = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  const writeFd = openSync(path, constants.O_WRONLY);
+  if (!forShell) return { readFd: first, writeFd };
+  const readFd = openSync(path, constants.O_RDONLY);
+  closeSync(first);
+  return { readFd, writeFd };
+}
+
+export function sourceOf({ readFd }: Pipe): Source {
+  return process.versions.bun ? onBun(readFd) : onNode(readFd);
 }
 
 function onNode(fd: number): Source {

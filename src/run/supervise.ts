@@ -5,7 +5,7 @@ import { count } from "../units/words.js";
 import { ended, spawnExactly } from "./command.js";
 import { foundFamily } from "./family.js";
 import { openSink, type Relay, relayLines } from "./lines.js";
-import { makePipes } from "./pipes.js";
+import { makePipes, type Pipe, sourceOf } from "./pipes.js";
 import type { RunResult, Start, Watch } from "./types.js";
 
 /** For processes that only stand for tasks elsewhere. */
@@ -26,8 +26,11 @@ export async function supervise(
   remote?: Remote,
 ): Promise<RunResult> {
   const family = foundFamily(starts[0]?.env.ALLOT_RUN);
-  const { children, relays } = startAll(starts, family.variables, inherit, remote);
-  family.adopt(children.flatMap(({ pid }) => pid ?? []));
+  const { children, relays, spare } = startAll(starts, family.variables, inherit, remote);
+  family.adopt(
+    children.flatMap(({ pid }) => pid ?? []),
+    spare,
+  );
   const running = new Set(children);
 
   const deliver = (signal: NodeJS.Signals): void => {
@@ -92,9 +95,9 @@ function startAll(
   variables: Record<string, string>,
   inherit: readonly number[],
   remote: Remote | undefined,
-): { children: ChildProcess[]; relays: Relay[] } {
+): { children: ChildProcess[]; relays: Relay[]; spare: Pipe | undefined } {
   const files = starts.map(({ file }) => (file === undefined ? undefined : openLog(file)));
-  const pipes = files.includes(undefined) ? makePipes(starts.length * 2) : undefined;
+  const pipes = files.includes(undefined) ? makePipes(starts.length * 2 + 1) : undefined;
   const sink = openSink();
   const relays: Relay[] = [];
   const children = starts.map(({ command, env, rank, prefix }, index) => {
@@ -108,13 +111,15 @@ function startAll(
     );
     for (const fd of new Set(outputs)) if (fd !== "pipe") closeSync(fd);
     [child.stdout, child.stderr].forEach((socket, at) => {
-      const source = socket ? { chunks: socket, close: () => socket.destroy() } : own[at]?.source;
+      const source = socket
+        ? { chunks: socket, close: () => socket.destroy() }
+        : own[at] && sourceOf(own[at]);
       if (source)
         relays.push(relayLines(source, sink, at + 1, prefix, at === 1 ? remote?.filter : undefined));
     });
     return child;
   });
-  return { children, relays };
+  return { children, relays, spare: pipes?.at(-1) };
 }
 
 export function openLog(file: string): number {
