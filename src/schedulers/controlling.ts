@@ -51,7 +51,7 @@ export interface Order {
   /** Unique to it, so that it can be found if the answer is lost. `script` and `log` hold it too. */
   tag: string;
   script: string;
-  /** The scheduler's own messages go to this path, a dash, the array index or 0, and `.log`. */
+  /** The scheduler's own messages go to this path, a dash, the array index or 0, and `.log` if it can. */
   log: string;
   cwd: string;
   array?: { size: number; maxRunning: number | undefined };
@@ -81,6 +81,8 @@ export interface Report {
   stuck?: boolean;
   /** It is not listed, and is only taken to be waiting: any sign that it ran overrules this. */
   guess?: boolean;
+  /** It was ended from outside, by a person or by a limit. */
+  vague?: boolean;
   /** It waits for `release`. */
   held?: boolean;
   /** The limit that ended it may as well have been memory, of which it had this much mapped. */

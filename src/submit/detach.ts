@@ -1,6 +1,6 @@
 // Starts the part of allot that outlives `allot submit`, and is that part's way in.
 import { closeSync, openSync, readFileSync, writeSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { AllotError } from "../errors.js";
 import type { Env } from "../host/host.js";
 import { self } from "../host/self.js";
@@ -19,17 +19,25 @@ export async function detach(role: "dispatch" | "release", { directory }: Tracke
     args.length > 0
       ? ["--max-semi-space-size=1", "--optimize-for-size", "--single-threaded", "--no-opt"]
       : [];
+  // It leaves this directory, and must still stand in the same line for the same machine.
+  const places = ["ALLOT_LEASE_DIR", "ALLOT_SYSROOT"].map((name) => [name, env[name] && resolve(env[name])]);
   const child = spawn(program, [...lean, ...args, "submit", "--", directory], {
     cwd: "/",
-    env: { ...env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined, [ROLE]: role },
+    env: {
+      ...env,
+      ...Object.fromEntries(places),
+      NODE_OPTIONS: undefined,
+      NODE_EXTRA_CA_CERTS: undefined,
+      [ROLE]: role,
+    },
     detached: true,
     stdio: ["ignore", "pipe", log],
   });
   closeSync(log);
-  const started = await new Promise<boolean>((resolve) => {
-    child.on("error", () => resolve(false));
-    child.stdout?.on("data", () => resolve(true));
-    child.on("close", () => resolve(false));
+  const started = await new Promise<boolean>((settle) => {
+    child.on("error", () => settle(false));
+    child.stdout?.on("data", () => settle(true));
+    child.on("close", () => settle(false));
   });
   child.stdout?.destroy();
   child.unref();

@@ -39,9 +39,11 @@ function reviewSent(job: Tracked): void {
       report: reportOf(job.accounts, job, item) ?? reportOf(job.queue, job, item),
       listedAt: id !== undefined && job.listed.has(id) ? job.listedAt : undefined,
       cancel: journal.cancelOf(item.number),
+      mayRequeue: record.script !== null || record.requests.some(({ requeue }) => requeue),
       failedBefore: gate.failed,
       messages() {
-        const text = tail(join(job.spool, "logs", `${partTag(record, item.part)}-${item.index ?? 0}.log`));
+        const path = join(job.spool, "logs", `${partTag(record, item.part)}-${item.index ?? 0}`);
+        const text = tail(`${path}.log`) || tail(path);
         return { text, end: control?.endIn?.(text) };
       },
     });

@@ -11,6 +11,8 @@ export interface Evidence {
   /** When the scheduler last listed its jobs; `undefined` if it has not answered. */
   listedAt: number | undefined;
   cancel: Note | undefined;
+  /** It may put itself back in the queue and exit 0, so only the scheduler knows whether it is over. */
+  mayRequeue: boolean;
   /** A job that it waited for and that did not succeed. */
   failedBefore: string | undefined;
   /** The scheduler's own messages for it, and the end that they tell of. */
@@ -32,8 +34,9 @@ export function judge(evidence: Evidence): Verdict {
   const facts = factsOf(trace, report);
   const over = trace?.endedAt !== undefined;
   if (over && trace.state) return { ...facts, state: trace.state, certainty: "sure" };
-  // A command that saves its work and exits 0 when told to stop has not completed.
-  if (over && trace.exitCode === 0 && !trace.stopped && !ranOut(trace, layout)) {
+  // A command that saves its work and exits 0 when told to stop has not completed, nor has one that requeued itself.
+  const doubted = evidence.mayRequeue || trace?.warned || trace?.stopped;
+  if (over && trace.exitCode === 0 && !doubted && !ranOut(trace, layout)) {
     return { ...facts, state: "completed", certainty: "sure" };
   }
   if (report && hasEnded(report.state)) return { ...facts, ...reported(evidence, report), certainty: "sure" };
@@ -76,6 +79,8 @@ function reported(evidence: Evidence, report: Report): Pick<Verdict, "state" | "
   if (endedAlone(trace) && (state !== "cancelled" || Number(trace.exitCode) < 128)) return byStatus(trace);
   if (cancel && state !== "completed") return { state: "cancelled", reason: cancel.cancelled?.reason };
   if (trace?.warned && trace.endedAt === undefined) return { state: "timeout" };
+  const limit = report.vague && (evidence.messages().end ?? (trace && ranOut(trace, layout) && "timeout"));
+  if (limit) return { state: limit };
   return { state, reason: reason ?? (state === "failed" && !trace ? lastWords(evidence) : undefined) };
 }
 

@@ -158,6 +158,13 @@ describe("with no scheduler", () => {
     expect(alive(Number(me.read("pid")))).toBe(false);
   });
 
+  test("a relative lease directory is the caller's", async () => {
+    const me = user({ ALLOT_LEASE_DIR: "own-leases" });
+    const id = await me.submit(untilFile());
+    await me.reaches(id, "running");
+    expect(me.has("own-leases")).toBe(true);
+  });
+
   test.each([
     ["a machine", {}],
     ["a scheduler's job", { SLURM_JOB_ID: "7", SLURM_CPUS_ON_NODE: "2" }],

@@ -214,6 +214,12 @@ describe("on Slurm", () => {
     expect([ran.status, ran.stdout]).toEqual([0, "x\n"]);
   });
 
+  test("a script that requeues itself and exits 0 is pending again", async () => {
+    const me = on("slurm");
+    me.write("job.sh", '#!/bin/sh\nscontrol requeuehold "$SLURM_JOB_ID"\n');
+    await me.reaches(await me.submit(["--file", "job.sh"]), ({ reason }) => /requeued.in.held/i.test(reason));
+  });
+
   test("a job whose answer was lost runs once", async () => {
     const me = on("slurm");
     const { here } = standIns({

@@ -1,5 +1,5 @@
-// PBS, LSF and Flux do not run here. Their clients are stand-ins, and their output is written from their manuals.
-import { readFileSync } from "node:fs";
+// PBS, LSF and Flux do not run here. Their clients are stand-ins, and their output was not recorded: see fixtures/control.
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parseJobs as flux } from "../../src/schedulers/flux/control.js";
@@ -50,15 +50,40 @@ test("reasons, tags and usage", () => {
     tag: "head:/x/logs/TAG-0-1.log",
   });
   expect(jobs[3].reason).toBe("Not Running: Insufficient amount of resource: ngpus (R: 4 A: 0 T: 8)");
-  expect(lsf(sample("lsf-bjobs.json")).slice(0, 2)).toMatchObject([
+  expect(
+    lsf(`Cannot connect to LSF. Please wait ...\n${sample("lsf-bjobs.json")}`).slice(0, 3),
+  ).toMatchObject([
     { reason: "Job slot limit reached" },
     { seconds: 125, cpuSeconds: 70.5, memoryBytes },
+    { seconds: 602, cpuSeconds: 9, memoryBytes: 1.5 * 2 ** 30 },
   ]);
   expect(flux(sample("flux-jobs.txt"))[0]).toMatchObject({
     reason: "insufficient resources",
     tag: "a|b-TAG-0",
   });
   expect(sacct(sample("slurm-sacct.txt"))[0]).toMatchObject({ seconds: 125, cpuSeconds: 70.5, memoryBytes });
+});
+
+test("Torque: status 271 is a limit where the element's log says so, and a forgotten job can be cancelled", async () => {
+  const job = (index, lines) => `Job Id: 5[${index}].head\\n    job_state = ${lines}\\n`;
+  const ended = "C\\n    exit_status = 271";
+  const { env, calls } = standIns({
+    qsub: "echo '5[].head'",
+    qstat: `printf '${job(1, ended)}${job(2, ended)}'; [ -e "$HERE/gone" ] || printf '${job(3, "Q")}'`,
+    qdel: 'touch "$HERE/gone"; echo "qdel: nonexistent job id: 5[].head" >&2; exit 153',
+  });
+  const me = user(env);
+  me.write("site.toml", '[pbs]\ndialect = "torque"\n');
+  const profile = join(me.cwd, "site.toml");
+  const sweep = await submit(["echo"], { to: "pbs", profile, each: [1, 2, 3], env: me.env, cwd: me.cwd });
+  const [, log] = / -o (\S+) -t 1-3 /.exec(calls("qsub")[0]);
+  writeFileSync(`${log}-1`, "=>> PBS: job killed: walltime 75 exceeded limit 60\n");
+  await sweep.cancel();
+  expect((await sweep.status()).items.map(({ state }) => state)).toEqual([
+    "timeout",
+    "cancelled",
+    "cancelled",
+  ]);
 });
 
 const next = (client) => `id=$(grep -c "^${client}" "$HERE/calls")`;
@@ -85,7 +110,7 @@ test.each([
       bparams: "echo 'MAX_JOB_ARRAY_SIZE = 1000'",
       bkill: "",
     },
-    sent: /^bsub .*-J allot\[1-3\]%2 -w done\(1\) -ti /,
+    sent: /^bsub .*-J a_b\[1-3\]%2 -w done\(1\) -ti /,
     inside: { LSB_JOBID: "2", LSB_JOBINDEX: "2" },
     ended: ["bkill", "bkill 2"],
   },
@@ -108,6 +133,7 @@ test.each([
     const sweep = await submit(["sh", "-c", 'echo "$0 $MINE"'], {
       ...options,
       each: ["a", "b", "c"],
+      request: { name: "a+b" },
       maxRunning: 2,
       after: first.id,
     });

@@ -17,6 +17,20 @@ test.each([
   ["a stopped job may be requeued", { trace: ended(5, 143, { stopped: true }), ...silent }, "running", "due"],
   ["and is then pending", { trace: ended(5, 143, { stopped: true }), ...says("pending") }, "pending", "open"],
   [
+    "as is one that requeued itself when warned",
+    { trace: ended(5, 0, { warned: true }), ...says("pending") },
+    "pending",
+    "open",
+  ],
+  ["or from a script", { trace: ended(5, 0), mayRequeue: true, ...says("pending") }, "pending", "open"],
+  ["a warned job may still complete", { trace: ended(5, 0, { warned: true }) }, "completed", "sure"],
+  [
+    "an end from outside at the limit",
+    { trace: ended(601, 143, { stopped: true }), ...says("cancelled", { vague: true }) },
+    "timeout",
+    "sure",
+  ],
+  [
     "a start outruns the listing",
     { trace: begun(5), listedAt: START, ...says("pending") },
     "running",

@@ -1,4 +1,4 @@
-// Written from flux-core's manual pages, and not run against Flux.
+// Not run against Flux. docs/submit.md says what was checked, and against what.
 import { parseWhole } from "../../units/numbers.js";
 import {
   ask,
@@ -59,7 +59,7 @@ export const flux: Control = {
 };
 
 async function list(_jobs: readonly Target[], site: Site): Promise<Report[]> {
-  return parseJobs(await ask(site, "flux", ["jobs", "-a", "--no-header", "--count=0", `--format=${FORMAT}`]));
+  return parseJobs(await ask(site, "flux", ["jobs", "-a", "-n", "--count=0", `--format=${FORMAT}`]));
 }
 
 const STATES: Record<string, JobState> = {

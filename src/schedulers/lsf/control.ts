@@ -1,4 +1,4 @@
-// Written from IBM's manuals for LSF 10.1, and not run against it.
+// Not run against LSF. docs/submit.md says what was checked, and against what.
 import { parseWhole } from "../../units/numbers.js";
 import { shellLine } from "../../units/shell.js";
 import {
@@ -66,7 +66,8 @@ function sending({ rendering, script, log, cwd, array, ownArray, afterSuccess, a
   const take = (option: string): string[] =>
     args.includes(option) ? args.splice(args.indexOf(option), 2).slice(1) : [];
   if (array) {
-    const [name = "allot"] = take("-J");
+    // An array's name takes fewer characters than a job's.
+    const name = take("-J")[0]?.replace(/[^\w.-]/g, "_") ?? "allot";
     args.push("-J", `${name}[1-${array.size}]${array.maxRunning ? `%${array.maxRunning}` : ""}`);
   }
   const conditions = [
@@ -90,7 +91,8 @@ async function list(_jobs: readonly Target[], site: Site): Promise<Report[]> {
 const ENDS: [RegExp, JobState][] = [
   [/TERM_(RUNLIMIT|CPULIMIT|DEADLINE)|run time limit|CPU usage limit|deadline/i, "timeout"],
   [/TERM_(MEMLIMIT|SWAP)|(memory|swap) usage limit/i, "out-of-memory"],
-  [/preempt/i, "preempted"],
+  [/preempt|TERM_RC\b/i, "preempted"],
+  [/TERM_(ZOMBIE|REMOVE_HUNG_JOB)/, "lost"],
   [/TERM_(FORCE_)?(OWNER|ADMIN)|TERM_(BUCKET|ORPHAN)|killed by (owner|root)|orphan/i, "cancelled"],
 ];
 
@@ -100,8 +102,10 @@ function endOf(reason: string): JobState | undefined {
 
 /** `bjobs -json`, in which every value is text. */
 export function parseJobs(text: string): Report[] {
-  if (!text.trim() || /^no .*job found/i.test(text)) return [];
-  const { RECORDS = [] } = jsonFrom<{ RECORDS?: Partial<Record<string, string>>[] }>("bjobs", text);
+  // While LSF is slow to answer, its clients say so ahead of their output.
+  const json = text.replace(/^.*(please wait|still trying)[ .]*$/gim, "").trim();
+  if (!text.trim() || /^no .*job found/i.test(json)) return [];
+  const { RECORDS = [] } = jsonFrom<{ RECORDS?: Partial<Record<string, string>>[] }>("bjobs", json);
   return RECORDS.flatMap(({ JOBID: id, STAT = "", ...job }): Report[] => {
     if (!id || job.ERROR) return [];
     const ends: Record<string, JobState> = {

@@ -1,4 +1,4 @@
-// Written from the manuals of PBS Professional and Torque, and not run against either.
+// Not run against PBS Professional or Torque. docs/submit.md says what was checked, and against what.
 import { parseWhole } from "../../units/numbers.js";
 import {
   ask,
@@ -18,7 +18,7 @@ import {
   type Target,
 } from "../controlling.js";
 
-const GONE = /unknown job id|job has finished|invalid for state/i;
+const GONE = /(unknown|nonexistent) job id|job has finished|invalid for state/i;
 
 export const pbs: Control = {
   client: "qsub",
@@ -103,10 +103,11 @@ function sending(
     `${kind}${torque && target.array ? "array" : ""}:${named({ ...target, index: undefined })}`;
   const dependencies = [...afterSuccess.map(depend("afterok")), ...afterEnd.map(depend("afterany"))];
   const range = array && `1-${array.size}${array.maxRunning ? `%${array.maxRunning}` : ""}`;
-  const index = array || ownArray ? (torque ? "$PBS_ARRAYID" : "^array_index^") : "0";
+  // Torque itself adds a dash and the index.
+  const ending = array || ownArray ? (torque ? "" : "-^array_index^.log") : "-0.log";
   const args = [
     ...(rendering.args ?? []),
-    ...["-S", "/bin/sh", "-j", "oe", "-o", `${log}-${index}.log`],
+    ...["-S", "/bin/sh", "-j", "oe", "-o", log + ending],
     ...(range ? [torque ? "-t" : "-J", range] : []),
     ...(dependencies.length > 0 ? ["-W", `depend=${dependencies.join()}`] : []),
     script,
@@ -146,6 +147,7 @@ export function parseJobs(text: string): Report[] {
           state,
           // An array's own entry says little of any one element.
           guess: index === "",
+          vague: state === "cancelled",
           reason: state === "pending" ? waits : undefined,
           exitCode: hasEnded(state) && status >= 0 ? (status > 256 ? status - 128 : status) : undefined,
           tag: field("Output_Path"),
@@ -157,7 +159,7 @@ export function parseJobs(text: string): Report[] {
     });
 }
 
-/** With no status it never ran. 256 and a signal's number is what qdel leaves. */
+/** With no status it never ran. 256 and a signal's number is what qdel leaves, and on older servers a limit too. */
 function endOf(status: number, limits: Record<number, JobState>): JobState {
   if (Number.isNaN(status) || status === 256 + 15 || status === 256 + 9) return "cancelled";
   return limits[status] ?? (status === 0 ? "completed" : "failed");

@@ -63,7 +63,9 @@ export const slurm: Control = {
     const hours = Math.ceil((Date.now() - since) / 3_600_000) + 1;
     const fields = "JobID,State,ExitCode,ElapsedRaw,TotalCPU,MaxRSS";
     const args = ["-n", "-P", "-S", `now-${hours}hours`, "-j", idsOf(jobs), "-o", fields];
-    return parseAccounting(await ask(site, "sacct", [...cluster(site), ...args]));
+    // It would cut a list of array elements short at 64 bytes.
+    const whole = { ...site, env: { ...site.env, SLURM_BITSTR_LEN: "0" } };
+    return parseAccounting(await ask(whole, "sacct", [...cluster(site), ...args]));
   },
   endIn: (log) => ENDS.find(([pattern]) => pattern.test(log))?.[1],
   async cancel(targets, site) {
