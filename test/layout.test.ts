@@ -30,6 +30,14 @@ test("a folder imports only from the rows above it", () => {
   expect(upward).toEqual([]);
 });
 
+test("children are signalled only through signalChild", () => {
+  const files = readdirSync(SRC, { recursive: true, encoding: "utf8" }).filter((file) =>
+    file.endsWith(".ts"),
+  );
+  const direct = files.filter((file) => /(?<!process)\.kill\(/.test(readFileSync(join(SRC, file), "utf8")));
+  expect(direct).toEqual(["host/children.ts"]);
+});
+
 test("detection loads no rendering, parsing or submitting code", () => {
   const loaded = new Set(["cli/quick.ts"]);
   for (const file of loaded) {

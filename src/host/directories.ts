@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, statSync } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, isAbsolute, join } from "node:path";
 import { errno } from "../errors.js";
+import type { Env } from "./host.js";
 
 /** As `mkdir -p`. Node's own never returns where a directory exists but takes no entries, as /proc does. */
 export function makeDirectories(path: string, mode = 0o777): void {
@@ -10,4 +11,16 @@ export function makeDirectories(path: string, mode = 0o777): void {
   } catch (error) {
     if (errno(error) !== "EEXIST" || !statSync(path).isDirectory()) throw error;
   }
+}
+
+/** Where job records are kept. The XDG rule is that a relative path does not count. */
+export function stateDirectory(env: Env): string {
+  const { XDG_STATE_HOME: own, HOME: home } = env;
+  if (own && isAbsolute(own)) return join(own, "allot");
+  return join(home || (require("node:os") as typeof import("node:os")).homedir(), ".local/state/allot");
+}
+
+/** For what only its owner may read. */
+export function makePrivateDirectories(path: string): void {
+  makeDirectories(path, 0o700);
 }

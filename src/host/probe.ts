@@ -34,7 +34,7 @@ export function probe(command: string, args: readonly string[], env: Env): Probe
     missing,
   });
   if (result.status === 0) return { ok: true, stdout: result.stdout };
-  if (result.signal) {
+  if (result.signal && result.pid) {
     try {
       process.kill(-result.pid, "SIGKILL");
     } catch {

@@ -1,8 +1,7 @@
 import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { AllotError, messageOf } from "../errors.js";
-import { makeDirectories } from "../host/directories.js";
+import { makePrivateDirectories, stateDirectory } from "../host/directories.js";
 import type { Env } from "../host/host.js";
 import type { Draft } from "../plan/draft.js";
 import type { Layout } from "../plan/layout.js";
@@ -91,12 +90,9 @@ export async function runByAgents(
 }
 
 function prepare(brief: Brief): string {
-  const parent = join(
-    brief.env.XDG_STATE_HOME || join(brief.env.HOME || homedir(), ".local/state"),
-    "allot/launches",
-  );
+  const parent = join(stateDirectory(brief.env), "launches");
   try {
-    makeDirectories(parent, 0o700);
+    makePrivateDirectories(parent);
     const directory = mkdtempSync(`${parent}/`);
     writeFileSync(join(directory, "brief.json"), JSON.stringify(brief), { mode: 0o600 });
     for (const name of ["signals", ...brief.layout.nodes.map((_, node) => `${node}.report`)])

@@ -1,6 +1,7 @@
 import type { ChildProcess } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
 import { AllotError, messageOf } from "../errors.js";
+import { signalChild } from "../host/children.js";
 import { count } from "../units/words.js";
 import { ended, spawnExactly } from "./command.js";
 import { foundFamily } from "./family.js";
@@ -36,7 +37,7 @@ export async function supervise(
   const deliver = (signal: NodeJS.Signals): void => {
     if (remote?.deliver(signal)) return;
     // A warning is for the task itself: it would kill helpers that have no handler for it.
-    if (signal.startsWith("SIGUSR")) for (const child of running) child.kill(signal);
+    if (signal.startsWith("SIGUSR")) for (const child of running) signalChild(child, signal);
     else family.signalGroups(signal === "SIGTSTP" ? "SIGSTOP" : signal);
   };
   let deadline: number | undefined;
@@ -140,11 +141,11 @@ export async function superviseOne(
   const child = spawnExactly(command, env, { stdio: ["inherit", "inherit", "inherit", ...inherit] });
   let killer: NodeJS.Timeout | undefined;
   const abort = (): void => {
-    child.kill("SIGTERM");
-    killer = setTimeout(() => child.kill("SIGKILL"), watch.graceSeconds * 1000);
+    signalChild(child, "SIGTERM");
+    killer = setTimeout(() => signalChild(child, "SIGKILL"), watch.graceSeconds * 1000);
   };
   watch.signal?.addEventListener("abort", abort);
-  const unsubscribe = watch.onSignal((signal) => child.kill(signal));
+  const unsubscribe = watch.onSignal((signal) => signalChild(child, signal));
   const { status } = await ended(child);
   clearTimeout(killer);
   unsubscribe();

@@ -1,4 +1,5 @@
 import { AllotError, errno } from "../errors.js";
+import { signalChild } from "../host/children.js";
 import type { Env } from "../host/host.js";
 import { MiB } from "../units/memory.js";
 
@@ -101,7 +102,7 @@ export function tryClient(
     // Does not wait for the end, since a client's own children may hold its pipes open.
     const giveUp = (error: unknown): void => {
       settle();
-      child.kill("SIGKILL");
+      signalChild(child, "SIGKILL");
       for (const stream of child.stdio) stream?.destroy();
       child.unref();
       reject(error);

@@ -1,10 +1,11 @@
 import { existsSync, readlinkSync, renameSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { AllotError } from "../errors.js";
+import { stateDirectory } from "../host/directories.js";
 import type { Env } from "../host/host.js";
 import { look } from "./follow.js";
 import { attempt, tolerate } from "./identity.js";
-import { lastLocalId, namesIn, recordDirectory, stateDirectory } from "./store.js";
+import { lastLocalId, namesIn, recordDirectory } from "./store.js";
 import { isOver, Tracked } from "./tracked.js";
 
 interface Listing {

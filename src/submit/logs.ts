@@ -10,6 +10,7 @@ import {
   writeSync,
 } from "node:fs";
 import { AllotError, errno, messageOf } from "../errors.js";
+import { signalChild } from "../host/children.js";
 import { hasEnded, type Sending } from "../schedulers/controlling.js";
 import { look, untilEnded } from "./follow.js";
 import { openOutput } from "./output.js";
@@ -126,16 +127,20 @@ async function* fromClient(
   signal?: AbortSignal,
 ): AsyncGenerator<Uint8Array> {
   const { spawn } = require("node:child_process") as typeof import("node:child_process");
-  const child = spawn(command, args, { env: job.site().env, signal, stdio: ["ignore", "pipe", "ignore"] });
+  const child = spawn(command, args, { env: job.site().env, stdio: ["ignore", "pipe", "ignore"] });
   child.on("error", () => {});
+  const stop = (): void => signalChild(child, "SIGTERM");
+  signal?.addEventListener("abort", stop);
   try {
+    signal?.throwIfAborted();
     let skip = offset;
     for await (const chunk of child.stdout as AsyncIterable<Buffer>) {
       if (chunk.length > skip) yield chunk.subarray(skip);
       skip = Math.max(0, skip - chunk.length);
     }
   } finally {
-    child.kill();
+    signal?.removeEventListener("abort", stop);
+    stop();
   }
 }
 

@@ -1,10 +1,10 @@
 import { closeSync, constants, existsSync, openSync, statSync } from "node:fs";
 import { dirname, extname, resolve } from "node:path";
 import { errno } from "../errors.js";
+import { makeDirectories } from "../host/directories.js";
 import { userOf } from "../schedulers/controlling.js";
 import { identify } from "./identity.js";
 import type { JobRecord } from "./record.js";
-import { makeDirectories } from "./store.js";
 
 /** Where an item's output goes, given its submission's id and the path that the user asked for. */
 export function outputPath(record: JobRecord, id: string, item: number, asked = record.output): string {

@@ -1,7 +1,9 @@
 // From what the user asked to a record. Everything that can be refused is refused here, and nothing is written.
+
 import { accessSync, constants, existsSync, realpathSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { AllotError } from "../errors.js";
+import { stateDirectory } from "../host/directories.js";
 import type { Env } from "../host/host.js";
 import { checkOptions } from "../plan/options.js";
 import type { PlanOptions } from "../plan/types.js";
@@ -24,7 +26,7 @@ import type { SubmitOptions } from "./options.js";
 import { partsOf } from "./parts.js";
 import { checkLocal, completed, ownOptionsOf, withoutOwn } from "./prepare-request.js";
 import { type JobRecord, RECORD_VERSION, rangesOf } from "./record.js";
-import { randomName, stateDirectory } from "./store.js";
+import { randomName } from "./store.js";
 import { fill, templateFor } from "./template.js";
 import { itemsIn, type Selection, select } from "./tracked.js";
 

@@ -1,6 +1,7 @@
 import { chmodSync, chownSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { AllotError, messageOf } from "../errors.js";
+import { makePrivateDirectories } from "../host/directories.js";
 import { ClientError, isRefusal, runClient } from "../schedulers/client.js";
 import type { Control, Order, Sending } from "../schedulers/controlling.js";
 import { onPath } from "../schedulers/find.js";
@@ -17,7 +18,7 @@ import type { Draft } from "./prepare.js";
 import { dispatcherVariables } from "./prepare-request.js";
 import { itemsOf } from "./record.js";
 import { isHeld, noteSent } from "./round.js";
-import { linkId, linkPath, makeDirectories, recordDirectory, takeLocalId, unwritable } from "./store.js";
+import { linkId, linkPath, recordDirectory, takeLocalId, unwritable } from "./store.js";
 import { ID_FILE } from "./supervise.js";
 import { fill } from "./template.js";
 import { Tracked } from "./tracked.js";
@@ -151,11 +152,11 @@ function writeRecord(draft: Draft): void {
   const early = join(dirname(directory), `.${record.tag}`);
   const spool = record.spool ?? early;
   try {
-    for (const name of ["notes", "logs"]) makeDirectories(join(early, name));
+    for (const name of ["notes", "logs"]) makePrivateDirectories(join(early, name));
     // Root stays its owner, so the stand-in cannot put links where root will write.
     if (standIn) makeDirectory(spool, 0o711);
     for (const name of ["logs", "traces"]) {
-      makeDirectories(join(spool, name));
+      makePrivateDirectories(join(spool, name));
       if (standIn) chownSync(join(spool, name), standIn.uid, standIn.gid);
     }
     const text = `${JSON.stringify(record, null, 2)}\n`;

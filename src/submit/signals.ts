@@ -1,4 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
+import { signalChild } from "../host/children.js";
 import { WARNING_SIGNALS } from "../request/signal.js";
 import { signalTo } from "./identity.js";
 
@@ -42,6 +43,6 @@ export function relaySignals(target: () => number | undefined, onSignal: (name: 
   return () => {
     over = true;
     witness?.stdin?.destroy();
-    witness?.kill("SIGKILL");
+    signalChild(witness, "SIGKILL");
   };
 }

@@ -1,26 +1,12 @@
 // Nothing here takes a lock. Files appear by rename and ids by symlink, both atomic on NFS too.
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readlinkSync,
-  renameSync,
-  rmSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs";
-import { basename, dirname, isAbsolute, join } from "node:path";
+
+import { readdirSync, readlinkSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { AllotError, errno, messageOf } from "../errors.js";
-import type { Env } from "../host/host.js";
+import { makePrivateDirectories } from "../host/directories.js";
 import { parseScheduler, SCHEDULERS, type Scheduler } from "../units/scheduler.js";
 import { quoted } from "../units/words.js";
 import { attempt } from "./identity.js";
-
-export function stateDirectory(env: Env): string {
-  const { XDG_STATE_HOME: own, HOME: home } = env;
-  if (own && isAbsolute(own)) return join(own, "allot");
-  return join(home || (require("node:os") as typeof import("node:os")).homedir(), ".local/state/allot");
-}
 
 export function recordDirectory(state: string, tag: string): string {
   return join(state, "jobs", tag);
@@ -40,16 +26,6 @@ export function writeAtomically(path: string, text: string, flush = false): void
   } catch (error) {
     rmSync(draft, { force: true });
     throw error;
-  }
-}
-
-/** Node's own recursive mkdir never returns where a directory exists but takes no entries, as /proc does. */
-export function makeDirectories(path: string, mode = 0o700): void {
-  if (!existsSync(dirname(path))) makeDirectories(dirname(path), mode);
-  try {
-    mkdirSync(path, { mode });
-  } catch (error) {
-    if (errno(error) !== "EEXIST") throw error;
   }
 }
 
@@ -77,7 +53,7 @@ export function linkPath(state: string, scheduler: Scheduler, id: string): strin
 /** A scheduler that starts counting again gives an id to a new job, which then has it. */
 export function linkId(state: string, scheduler: Scheduler, id: string, tag: string): void {
   const draft = join(state, "ids", `.${randomName()}`);
-  makeDirectories(dirname(draft));
+  makePrivateDirectories(dirname(draft));
   symlinkSync(`../jobs/${tag}`, draft);
   renameSync(draft, linkPath(state, scheduler, id));
 }
@@ -93,7 +69,7 @@ export function lastLocalId(state: string): number {
 
 /** The next number that no other submission has taken. */
 export function takeLocalId(state: string, tag: string): string {
-  makeDirectories(join(state, "ids"));
+  makePrivateDirectories(join(state, "ids"));
   for (let id = lastLocalId(state) + 1; ; id++) {
     try {
       symlinkSync(`../jobs/${tag}`, linkPath(state, "local", `${id}`));

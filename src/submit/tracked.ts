@@ -1,6 +1,7 @@
 import { rmSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { AllotError } from "../errors.js";
+import { stateDirectory } from "../host/directories.js";
 import type { Env } from "../host/host.js";
 import { type Layout, layoutOf } from "../request/shape.js";
 import { controlOf } from "../schedulers/control.js";
@@ -8,7 +9,7 @@ import { type Control, hasEnded, type Report, type Site, type Target } from "../
 import { ENVIRONMENT_FILE } from "./environment.js";
 import { addNote, Journal, type Outcome } from "./journal.js";
 import { indexOf, itemsOf, type JobRecord, readRecord } from "./record.js";
-import { lookUp, recordDirectory, stateDirectory } from "./store.js";
+import { lookUp, recordDirectory } from "./store.js";
 import type { Verdict } from "./verdict.js";
 
 /** One item of a submission, and where it is in the scheduler's terms. */

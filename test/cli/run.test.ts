@@ -191,7 +191,11 @@ describe("several tasks", () => {
   });
 
   test("Ctrl-Z stops the tasks, and they go on again", async () => {
-    const run = tasks(2, "echo pid $$; exec sleep 600");
+    // In a group of its own, since the kernel may hang up on a whole group that has a stopped member.
+    const run = startAllot(["run", "--tasks", "2", "sh", "-c", "echo pid $$; exec sleep 600"], {
+      env: machine(),
+      detached: true,
+    });
     await run.sees(/pid.*\npid.*\n/);
     const states = () =>
       [run.child.pid, ...pidsIn(run.seen.stdout)].map((pid) =>

@@ -47,7 +47,7 @@ test("a ticket in the documented format is honoured, with any keys that later re
   plant(env, name(1), { request: { ...request, added: 1 }, claim: { ...claim, added: [] } });
   const held = await take(env, now);
   expect(held.cards).toEqual([1]);
-  expect((await leaseStatus(env)).leases[0]).toMatchObject({ user: "ada", gpuIds: ["0"], cpus: 4 });
+  expect((await leaseStatus(env)).leases[0]).toMatchObject({ user: "user1", gpuIds: ["0"], cpus: 4 });
   for (const [file, example] of Object.entries({ request, claim })) {
     const written = JSON.parse(readFileSync(join(env.ALLOT_LEASE_DIR, held.id, `${file}.json`), "utf8"));
     expect(Object.keys(written).sort()).toEqual(Object.keys(example).sort());

@@ -1,9 +1,10 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { buildSync } from "esbuild";
 import { expect, test } from "vitest";
 import { runClient, tryClient } from "../../src/schedulers/client.js";
 import { findScheduler } from "../../src/schedulers/find.js";
-import { alive, scratch, until } from "../support/allot.js";
+import { alive, exec, ROOT, scratch, until } from "../support/allot.js";
 
 const sh = (script, options?) => runClient("/bin/sh", ["-c", script], options);
 
@@ -90,4 +91,23 @@ test("--to beats the variable, which beats the profile, which beats what is foun
     "local",
   );
   expect(() => findScheduler({ env: { ALLOT_SCHEDULER: "sge" } })).toThrow(/ALLOT_SCHEDULER/);
+});
+
+test("an abort just as a missing client fails to start kills no one else", async () => {
+  const cwd = scratch();
+  const source = `import { runClient } from ${JSON.stringify(join(ROOT, "src/schedulers/client.ts"))};
+    const control = new AbortController();
+    runClient("no-such-client", [], { signal: control.signal }).catch(() => console.log("survived"));
+    control.abort();`;
+  buildSync({
+    stdin: { contents: source, resolveDir: cwd },
+    bundle: true,
+    platform: "node",
+    outfile: join(cwd, "call.cjs"),
+  });
+  // In a group of its own, which is what Node would kill.
+  expect(await exec(process.execPath, ["call.cjs"], { cwd, detached: true })).toMatchObject({
+    status: 0,
+    stdout: "survived\n",
+  });
 });

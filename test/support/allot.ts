@@ -38,7 +38,7 @@ export function start(command, args, { env = {}, input, ...options } = {}) {
     });
   }
   child.stdin?.on("error", () => {}).end(input);
-  onTestFinished(() => void child.kill("SIGKILL"));
+  onTestFinished(() => void (child.pid && child.kill("SIGKILL")));
   const done = new Promise<{ status: number | null; signal: string | null; stdout: string; stderr: string }>(
     (resolve, reject) => {
       child.on("error", reject).on("close", (status, signal) => resolve({ status, signal, ...seen }));

@@ -44,7 +44,7 @@ export const htcondor: Control = {
   variablesBy: "file",
   waitsFor: "nothing",
   firstIndex: 0,
-  // A job of 100 s ran to its end under allowed_execute_duration = 3, on 23.9 with no file transfer.
+  // HTCondor looks at allowed_job_duration only now and then, by default once a minute.
   laxTime: true,
   hints: [
     [/requirements|parse error/i, "change --constraint, which is a ClassAd expression here"],
