@@ -101,17 +101,11 @@ describe("allot run --gpus", () => {
 describe("the lease lasts", () => {
   // The keeper reads only the new processes if few were born since the grant, and else all.
   test.each([0, 600])(
-    "for an orphaned grandchild that Python's Popen started, %d births ago",
+    "for an orphaned grandchild that inherited no descriptor, %d births ago",
     async (births) => {
       const env = box(1);
-      const popen = 's.Popen(["sleep", "60"], stdout=s.DEVNULL, stderr=s.DEVNULL, start_new_session=True)';
-      const python = [
-        "sh",
-        "-c",
-        `python3 -c "$0"; for i in $(seq ${births}); do (:); done`,
-        `import subprocess as s; print(${popen}.pid)`,
-      ];
-      const kill = adopt((await run(env, ["--gpus", "1"], python)).stdout);
+      const orphan = `setsid sleep 60 <&- >&- 2>&- 8>&- & echo $!; for i in $(seq ${births}); do (:); done`;
+      const kill = adopt((await run(env, ["--gpus", "1"], ["sh", "-c", orphan])).stdout);
       expect(await isFree(env)).toBe(false);
       kill();
       expect((await run(env, ["--gpus", "1"])).status).toBe(0);

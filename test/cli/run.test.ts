@@ -42,12 +42,8 @@ describe("one task is as transparent as env", () => {
   });
 
   test("the terminal passes through", async () => {
-    const pty = "import pty, sys; pty.spawn(sys.argv[1:])";
-    const { stdout } = await exec(
-      "python3",
-      ["-c", pty, ALLOT, "run", "sh", "-c", "test -t 0 -a -t 1 && echo yes >/dev/tty"],
-      { env: { HOME: process.env.HOME } },
-    );
+    const line = `"$ALLOT" run sh -c 'test -t 0 -a -t 1 && echo yes >/dev/tty'`;
+    const { stdout } = await exec("script", ["-qec", line, "/dev/null"], { env: { ALLOT } });
     expect(stdout).toContain("yes");
   });
 

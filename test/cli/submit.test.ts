@@ -203,17 +203,18 @@ describe("with no scheduler", () => {
 
   test("--after starts a job once the other has completed, and usage is measured", async () => {
     const me = user();
-    const work =
-      "import os,time\nb=bytearray(b'x')*(80<<20)\nwhile time.process_time()<0.4 or not os.path.exists('go'): pass\nopen('first','w')";
-    const first = await me.submit(["--memory", "160M", "python3", "-c", work]);
+    const work = `const held = Buffer.alloc(200 << 20, 1);
+      while (process.cpuUsage().user < 4e5 || !fs.existsSync("go"));
+      fs.writeFileSync("first", held.subarray(0, 1));`;
+    const first = await me.submit(["--memory", "400M", process.execPath, "-e", work]);
     const second = await me.submit(["--after", first, "ls", "first"]);
     me.write("go", "");
     expect((await me.run(["wait", second])).status).toBe(0);
     const { used } = await me.json(["status", first]);
     expect(used.cpuSeconds).toBeGreaterThan(0.35);
-    expect(used.memoryBytes / 2 ** 20).toBeGreaterThan(80);
-    expect(used.memoryBytes / 2 ** 20).toBeLessThan(130);
-    expect((await me.run(["status", first])).stdout).toMatch(/Memory +[\d.]+ MiB of 160 MiB \(\d+%\)/);
+    expect(used.memoryBytes / 2 ** 20).toBeGreaterThan(200);
+    expect(used.memoryBytes / 2 ** 20).toBeLessThan(300);
+    expect((await me.run(["status", first])).stdout).toMatch(/Memory +[\d.]+ MiB of 400 MiB \(\d+%\)/);
   });
 
   test("a job whose dispatcher is killed runs on, and is then lost", async () => {

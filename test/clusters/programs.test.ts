@@ -155,3 +155,16 @@ zpty -r z seen '*ready*'; zpty -wn z $'allot run --framew\\txg\\t; echo do""ne\\
     expect(stdout).toContain("oost");
   });
 });
+
+test("an orphaned grandchild that Python's Popen started keeps the lease", async () => {
+  const made = machine({ gpus: 1 });
+  const env = { ...made, PATH: `${made.ALLOT_SYSROOT}/bin:${clusterEnv("tools").PATH}` };
+  const lease = (...words) => exec(ALLOT, ["run", "--gpus", "1", ...words], { env });
+  const popen =
+    'import subprocess as s; print(s.Popen(["sleep", "60"], stdout=s.DEVNULL, stderr=s.DEVNULL, start_new_session=True).pid)';
+  const { stdout } = await lease("python", "-c", popen);
+  expect(stdout).toMatch(/^[1-9]\d*\n$/);
+  const meanwhile = await lease("--no-wait", "true");
+  process.kill(Number(stdout), "SIGKILL");
+  expect([meanwhile.status, (await lease("true")).status]).toEqual([75, 0]);
+});
