@@ -22,11 +22,12 @@ let timedOut: string[] = [];
 beforeAll(() => {
   chmodSync(shared, 0o755);
   cpSync(join(ROOT, "dist"), join(shared, "dist"), { recursive: true });
-  // Slurm's least limit is a minute, so these run beside the other tests.
+  // Slurm's least limit is a minute, so these run beside the other tests. It warns up to 30 s early,
+  // so a longer notice could come before the command has set its trap.
   const saves = "trap 'echo warned' USR1; trap 'echo saved; exit 0' TERM; while :; do sleep 1; done";
   timedOut = [
     slowly("submit", "--time", "1m", "sleep", "300"),
-    slowly("submit", "--time", "1m", "--signal", "USR1@30s", "sh", "-c", saves),
+    slowly("submit", "--time", "1m", "--signal", "USR1@10s", "sh", "-c", saves),
   ].map(({ stdout }) => stdout.trim());
 });
 afterAll(() => {
