@@ -19,10 +19,10 @@ describe("allot leases", () => {
     const { stdout } = await allot(["leases"], { env: { ...env, CUDA_VISIBLE_DEVICES: "" } });
     expect(stdout).toMatch(/^0 .* 2 GiB of 80 GiB +in use .* without a lease: pid 4000 python$/m);
     expect(stdout).toMatch(
-      /^1 .* \? of 80 GiB +leased +[\da-f]{8} +\w+ +\d+s +sh -c 'echo held; exec sleep 60'$/m,
+      /^1 .* \? of 80 GiB +leased +[\da-f]{8} +(uid )?\w+ +\d+s +sh -c 'echo held; exec sleep 60'$/m,
     );
     expect(stdout).toMatch(/^2 .* 10 GiB reserved .*\((1h|59m\d+s) left\)$/m);
-    expect(stdout).toMatch(/^1 +4 GPUs +\w+ +\d+s +true$/m);
+    expect(stdout).toMatch(/^1 +4 GPUs +(uid )?\w+ +\d+s +true$/m);
     expect(await states(env)).toEqual(["busy", "leased", "shared", "busy"]);
   });
 

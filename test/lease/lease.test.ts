@@ -106,7 +106,7 @@ describe("the line", () => {
     const first = await take(env);
     const large = await queue(env, { gpus: "all" });
     const small = await queue(env);
-    expect(large.said[0]).toMatch(/^waiting for 4 GPUs, number 1 in line\n {2}GPU 0: \w+, for /);
+    expect(large.said[0]).toMatch(/^waiting for 4 GPUs, number 1 in line\n {2}GPU 0: (uid )?\w+, for /);
     expect(small.said[0]).toMatch(/number 2 in line/);
     await expect(take(env, now)).rejects.toThrow(/2 ahead in line/);
     await first.release();
