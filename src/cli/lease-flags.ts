@@ -43,11 +43,15 @@ export function leaseFlags(call: Call): Partial<GpuRequest> & Waiting {
     gpuIds,
     gpuMemory,
     wait: !call.has("no-wait"),
-    // As with timeout(1), a bare number is seconds.
-    timeoutSeconds:
-      timeout === undefined ? undefined : parseTime(timeout.replace(/^[\d.]+$/, "$&s"), "--timeout"),
+    timeoutSeconds: secondsFlag(call, "timeout"),
     onWait: say,
   };
+}
+
+/** A flag that says how long to wait. As with timeout(1), a bare number is seconds. */
+export function secondsFlag(call: Call, flag: string): number | undefined {
+  const typed = call.text(flag);
+  return typed === undefined ? undefined : parseTime(typed.replace(/^[\d.]+$/, "$&s"), `--${flag}`);
 }
 
 function gpuCount(typed: string | undefined): number | "all" | undefined {

@@ -124,7 +124,8 @@ function draft(pool: Pool, options: PlanOptions, inherited: Inherited, live: Dra
   const job = live?.found.job;
   const chosen = chosenMeeting(framework, inherited, started ? (job?.hosts.length ?? 1) : laid.nodes.length);
   const layout = { ...laid, ...(started && { headHost: job?.headHost ?? laid.headHost }), ...chosen };
-  if (options.tasks === "gpu" || (started && framework?.usesGpus)) layout.handsOutGpus = true;
+  // Laid out alone, a started task has lost the word that asked for cards.
+  if (started && options.tasks === "gpu") layout.handsOutGpus = true;
 
   for (const { host, gpus, tasks } of layout.nodes
     .filter((node) => node.gpus > 0 && node.gpus < node.tasks)

@@ -1,9 +1,8 @@
 import { AllotError } from "../../errors.js";
 import { origin } from "../../host/origin.js";
 import { runAsCommand } from "../../run/as-command.js";
-import { parseTime } from "../../units/time.js";
 import type { Command } from "../command.js";
-import { LEASE_FLAGS, leaseFlags } from "../lease-flags.js";
+import { LEASE_FLAGS, leaseFlags, secondsFlag } from "../lease-flags.js";
 import { print, say } from "../output.js";
 import { fileRequest, PLAN_FLAGS, planOptions } from "../plan-flags.js";
 
@@ -32,11 +31,6 @@ The exit status is the command's, or the first failed task's; allot's own failur
   async run(call) {
     if (call.args.length === 0)
       throw new AllotError("usage", "run needs a command", { hint: "write allot run [FLAGS] -- COMMAND" });
-    // As with timeout(1), a bare number is seconds.
-    const seconds = (flag: string): number | undefined => {
-      const typed = call.text(flag);
-      return typed === undefined ? undefined : parseTime(typed.replace(/^[\d.]+$/, "$&s"), `--${flag}`);
-    };
     const { command: _, ...planning } = planOptions(call);
     const { onWait: __, ...leasing } = leaseFlags(call);
     const options = {
@@ -45,8 +39,8 @@ The exit status is the command's, or the first failed task's; allot's own failur
       request: await fileRequest(call),
       prefix: call.has("prefix"),
       outputDir: call.text("output-dir"),
-      graceSeconds: seconds("grace"),
-      startTimeoutSeconds: seconds("start-timeout"),
+      graceSeconds: secondsFlag(call, "grace"),
+      startTimeoutSeconds: secondsFlag(call, "start-timeout"),
       onMessage: say,
     };
     const { status, script } = await runAsCommand(call.args, options, origin());
