@@ -1,5 +1,6 @@
 import { closeSync, existsSync, readFileSync } from "node:fs";
 import { nulSeparated } from "../units/bytes.js";
+import { parseStat } from "../units/proc-stat.js";
 import type { Env } from "./host.js";
 
 /** How the command was called, before the shell front and Node changed anything. */
@@ -39,7 +40,7 @@ function readOrigin(): Origin {
   );
   // Of two with one name, getenv finds the first.
   const exact = Object.fromEntries(entries.reverse().map((entry) => entry.split(/=(.*)/s, 2)));
-  const ignored = Number(stat.slice(stat.lastIndexOf(")") + 2).split(" ")[30]) || 0;
+  const ignored = parseStat(stat)?.ignored ?? 0;
   return {
     front,
     env: entries.length > 0 ? exact : shellEnv,

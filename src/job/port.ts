@@ -1,5 +1,6 @@
 import type { Host } from "../host/host.js";
 import type { Ranks } from "../schedulers/allocation.js";
+import { parseStat } from "../units/proc-stat.js";
 import { launcherPid } from "./launchers.js";
 
 /** From torch's usual port up to where Linux starts handing out ports of its own. */
@@ -14,8 +15,7 @@ export function agreedPort(
   launched: Ranks | undefined,
 ): number {
   // With no job id, the login session tells two users' work apart. A launcher's ranks may be in several.
-  const session = (): string | undefined =>
-    /\) \S \d+ \d+ (\d+)/.exec(host.read("/proc/self/stat") ?? "")?.[1];
+  const session = (): string | undefined => parseStat(host.read("/proc/self/stat"))?.session.toString();
   // MPICH gives a run no name, but on one machine its ranks have one parent.
   const run = (): string | undefined =>
     host.env("PMIX_NAMESPACE") ??

@@ -1,4 +1,5 @@
 import { closeSync, constants, openSync, readFileSync } from "node:fs";
+import { parseStat } from "../units/proc-stat.js";
 
 /** For the few standard programs that leases need, whatever the caller's PATH. The last is NixOS's. */
 export const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin";
@@ -83,8 +84,8 @@ export function startKeeper(path: string): Promise<void> {
 /** A line of a ticket's `pids`. The start time tells the process from a later one with its pid. */
 export function pidLine(pid: number): string {
   try {
-    const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
-    return `${pid} ${stat.slice(stat.lastIndexOf(") ") + 2).split(" ")[19]}\n`;
+    const stat = parseStat(readFileSync(`/proc/${pid}/stat`, "utf8"));
+    return stat ? `${pid} ${stat.start}\n` : "";
   } catch {
     return "";
   }

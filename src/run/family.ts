@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { closeSync, existsSync, readdirSync, readFileSync, writeSync } from "node:fs";
+import { parseStat } from "../units/proc-stat.js";
 import type { Pipe } from "./pipes.js";
 
 /** Marks every descendant of one run, so that one which left its process group is still found. */
@@ -84,8 +85,10 @@ function survivors(mark: string, groups: readonly number[], young: boolean): num
   const pids = readdirSync("/proc").map(Number);
   return pids.filter((pid) => {
     if (!pid || (newest > process.pid && (pid <= process.pid || pid > newest))) return false;
-    const [, state, group] = (groups.length > 0 && /^.*\) (\S) \d+ (\d+)/s.exec(read(`${pid}/stat`))) || [];
-    return (state !== "Z" && groups.includes(Number(group))) || read(`${pid}/environ`).includes(mark);
+    const stat = groups.length > 0 && parseStat(read(`${pid}/stat`));
+    return (
+      (stat && stat.state !== "Z" && groups.includes(stat.group)) || read(`${pid}/environ`).includes(mark)
+    );
   });
 }
 

@@ -1,5 +1,6 @@
 import { readFileSync, readlinkSync } from "node:fs";
 import { send } from "../run/family.js";
+import { type ProcStat, parseStat } from "../units/proc-stat.js";
 
 /** A process, told apart from any later one with its pid. */
 export interface Identity {
@@ -19,7 +20,7 @@ export function identify(pid = process.pid): Identity {
     boot: attempt(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim()),
     space: attempt(() => readlinkSync("/proc/self/ns/pid")),
   };
-  return { ...place, pid, start: statOf(pid)?.[19] ?? "" };
+  return { ...place, pid, start: statOf(pid)?.start ?? "" };
 }
 
 /** `undefined` where it cannot be seen from here: on another host, or in another container. */
@@ -27,15 +28,12 @@ export function isAlive(other: Identity): boolean | undefined {
   const here = identify(other.pid);
   if (here.boot !== other.boot) return here.host === other.host ? false : undefined;
   if (here.space !== other.space || (here.boot === "" && here.host !== other.host)) return undefined;
-  if (other.start) return here.start === other.start && !/[ZX]/.test(statOf(other.pid)?.[0] ?? "X");
+  if (other.start) return here.start === other.start && !/[ZX]/.test(statOf(other.pid)?.state ?? "X");
   return other.boot === "" && signalTo(other.pid, 0);
 }
 
-/** The fields of /proc/PID/stat that follow the name, and then the name. */
-export function statOf(pid: number | string): string[] | undefined {
-  const text = attempt(() => readFileSync(`/proc/${pid}/stat`, "latin1"));
-  const end = text.lastIndexOf(") ");
-  return end < 0 ? undefined : [...text.slice(end + 2).split(" "), text.slice(text.indexOf("(") + 1, end)];
+export function statOf(pid: number | string): ProcStat | undefined {
+  return parseStat(attempt(() => readFileSync(`/proc/${pid}/stat`, "latin1")));
 }
 
 /** Whether there was such a process, or such a group for a negative `pid`. */

@@ -128,7 +128,7 @@ function pause(): Promise<void> {
  * of their own are its to tell, while it lives: a second TERM makes many programs stop saving their work.
  */
 export async function endTree(pid: number): Promise<void> {
-  const groupOf = (each: number): number => Number(statOf(each)?.[2]);
+  const groupOf = (each: number): number => Number(statOf(each)?.group);
   // A group outlives its leader.
   const group = groupOf(pid) || pid;
   const members = treeOf(pid).map((each) => identify(each));

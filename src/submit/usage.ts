@@ -70,7 +70,7 @@ function measure(
 ): { name: string; cpuSeconds: number; resident: number; peak: number } | undefined {
   const stat = statOf(pid);
   if (!stat) return undefined;
-  const name = stat.at(-1) ?? "";
+  const { name, ownTicks, reapedTicks } = stat;
   const read = (file: string): string => attempt(() => readFileSync(`/proc/${pid}/${file}`, "utf8"));
   // allot's own start is not the command's.
   const { front, direct } = self();
@@ -80,17 +80,14 @@ function measure(
   const status = ours ? "" : read("status");
   const size = (key: string): number =>
     Number(new RegExp(`^${key}:\\s*(\\d+)`, "m").exec(status)?.[1] ?? 0) * KiB;
-  return { name, cpuSeconds: ticks(stat.slice(11, 15)), resident: size("VmRSS"), peak: size("VmHWM") };
+  const cpuSeconds = (ownTicks + reapedTicks) / TICKS_PER_SECOND;
+  return { name, cpuSeconds, resident: size("VmRSS"), peak: size("VmHWM") };
 }
 
 /** The CPU time of all this process's children that have ended: exact, where only one ran. */
 export function reapedCpuSeconds(): number | undefined {
   const stat = statOf("self");
-  return stat && ticks(stat.slice(13, 15));
-}
-
-function ticks(fields: string[]): number {
-  return sum(fields.map(Number)) / TICKS_PER_SECOND;
+  return stat && stat.reapedTicks / TICKS_PER_SECOND;
 }
 
 /** How many processes the kernel has killed in this cgroup for want of memory. */
@@ -115,7 +112,8 @@ export function treeOf(root: number, children = childrenByParent()): number[] {
 function childrenByParent(): Map<number, number[]> {
   const children = new Map<number, number[]>();
   for (const name of namesIn("/proc").filter((each) => /^\d+$/.test(each))) {
-    for (const parent of new Set(statOf(name)?.slice(1, 3).map(Number))) {
+    const stat = statOf(name);
+    for (const parent of new Set(stat && [stat.parent, stat.group])) {
       if (!children.get(parent)?.push(Number(name))) children.set(parent, [Number(name)]);
     }
   }

@@ -2,6 +2,7 @@ import { type Host, variable } from "../../host/host.js";
 import type { Bound } from "../../node/cpus.js";
 import { parseHostList, parseRunLengths } from "../../units/host-list.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
+import { parseStat } from "../../units/proc-stat.js";
 import { checkedRanks, type SchedulerTask } from "../allocation.js";
 
 /** The task that srun started, if this is one. A batch script has SLURM_PROCID too, but is one process. */
@@ -44,7 +45,7 @@ export function detectStep(
 function inheritedByBatch(host: Host): boolean {
   if (host.env("ENVIRONMENT") !== "BATCH") return false;
   const [ofStep, current] = [host.env("SLURM_STEP_TASKS_PER_NODE"), host.env("SLURM_TASKS_PER_NODE")];
-  const parent = /\) \S (\d+)/.exec(host.read(`/proc/${Number(host.env("SLURM_TASK_PID"))}/stat`) ?? "")?.[1];
-  const title = /^slurmstepd: \[[^\]]*/.exec((parent && host.read(`/proc/${parent}/cmdline`)) ?? "")?.[0];
+  const parent = parseStat(host.read(`/proc/${Number(host.env("SLURM_TASK_PID"))}/stat`))?.parent;
+  const title = /^slurmstepd: \[[^\]]*/.exec((parent && host.read(`/proc/${parent}/cmdline`)) || "")?.[0];
   return title ? title.includes(".batch") : Boolean(ofStep && current && ofStep !== current);
 }
