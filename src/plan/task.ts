@@ -105,9 +105,22 @@ function environment(
           shown.map(({ id }) => id),
         )
       : {};
+  const narrowed = layout.handsOutGpus && shown && shown.length < (found?.devices?.length ?? 0);
+  const places = narrowed ? renumbered(shown.length, inherited) : {};
   const own = taskVariables(
     { ...seat, headHost: layout.headHost, port: layout.port, signatures },
     found?.scope ?? "",
   );
-  return { threads, env: { ...own, ...masks, ...inherited.listed({ ...reserved, ...variables }) } };
+  return {
+    threads,
+    env: { ...own, ...masks, ...inherited.listed({ ...places, ...reserved, ...variables }) },
+  };
+}
+
+/** An outer allot's framework picks a card by its place in a list, which is now shorter. */
+function renumbered(gpus: number, inherited: Inherited): Record<string, string> {
+  const places = { LOCAL_RANK: "0", JAX_LOCAL_DEVICE_IDS: [...Array(gpus).keys()].join(",") };
+  return Object.fromEntries(
+    Object.entries(places).filter(([name]) => gpus > 0 && inherited.replaceable(name)),
+  );
 }
