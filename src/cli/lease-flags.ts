@@ -16,7 +16,7 @@ export const LEASE_FLAGS: Record<string, Flag> = {
   timeout: { value: "TIME", help: "exit with 75 if they do not come free within this time" },
 };
 
-/** `gpus` is `undefined` only with no GPU flag at all. While it waits, it tells the user why. */
+/** While it waits, it tells the user why. */
 export function leaseFlags(call: Call): Partial<GpuRequest> & Waiting {
   const [gpuType, gpuMemory, timeout] = ["gpu-type", "gpu-memory", "timeout"].map(call.text);
   const gpuIds = call
@@ -30,9 +30,8 @@ export function leaseFlags(call: Call): Partial<GpuRequest> & Waiting {
       hint: "give one of them",
     });
   }
-  const implied = gpuIds ? "all" : (gpuType ?? gpuMemory) === undefined ? undefined : 1;
-  const gpus = gpuCount(call.text("gpus")) ?? implied;
-  if (gpus === 0 && implied) {
+  const gpus = gpuCount(call.text("gpus"));
+  if (gpus === 0 && (gpuIds ?? gpuType ?? gpuMemory) !== undefined) {
     throw new AllotError("usage", "--gpus 0 hides every GPU, so there is none to choose or share", {
       hint: "leave out --gpu-type, --gpu-ids and --gpu-memory",
     });

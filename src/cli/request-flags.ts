@@ -78,8 +78,11 @@ export async function readRequest(
   const conflict = conflictIn(fields, asFlag);
   if (conflict) throw conflictIn(flags, asFlag) ?? conflict;
   const own = new Resources(fields);
+  const request = own.withDefaults(profile.defaults);
+  // As in allot run. A model from a profile or a file alone only says which GPUs, if any are asked for.
+  const oneGpu = has("gpu-type") && (request.gpus ?? request.gpusPerNode) === undefined;
   return {
-    request: own.withDefaults(profile.defaults),
+    request: oneGpu ? request.update({ gpusPerNode: 1 }) : request,
     own,
     profile,
     to,

@@ -13,7 +13,7 @@ import { checkProgram } from "./command.js";
 import { firstTaskMark, leaseNeeded } from "./gpus.js";
 import { followOrders, ORDERS, type TaskOrders } from "./orders.js";
 import { claimPort } from "./port.js";
-import type { RunOptions, Start, Watch } from "./types.js";
+import type { CheckedOptions, RunOptions, Start, Watch } from "./types.js";
 
 /** A run that has been checked and planned, but holds nothing yet. */
 export interface Intent {
@@ -32,7 +32,7 @@ export interface Intent {
 /** Plans a run, so that whatever cannot work is refused before any wait. */
 export async function intend(
   command: readonly string[],
-  given: RunOptions,
+  given: CheckedOptions,
   callerEnv: Env,
   orders?: TaskOrders,
 ): Promise<Intent> {

@@ -2,7 +2,7 @@ import { AllotError } from "../errors.js";
 import { checkOptions, narrowedBy } from "../plan/options.js";
 import { count } from "../units/words.js";
 import { acquire, goesElsewhere, type Intent, intend, localStarts, type Ready } from "./prepare.js";
-import type { RunOptions, RunResult, Watch } from "./types.js";
+import type { CheckedOptions, RunOptions, RunResult, Watch } from "./types.js";
 
 const OWN_OPTIONS = [
   "gpuType",
@@ -31,8 +31,7 @@ export async function run(command: readonly string[], options: RunOptions = {}):
   return carryOut(await intend(command, checked, options.env ?? process.env), watch);
 }
 
-/** Returns the options with any request's counts among them. */
-export async function checkRun(command: readonly string[], options: RunOptions): Promise<RunOptions> {
+export async function checkRun(command: readonly string[], options: RunOptions): Promise<CheckedOptions> {
   if (
     !Array.isArray(command) ||
     command.length === 0 ||
@@ -49,9 +48,10 @@ export async function checkRun(command: readonly string[], options: RunOptions):
         hint: "give a number of seconds",
       });
   }
-  if (!options.request) return options;
+  if (!options.request) return { ...options, request: undefined };
   const { resolveRequest } = await import("../request/resources.js");
-  return narrowedBy(resolveRequest(options.request), options);
+  const request = resolveRequest(options.request);
+  return { ...narrowedBy(request, options), request };
 }
 
 export function watchOf(options: RunOptions, onSignal: Watch["onSignal"]): Watch {

@@ -1,5 +1,6 @@
 import type { Env } from "../host/host.js";
 import type { PlanOptions } from "../plan/types.js";
+import type { Resources } from "../request/resources.js";
 
 /** What `plan` takes, and how to lease, start and end the tasks. Here a `request` narrows the live job. */
 export interface RunOptions extends Omit<PlanOptions, "command"> {
@@ -55,4 +56,9 @@ export interface Watch {
   say(message: string): void;
   /** Subscribes to the signals that should reach the tasks, and returns how to stop. */
   onSignal(listener: (signal: NodeJS.Signals) => void): () => void;
+}
+
+/** Options whose request has been read, and its counts put among them. */
+export interface CheckedOptions extends RunOptions {
+  request?: Resources;
 }

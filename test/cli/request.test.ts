@@ -86,3 +86,14 @@ test("check exits 1 on a finding, and names its line", async () => {
   });
   expect(await run("check -", { input: OLD })).toMatchObject({ status: 0, stdout: "" });
 });
+
+test.each([
+  ["--gpu-type a100", "{}", 1],
+  ["--gpu-type a100 --nodes 2", "{}", 1],
+  ["--gpu-type a100", "gpus: 2", 2],
+  ["--gpu-type a100 --gpus 0", "{}", 0],
+  ["--cpus 2", "gpu_type: a100", 0],
+])("%s over %j asks for %i GPUs on each node", async (flags, input, gpus) => {
+  const { shape } = await allotJson(["request", "--file", "-", ...flags.split(" ")], { input });
+  expect(shape.gpusPerNode).toBe(gpus);
+});

@@ -192,3 +192,52 @@ describe("a waiter", () => {
     expect(await waiter.done).toMatchObject({ status: 0, stderr: expect.stringContaining("did not answer") });
   });
 });
+
+describe("a model with a count from elsewhere", () => {
+  const COUNT = ["sh", "-c", 'IFS=,; set -- $CUDA_VISIBLE_DEVICES; echo "$#"'];
+  const counts = (env, flags, input = "") =>
+    allot(["run", ...flags.split(" "), "--", ...COUNT], { env, input });
+
+  test.each([
+    ["--gpu-type a100", "", "1\n"],
+    ["--gpu-type a100 --gpus-per-node 2", "", "2\n"],
+    ["--gpu-memory 1G --gpus-per-node 2", "", "2\n"],
+    ["--gpu-type a100 --tasks gpu", "", "1\n1\n1\n"],
+    ["--gpu-type a100 --framework torch", "", "3\n3\n3\n"],
+    ["--gpu-type a100 --file -", "gpus: 2\ngpu_type: h100", "2\n"],
+    ["--file -", "gpu_type: h100", "0\n"],
+  ])("%s %j", async (flags, input, stdout) => {
+    expect(await counts(box(3), flags, input)).toMatchObject({ status: 0, stdout });
+  });
+
+  test("a file's model is asked for, unless a scheduler has met it", async () => {
+    const [env, input] = [box(3), "gpus: 2\ngpu_type: h100"];
+    expect((await counts(env, "--file -", input)).stderr).toContain("the types here are NVIDIA A100");
+    const job = { ...env, SLURM_JOB_ID: "7", SLURM_GPUS_ON_NODE: "3", CUDA_VISIBLE_DEVICES: "0,1,2" };
+    expect(await counts(job, "--file -", input)).toMatchObject({ status: 0, stdout: "2\n" });
+  });
+
+  test("a choice of cards is refused where tasks start on other nodes", async () => {
+    const job = {
+      ...box(3),
+      SLURM_JOB_ID: "7",
+      SLURM_JOB_NODELIST: "n[1-2]",
+      SLURMD_NODENAME: "n1",
+      SLURM_JOB_CPUS_PER_NODE: "4(x2)",
+    };
+    for (const flags of ["--gpu-type a100", "--gpu-ids 0"]) {
+      expect(await counts(job, flags)).toMatchObject({
+        status: 125,
+        stderr: expect.stringContaining("the tasks start on other nodes"),
+      });
+    }
+  });
+});
+
+test.each([
+  ["torch", "LOCAL_RANK", "0\n0\n"],
+  ["jax", "JAX_LOCAL_DEVICE_IDS", "0\n"],
+])("an inner lease leaves %s picking a card that it can see", async (framework, name, stdout) => {
+  const inner = [ALLOT, "run", "--gpus", "1", "--", "printenv", name];
+  expect(await run(box(2), ["--framework", framework], inner)).toMatchObject({ status: 0, stdout });
+});

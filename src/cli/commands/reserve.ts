@@ -21,7 +21,7 @@ export const reserve: Command = {
     "allot reserve --gpu-type a100 --time 30m --shell fish | source",
   ],
   async run(call) {
-    const { gpus = 1, gpuType, gpuIds, gpuMemory, ...waiting } = leaseFlags(call);
+    const { gpuType, gpuIds, gpuMemory, gpus = gpuIds ? "all" : 1, ...waiting } = leaseFlags(call);
     const seconds = parseTime(call.text("time") ?? "0s", "--time");
     if (seconds === 0)
       throw new AllotError("usage", "a reservation needs a length of time", { hint: "write --time 4h" });
