@@ -70,13 +70,15 @@ export function checkOptions(options: PlanOptions, more: readonly string[] = [])
 export function narrowedBy(request: RequestFields, options: PlanOptions): PlanOptions {
   const { nodes, tasks, tasksPerNode, cpusPerNode, cpusPerTask, parallelizationMode } = request;
   const given = (...keys: (keyof PlanOptions)[]): boolean => keys.some((key) => options[key] !== undefined);
+  // The CPUs of a request's one task give way to a count for each task.
+  const cpus = given("cpusPerTask") ? undefined : request.cpus;
   return {
     ...options,
     nodes: options.nodes ?? nodes,
     cpusPerTask: options.cpusPerTask ?? cpusPerTask,
     threads: options.threads ?? (parallelizationMode === "external" ? "1x1" : undefined),
     ...(!given("tasks", "tasksPerNode") && { tasks, tasksPerNode }),
-    ...(!given("cpus", "cpusPerNode") && { cpusPerNode: cpusPerNode ?? request.cpus }),
+    ...(!given("cpus", "cpusPerNode") && { cpusPerNode: cpusPerNode ?? cpus }),
     ...(!given("gpus", "gpusPerNode") && { gpusPerNode: request.gpusPerNode ?? request.gpus }),
   };
 }

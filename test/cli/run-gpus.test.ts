@@ -213,7 +213,13 @@ describe("a model with a count from elsewhere", () => {
   test("a file's model is asked for, unless a scheduler has met it", async () => {
     const [env, input] = [box(3), "gpus: 2\ngpu_type: h100"];
     expect((await counts(env, "--file -", input)).stderr).toContain("the types here are NVIDIA A100");
-    const job = { ...env, SLURM_JOB_ID: "7", SLURM_GPUS_ON_NODE: "3", CUDA_VISIBLE_DEVICES: "0,1,2" };
+    const job = {
+      ...env,
+      SLURM_JOB_ID: "7",
+      SLURM_CPUS_ON_NODE: "4",
+      SLURM_GPUS_ON_NODE: "3",
+      CUDA_VISIBLE_DEVICES: "0,1,2",
+    };
     expect(await counts(job, "--file -", input)).toMatchObject({ status: 0, stdout: "2\n" });
   });
 
@@ -240,4 +246,9 @@ test.each([
 ])("an inner lease leaves %s picking a card that it can see", async (framework, name, stdout) => {
   const inner = [ALLOT, "run", "--gpus", "1", "--", "printenv", name];
   expect(await run(box(2), ["--framework", framework], inner)).toMatchObject({ status: 0, stdout });
+});
+
+test("--cpus-per-task overrides a file's cpus, as it does in a request", async () => {
+  const args = ["run", "--file", "-", "--cpus-per-task", "8", "--", "printenv", "ALLOT_CPUS"];
+  expect((await allot(args, { env: box(1), input: "cpus: 6" })).stdout).toBe("8\n");
 });
