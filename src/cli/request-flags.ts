@@ -1,9 +1,10 @@
 import { AllotError } from "../errors.js";
 import { conflictIn } from "../request/conflicts.js";
-import { FIELDS, type Field, readFields, setFields } from "../request/fields.js";
+import { type Draft, FIELDS, type Field, readFields, setFields } from "../request/fields.js";
 import { inherit } from "../request/merge.js";
 import { loadProfile, type Profile } from "../request/profile.js";
 import { Resources } from "../request/resources.js";
+import { layoutOf } from "../request/shape.js";
 import { lowerWords } from "../request/values.js";
 import type { ParsedScript } from "../schedulers/parsed.js";
 import { parseScheduler, SCHEDULERS, type Scheduler } from "../units/scheduler.js";
@@ -13,7 +14,7 @@ import type { Call, Flag } from "./command.js";
 /** The flags that describe a request. They mean the same in every command. */
 export const REQUEST_FLAGS = {
   nodes: { value: "N", help: "machines" },
-  tasks: { value: "N", help: "processes in the whole job" },
+  tasks: { value: "N|gpu", help: "processes in the whole job, or one for each GPU" },
   "tasks-per-node": { value: "N", help: "processes on each node" },
   cpus: { value: "N", help: "CPUs, for a job of one task" },
   "cpus-per-task": { value: "N", help: "CPUs for each task" },
@@ -56,12 +57,10 @@ export interface RequestCall {
   notes: string[];
 }
 
-/** The request that a command line describes. Flags in `omit` are left for the caller to read. */
-export async function readRequest(
-  call: Call,
-  { omit = [] }: { omit?: readonly (keyof typeof REQUEST_FLAGS)[] } = {},
-): Promise<RequestCall> {
-  const has = (flag: string): boolean => call.has(flag) && !omit.some((name) => name === flag);
+/** The request that a command line describes. */
+export async function readRequest(call: Call): Promise<RequestCall> {
+  const perGpu = call.text("tasks") === "gpu";
+  const has = (flag: string): boolean => call.has(flag) && !(flag === "tasks" && perGpu);
   const given = FIELDS.filter((field) => has(lowerWords(field))).map((field) => {
     return [field, field === "exclusive" || field === "requeue" || call.text(lowerWords(field))];
   });
@@ -73,16 +72,20 @@ export async function readRequest(
   const file =
     path === undefined ? undefined : (await import("../schedulers/parse.js")).parseFile(path, profile, to);
 
-  // A flag may need the file to make sense, as --cpus-per-node needs a node count.
-  const { fields, dropped } = inherit(flags, file?.request ?? {});
-  const conflict = conflictIn(fields, asFlag);
-  if (conflict) throw conflictIn(flags, asFlag) ?? conflict;
-  const own = new Resources(fields);
-  const request = own.withDefaults(profile.defaults);
-  // As in allot run. A model from a profile or a file alone only says which GPUs, if any are asked for.
-  const oneGpu = has("gpu-type") && (request.gpus ?? request.gpusPerNode) === undefined;
+  const merge = (typed: Draft): { request: Resources; own: Resources; dropped: Field[] } => {
+    // A flag may need the file to make sense, as --cpus-per-node needs a node count.
+    const { fields, dropped } = inherit(typed, file?.request ?? {});
+    const conflict = conflictIn(fields, asFlag);
+    if (conflict) throw conflictIn(typed, asFlag) ?? conflict;
+    const own = new Resources(fields);
+    const request = own.withDefaults(profile.defaults);
+    // As in allot run. A model from a profile or a file alone only says which GPUs, if any are asked for.
+    const oneGpu = has("gpu-type") && (request.gpus ?? request.gpusPerNode) === undefined;
+    return { request: oneGpu ? request.update({ gpusPerNode: 1 }) : request, own, dropped };
+  };
+  const { request, own, dropped } = merge(perGpu ? taskForEachGpu(flags, merge(flags).request) : flags);
   return {
-    request: oneGpu ? request.update({ gpusPerNode: 1 }) : request,
+    request,
     own,
     profile,
     to,
@@ -97,6 +100,19 @@ export async function readRequest(
         ),
     ],
   };
+}
+
+/** `merged` has the GPU count, wherever it came from. */
+function taskForEachGpu(flags: Draft, merged: Resources): Draft {
+  const { gpusPerNode } = layoutOf(merged);
+  if (gpusPerNode === 0)
+    throw new AllotError("usage", "--tasks gpu needs GPUs", { hint: "add --gpus or --gpus-per-node" });
+  if ((flags.tasksPerNode ?? gpusPerNode) !== gpusPerNode) {
+    throw new AllotError("usage", `--tasks gpu is ${gpusPerNode} on each node, not ${flags.tasksPerNode}`, {
+      hint: "leave out --tasks-per-node",
+    });
+  }
+  return { ...flags, tasksPerNode: gpusPerNode };
 }
 
 /** `--to`, else the profile's scheduler. */

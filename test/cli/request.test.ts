@@ -97,3 +97,13 @@ test.each([
   const { shape } = await allotJson(["request", "--file", "-", ...flags.split(" ")], { input });
   expect(shape.gpusPerNode).toBe(gpus);
 });
+
+test("--tasks gpu is a task for each GPU, whatever gave the count", async () => {
+  const input = "nodes: 2\ntasks: 2\ngpus_per_node: 4\n";
+  const { shape } = await allotJson(["request", "--file", "-", "--tasks", "gpu"], { input });
+  expect(shape).toMatchObject({ nodes: 2, tasks: 8, gpusPerNode: 4 });
+  expect((await run("request --tasks gpu")).stderr).toContain("--tasks gpu needs GPUs");
+  expect((await run("request --gpus 2 --tasks gpu --tasks-per-node 3")).stderr).toContain(
+    "2 on each node, not 3",
+  );
+});

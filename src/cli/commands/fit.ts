@@ -2,7 +2,6 @@ import { type Fit, fit as fitRequest, type Verdict } from "../../cluster/fit.js"
 import { readInventory, titleOf } from "../../cluster/inventory.js";
 import { submititParameters } from "../../cluster/submitit.js";
 import { AllotError } from "../../errors.js";
-import type { Resources } from "../../request/resources.js";
 import { layoutOf, shapeOf } from "../../request/shape.js";
 import { findScheduler, setUpHere } from "../../schedulers/find.js";
 import { showMemory } from "../../units/memory.js";
@@ -22,7 +21,6 @@ What the request leaves open becomes the same share of a node as it takes of the
 With --format or a command, only the request for the best partition goes to stdout.`,
   flags: {
     ...REQUEST_FLAGS,
-    tasks: { value: "N|gpu", help: "processes in the whole job, or one for each GPU" },
     ...OUTPUT_FLAGS,
     format: { ...OUTPUT_FLAGS.format, choices: [...OUTPUT_FLAGS.format.choices, "submitit"] },
     from: {
@@ -40,10 +38,8 @@ With --format or a command, only the request for the best partition goes to stdo
     "allot fit --partition gpu --gpus 4 --format submitit",
   ],
   async run(call) {
-    const perGpu = call.text("tasks") === "gpu";
-    const read = await readRequest(call, { omit: perGpu ? ["tasks"] : [] });
-    const { profile } = read;
-    const request = perGpu ? taskForEachGpu(read.request) : read.request;
+    const read = await readRequest(call);
+    const { profile, request } = read;
     const from = clusterToAsk(call, read);
     // A profile's default partition is where jobs go when nothing else is said; here all are weighed.
     const inventory = await readInventory(from, read.own.partition, { env: call.env, profile });
@@ -74,12 +70,6 @@ With --format or a command, only the request for the best partition goes to stdo
     return 0;
   },
 };
-
-function taskForEachGpu(request: Resources): Resources {
-  const { gpusPerNode } = layoutOf(request);
-  if (gpusPerNode > 0) return request.update({ tasks: null, tasksPerNode: gpusPerNode });
-  throw new AllotError("usage", "--tasks gpu needs GPUs", { hint: "add --gpus or --gpus-per-node" });
-}
 
 /** `--to` names the cluster too, unless that scheduler is not set up here and another is. */
 function clusterToAsk(call: Call, { profile, to, notes }: RequestCall): Scheduler {
