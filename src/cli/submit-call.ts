@@ -12,7 +12,6 @@ import type { Call } from "./command.js";
 import { awaitJobs, keepHeapSmall } from "./job-follow.js";
 import { nearby } from "./job-output.js";
 import { print, printJson, say, sayNotes } from "./output.js";
-
 import { readRequest } from "./request-flags.js";
 
 export async function submitCall(call: Call): Promise<number> {

@@ -7,3 +7,12 @@ import type { ChildProcess } from "node:child_process";
 export function signalChild(child: ChildProcess | undefined, signal: NodeJS.Signals): void {
   if (child?.pid) child.kill(signal);
 }
+
+/** False if there is no such process, or group for a negative `pid`, or it is not ours to signal. */
+export function send(pid: number, signal: NodeJS.Signals | 0): boolean {
+  try {
+    return process.kill(pid, signal);
+  } catch {
+    return false;
+  }
+}

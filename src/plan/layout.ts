@@ -4,7 +4,7 @@ import { sum } from "../units/numbers.js";
 import { count } from "../units/words.js";
 import type { Framework } from "./frameworks/framework.js";
 import type { Pool } from "./pool.js";
-import type { Starter } from "./starter.js";
+import { type Starter, startsPerNode } from "./starter.js";
 import type { PlanOptions } from "./types.js";
 
 export const MAX_TASKS = 100_000;
@@ -116,8 +116,8 @@ function taskCounts(
 ): { counts: number[]; ofJob?: boolean } {
   const { options, framework, starter, warnings } = wishes;
   const anyGpus = nodes.some(({ gpus }) => gpus > 0);
-  const perNodeStarter = starter?.kind === "torchrun" || starter?.kind === "tune";
-  const tasksPerNode = options.tasksPerNode ?? (perNodeStarter ? starter.workers : undefined);
+  const perNodeStarter = startsPerNode(starter?.kind);
+  const tasksPerNode = options.tasksPerNode ?? (perNodeStarter ? starter?.workers : undefined);
   const tasks = options.tasks ?? (perNodeStarter ? undefined : starter?.workers);
   const [ours, theirs] = [perNodeStarter ? options.tasksPerNode : options.tasks, starter?.workers];
   if (typeof ours === "number" && theirs && ours !== theirs) {

@@ -7,7 +7,7 @@ import { cardEach, type Draft, draftForJob, draftForRequest } from "./draft.js";
 import type { LauncherPart } from "./frameworks/framework.js";
 import { checkOptions } from "./options.js";
 import { bindSeats, type Seat, seatsOf, startedSeat } from "./seats.js";
-import type { Starter } from "./starter.js";
+import { type Starter, startsPerNode } from "./starter.js";
 import { launcherOf, type Setting, taskOf } from "./task.js";
 import type { Plan, PlanOptions } from "./types.js";
 
@@ -88,7 +88,7 @@ function countFor({ kind, workers, each }: Starter, seat: Seat, options: PlanOpt
   // In a job, mpirun and srun find the job's own count themselves.
   const counted = options.tasksPerNode !== undefined || (options.tasks ?? 1) !== 1;
   const args = open && counted && (kind === "mpirun" || kind === "srun") ? ["-n", `${seat.worldSize}`] : [];
-  return { perNode: kind === "torchrun" || kind === "tune", args };
+  return { perNode: startsPerNode(kind), args };
 }
 
 function ownSeat(

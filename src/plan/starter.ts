@@ -31,6 +31,11 @@ const SWITCH =
   /=|^-\w\d+$|^-[lquvKO]$|^--?(oversubscribe|allow-run-as-root|use-hwthread-cpus|tag-output|report-bindings|prepend-rank|genvall|verbose|label|unbuffered|exclusive|exact|overlap|overcommit|pty)$/;
 const PAIR = /^--?(g?(prte|pmix)?mca|g?env)$/;
 
+/** Whether it is started once on each node, and its count is for that node. */
+export function startsPerNode(kind: Starter["kind"] | undefined): boolean {
+  return kind === "torchrun" || kind === "tune";
+}
+
 export function programOf(command: readonly string[]): string {
   return command[0]?.split("/").at(-1) ?? "";
 }

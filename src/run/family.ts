@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { closeSync, existsSync, readdirSync, readFileSync, writeSync } from "node:fs";
+import { send } from "../host/children.js";
 import { parseStat } from "../units/proc-stat.js";
 import type { Pipe } from "./pipes.js";
 
@@ -90,12 +91,4 @@ function survivors(mark: string, groups: readonly number[], young: boolean): num
       (stat && stat.state !== "Z" && groups.includes(stat.group)) || read(`${pid}/environ`).includes(mark)
     );
   });
-}
-
-export function send(pid: number, signal: NodeJS.Signals | 0): boolean {
-  try {
-    return process.kill(pid, signal);
-  } catch {
-    return false;
-  }
 }

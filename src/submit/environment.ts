@@ -53,7 +53,6 @@ export function basicVariables(variables: Variables, control: Control | undefine
 /** Inside the job: the caller's variables, and what the scheduler gave it. */
 export function jobVariables(given: Env, saved: Variables, control: Control): Variables {
   const own = only(given, (name) => name !== ROLE);
-
   if (control.variablesBy === "client") return { ...own, ...saved };
   const ofJob = control.jobVariables(given);
   return { ...own, ...saved, ...only(own, (name) => NODE_OWN.test(name) || ofJob.test(name)) };

@@ -1,5 +1,5 @@
 import { readFileSync, readlinkSync } from "node:fs";
-import { send } from "../run/family.js";
+import { send } from "../host/children.js";
 import { type ProcStat, parseStat } from "../units/proc-stat.js";
 
 /** A process, told apart from any later one with its pid. */

@@ -48,7 +48,7 @@ export function openOutput(path: string, fresh: boolean): number {
     return open();
   } catch (error) {
     if (errno(error) !== "ENOENT") throw error;
-    makeDirectories(dirname(path), 0o777);
+    makeDirectories(dirname(path));
     return open();
   }
 }

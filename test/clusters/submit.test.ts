@@ -261,12 +261,7 @@ describe("on Kubernetes", () => {
       "--grace-period=0",
       "--wait=false",
     );
-  function end(me, pod, exitCode, reason) {
-    const state = { terminated: { exitCode, reason } };
-    const containerStatuses = [
-      { name: "main", image: "x", imageID: "", ready: false, restartCount: 0, state },
-    ];
-    const status = { phase: exitCode ? "Failed" : "Succeeded", containerStatuses };
+  const setStatus = (me, pod, status) =>
     kubectl(
       me,
       "patch",
@@ -277,6 +272,13 @@ describe("on Kubernetes", () => {
       "-p",
       JSON.stringify({ status }),
     );
+  function end(me, pod, exitCode, reason) {
+    const state = { terminated: { exitCode, reason } };
+    const containerStatuses = [
+      { name: "main", image: "x", imageID: "", ready: false, restartCount: 0, state },
+    ];
+    const status = { phase: exitCode ? "Failed" : "Succeeded", containerStatuses };
+    setStatus(me, pod, status);
   }
 
   test("a two-node GPU job is accepted, scheduled onto the GPU nodes, followed and cancelled", async () => {
@@ -327,16 +329,7 @@ describe("on Kubernetes", () => {
     const [, id] = await waiting.sees(/submitted (\S+);/);
     try {
       const pod = await until(() => podsOf(me, id)[0]);
-      kubectl(
-        me,
-        "patch",
-        "pod",
-        pod.metadata.name,
-        "--subresource=status",
-        "--type=merge",
-        "-p",
-        '{"status":{"phase":"Running"}}',
-      );
+      setStatus(me, pod, { phase: "Running" });
       await waiting.sees(/one\n/);
       writeFileSync(join(here, "text"), "one\ntwo\n");
       end(me, pod, 5, "Error");
