@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { closeSync, existsSync, readdirSync, readFileSync, writeSync } from "node:fs";
 import { send } from "../host/children.js";
+import { sleep } from "../host/sleep.js";
 import { parseStat } from "../units/proc-stat.js";
 import type { Pipe } from "./pipes.js";
 
@@ -65,7 +66,7 @@ export function foundFamily(outer: string | undefined): Family {
           else if (!warned.has(pid) && send(pid, "SIGTERM")) send(pid, "SIGCONT");
           warned.add(pid);
         }
-        await new Promise((resolve) => setTimeout(resolve, pause));
+        await sleep(pause);
       }
       dismiss();
     },

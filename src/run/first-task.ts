@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { AllotError } from "../errors.js";
 import type { Env } from "../host/host.js";
+import { sleep } from "../host/sleep.js";
 import type { Detection } from "../job/job.js";
 import { heldByOthers } from "../lease/for-run.js";
 import { openDesk, scan } from "../lease/scan.js";

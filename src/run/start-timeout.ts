@@ -1,4 +1,5 @@
 import { AllotError } from "../errors.js";
+import { sleep } from "../host/sleep.js";
 import { formatTime } from "../units/time.js";
 import type { Watch } from "./types.js";
 
@@ -45,7 +46,7 @@ export async function awaitPods(hosts: readonly string[], watch: Watch): Promise
     for (let pause = 50; ; pause = Math.min(2000, pause * 2)) {
       await Promise.allSettled([...missing].map((host) => lookup(host).then(() => missing.delete(host))));
       if (missing.size === 0) return;
-      await new Promise((resolve) => setTimeout(resolve, pause));
+      await sleep(pause);
       timeout.watch.signal?.throwIfAborted();
     }
   } finally {

@@ -3,6 +3,7 @@ import type { ChildProcess } from "node:child_process";
 import { existsSync, writeSync } from "node:fs";
 import { errno, messageOf } from "../errors.js";
 import type { Env } from "../host/host.js";
+import { sleep } from "../host/sleep.js";
 import { signalNumber, spawnExactly } from "../run/command.js";
 import type { JobState } from "../schedulers/controlling.js";
 import { identify, isAlive, signalTo, statOf } from "./identity.js";
@@ -15,6 +16,7 @@ import { isBlind, meter, oomKills, reapedCpuSeconds, treeOf } from "./usage.js";
 const KILL_AFTER_MS = 10_000;
 /** For what ends by itself just after the command, such as a tee that writes its last lines. */
 const LINGER_MS = 1000;
+const POLL_MS = 20;
 
 export interface Launch {
   record: JobRecord;
@@ -114,13 +116,9 @@ export function launch(options: Launch): Running {
 
 /** As a scheduler would. What a job left in the background would keep its GPUs and CPUs from the next for good. */
 async function endLeftovers(group: number): Promise<void> {
-  for (const deadline = Date.now() + LINGER_MS; signalTo(-group, 0); await pause()) {
+  for (const deadline = Date.now() + LINGER_MS; signalTo(-group, 0); await sleep(POLL_MS)) {
     if (Date.now() > deadline) return endTree(group);
   }
-}
-
-function pause(): Promise<void> {
-  return new Promise((resolve) => setTimeout(resolve, 20));
 }
 
 /**
@@ -133,7 +131,7 @@ export async function endTree(pid: number): Promise<void> {
   const group = groupOf(pid) || pid;
   const members = treeOf(pid).map((each) => identify(each));
   const told = new Set<number>();
-  for (const deadline = Date.now() + KILL_AFTER_MS; ; await pause()) {
+  for (const deadline = Date.now() + KILL_AFTER_MS; ; await sleep(POLL_MS)) {
     const living = members.filter(isAlive).map((member) => member.pid);
     if (living.length === 0 || Date.now() > deadline) {
       for (const each of living.flatMap((one) => treeOf(one))) signalTo(each, "SIGKILL");

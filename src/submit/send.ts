@@ -2,6 +2,7 @@ import { chmodSync, chownSync, mkdirSync, renameSync, rmSync, writeFileSync } fr
 import { dirname, join } from "node:path";
 import { AllotError, messageOf } from "../errors.js";
 import { makePrivateDirectories } from "../host/directories.js";
+import { sleep } from "../host/sleep.js";
 import { ClientError, isRefusal, runClient } from "../schedulers/client.js";
 import type { Control, Order, Sending } from "../schedulers/controlling.js";
 import { onPath } from "../schedulers/find.js";
@@ -104,7 +105,7 @@ async function sendPart(draft: Draft, control: Control, order: Order): Promise<s
   // Sending again could run it twice, so it is only looked for.
   for (const pause of LOOKS_MS) {
     if (id !== undefined) break;
-    await new Promise((resolve) => setTimeout(resolve, pause));
+    await sleep(pause);
     id = await control.find(order.tag, site).catch(() => void site.signal?.throwIfAborted());
   }
   if (id === undefined) throw failure;

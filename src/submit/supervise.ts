@@ -4,6 +4,7 @@ import { basename, dirname, join } from "node:path";
 import { AllotError } from "../errors.js";
 import type { Env } from "../host/host.js";
 import { self } from "../host/self.js";
+import { sleep } from "../host/sleep.js";
 import { layoutOf } from "../request/shape.js";
 import { parseSignal } from "../request/signal.js";
 import { controlOf } from "../schedulers/control.js";
@@ -102,7 +103,7 @@ export async function supervise(
   const endBeat = beat(() => running && leave(running.trace()), layout.timeSeconds);
   const end = await running.done;
   // The signal that ended the command may be a moment behind on its way here.
-  await new Promise((resolve) => setTimeout(resolve, 20));
+  await sleep(20);
   endBeat();
   endRelay();
   running = undefined;
@@ -139,7 +140,7 @@ async function firstId(spool: string): Promise<string | undefined> {
   for (let tries = 0; tries < 50; tries++) {
     const id = readJson<{ id: string }>(join(spool, ID_FILE))?.id;
     if (id) return id;
-    await new Promise((resolve) => setTimeout(resolve, 100));
+    await sleep(100);
   }
   return undefined;
 }

@@ -1,4 +1,5 @@
 import { openHost } from "../../host/host.js";
+import { sleep } from "../../host/sleep.js";
 import { detect } from "../../job/job.js";
 import { describeProcesses, plain, shortId } from "../../lease/describe.js";
 import { type CardStatus, type HolderStatus, type LeaseStatus, leaseStatus } from "../../lease/status.js";
@@ -30,7 +31,7 @@ async function watch(call: Call): Promise<never> {
   const json = call.has("json");
   const redraws = !json && (require("node:tty") as typeof import("node:tty")).isatty(1);
   const found = detect(openHost(call.env), true);
-  for (let last = ""; ; await new Promise((resolve) => setTimeout(resolve, WATCH_MS))) {
+  for (let last = ""; ; await sleep(WATCH_MS)) {
     const status = await leaseStatus(call.env, found);
     // In a pipe or a file, time going by is no news.
     const state = JSON.stringify(status, (key, value) => (key.endsWith("Seconds") ? undefined : value));
