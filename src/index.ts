@@ -15,12 +15,12 @@ export { type RequestLike, Resources, type ResourcesInput } from "./request/reso
 export type { Shape } from "./request/shape.js";
 export { run } from "./run/run.js";
 export type { RunOptions, RunResult } from "./run/types.js";
-export type { JobState } from "./schedulers/controlling.js";
+export type { JobState } from "./schedulers/kit/control.js";
 export { countGpus, type GpuCount } from "./schedulers/kubernetes/count.js";
 export { type ParseOptions, parseScript } from "./schedulers/parse.js";
 export type { ParsedScript } from "./schedulers/parsed.js";
 export { type Rendered, type RenderOptions, render } from "./schedulers/render.js";
+export type { JobStatus } from "./submit/follow/status.js";
 export type { SubmitOptions } from "./submit/options.js";
-export type { JobStatus } from "./submit/status.js";
 export { attach, type Submission, submit } from "./submit/submit.js";
 export type { Scheduler } from "./units/scheduler.js";

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { ROOT } from "./support/allot.js";
 
 const ORDER =
-  "errors.js units host request node schedulers job cluster plan lease run submit hooks cli index.ts".split(
+  "errors.js units system host request node schedulers job cluster plan lease run submit hooks cli index.ts".split(
     " ",
   );
 const SRC = join(ROOT, "src");
@@ -35,7 +35,7 @@ test("children are signalled only through signalChild", () => {
     file.endsWith(".ts"),
   );
   const direct = files.filter((file) => /(?<!process)\.kill\(/.test(readFileSync(join(SRC, file), "utf8")));
-  expect(direct).toEqual(["host/children.ts"]);
+  expect(direct).toEqual(["system/signals.ts"]);
 });
 
 test("detection loads no rendering, parsing or submitting code", () => {

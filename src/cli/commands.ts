@@ -13,7 +13,7 @@ export const GROUPS: Record<string, Group> = {
   Use: use,
   Share: share,
   Send: send,
-  Help: { completion: async () => (await import("./commands/completion.js")).completion },
+  Help: { completion: async () => (await import("./commands/completion.js")).completionCommand },
 };
 
 /** Every command, loaded, in the order of the help. */

@@ -1,6 +1,6 @@
 import { AllotError } from "../errors.js";
-import { exactWords, origin } from "../host/origin.js";
-import { VERSION } from "../host/self.js";
+import { exactWords, origin } from "../system/origin.js";
+import { VERSION } from "../system/self.js";
 import { nearest, quoted } from "../units/words.js";
 import { GROUPS } from "./commands.js";
 import { execute, report } from "./execute.js";

@@ -2,7 +2,7 @@ import { getJob } from "../job/job.js";
 import { plan } from "../plan/plan.js";
 import type { Plan } from "../plan/types.js";
 import type { Call } from "./command.js";
-import { fileRequest, planOptions } from "./plan-flags.js";
+import { fileRequest, planOptions } from "./flags/plan.js";
 
 /** The plan that a `plan` or `env` call asks for. */
 export async function planOf(call: Call): Promise<Plan> {

@@ -1,18 +1,18 @@
 import { AllotError } from "../errors.js";
 import { findScheduler } from "../schedulers/find.js";
-import { readSweep } from "../submit/items.js";
+import { rehearsalText, rehearse, sendSubmission } from "../submit/backends/scheduler/send.js";
+import { statusOf } from "../submit/follow/status.js";
 import { prepare, type Wish } from "../submit/prepare.js";
+import { select } from "../submit/record/submission.js";
 import { retryOf } from "../submit/retry.js";
-import { rehearsalText, rehearse, send } from "../submit/send.js";
-import { statusOf } from "../submit/status.js";
 import { scriptOf } from "../submit/submit.js";
-import { select } from "../submit/tracked.js";
+import { readSweep } from "../submit/sweep/read.js";
 import { count, quoted } from "../units/words.js";
 import type { Call } from "./command.js";
-import { awaitJobs, keepHeapSmall } from "./job-follow.js";
-import { nearby } from "./job-output.js";
+import { readRequest } from "./flags/request.js";
 import { print, printJson, say, sayNotes } from "./output.js";
-import { readRequest } from "./request-flags.js";
+import { awaitJobs, keepHeapSmall } from "./submission-follow.js";
+import { nearby } from "./views/submission.js";
 
 export async function submitCall(call: Call): Promise<number> {
   if (call.has("wait")) keepHeapSmall();
@@ -33,7 +33,7 @@ export async function submitCall(call: Call): Promise<number> {
     return 0;
   }
 
-  const selection = { job: await send(draft), item: null };
+  const selection = { submission: await sendSubmission(draft), item: null };
   const status = statusOf(selection, () => false);
   if (call.has("json") && !call.has("wait")) {
     printJson({ ...status, items: undefined, notes: draft.notes });
@@ -45,7 +45,7 @@ export async function submitCall(call: Call): Promise<number> {
     return 0;
   }
   const what = status.counts
-    ? count(selection.job.items.length, "item")
+    ? count(selection.submission.items.length, "item")
     : `output in ${nearby(status.output ?? "")}`;
   say(`submitted ${status.id}; ${what}`);
   return awaitJobs(call, [selection], true);

@@ -1,7 +1,7 @@
-import type { Draft, RequestFields } from "../request/fields.js";
-import { layoutOf } from "../request/shape.js";
+import type { MutableRequest, RequestFields } from "../request/fields.js";
+import { fullShapeOf } from "../request/shape.js";
 import { dividesAmongSlots } from "../schedulers/gridengine/options.js";
-import type { Pool } from "../schedulers/inventory.js";
+import type { PartitionState } from "../schedulers/kit/inventory.js";
 import { formatMemory, MiB } from "../units/memory.js";
 import { least, type Offer } from "./offers.js";
 
@@ -11,21 +11,21 @@ import { least, type Offer } from "./offers.js";
  * Memory is a multiple of `step` MiB, since the scheduler would round it up, past what a whole node has.
  * With `gpusPerSlot`, the CPUs are a number among which the GPUs divide exactly.
  */
-export function fill(
+export function fillShare(
   request: RequestFields,
-  pool: Pool,
+  pool: PartitionState,
   offers: readonly Offer[],
   step: number | "cpus",
   gpusPerSlot: boolean,
-): Draft {
-  const { tasksPerNode, cpusPerNode: asked, gpusPerNode, memoryBytesPerNode } = layoutOf(request);
+): MutableRequest {
+  const { tasksPerNode, cpusPerNode: asked, gpusPerNode, memoryBytesPerNode } = fullShapeOf(request);
   const perCpuLimit = pool.maxMemoryBytesPerCpu ?? Infinity;
   // Multiplies before it divides: a third of 192 must not come to 63.999.
   const part = (whole: number, taken: number, of: number): number => {
     if (request.exclusive) return whole;
     return taken > 0 && of < Infinity ? Math.floor((whole * taken) / of) : 0;
   };
-  const draft: Draft = {};
+  const draft: MutableRequest = {};
 
   let cpus = asked;
   if (!(request.cpus ?? request.cpusPerTask ?? request.cpusPerNode)) {

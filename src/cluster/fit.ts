@@ -1,20 +1,20 @@
 import { extrasFor } from "../request/extras.js";
-import type { Draft } from "../request/fields.js";
+import type { MutableRequest } from "../request/fields.js";
 import type { Dialects } from "../request/profile-format.js";
 import type { Resources } from "../request/resources.js";
-import { layoutOf } from "../request/shape.js";
-import type { Pool } from "../schedulers/inventory.js";
+import { fullShapeOf } from "../request/shape.js";
+import type { PartitionState } from "../schedulers/kit/inventory.js";
+import { type FeatureTest, featureTest } from "../schedulers/slurm/constraint.js";
 import { parseMemory, showMemory } from "../units/memory.js";
 import { sum } from "../units/numbers.js";
 import type { Scheduler } from "../units/scheduler.js";
-import { type FeatureTest, featureTest } from "./constraint.js";
-import { fill } from "./fill.js";
+import { checkPartition } from "./check-partition.js";
+import { fillShare } from "./fill.js";
 import { nameOf } from "./inventory.js";
-import { judge } from "./judge.js";
 import { least, type Offer, offersOf } from "./offers.js";
 
 /** Whether a request can ever run in one partition. */
-export interface Verdict {
+export interface PartitionFit {
   partition: string;
   fits: boolean;
   /** Why not. */
@@ -25,16 +25,16 @@ export interface Verdict {
 }
 
 export interface Fit {
-  verdicts: Verdict[];
+  verdicts: PartitionFit[];
   /** The one to use, if any fits. */
-  best: Verdict | undefined;
+  best: PartitionFit | undefined;
   notes: string[];
 }
 
 /** Weighs a request against each partition, and fills it in for those where it can run. */
 export function fit(
   request: Resources,
-  pools: readonly Pool[],
+  pools: readonly PartitionState[],
   scheduler: Scheduler,
   profile: Dialects,
 ): Fit {
@@ -51,22 +51,30 @@ export function fit(
 
 function weigh(
   request: Resources,
-  pool: Pool,
+  pool: PartitionState,
   scheduler: Scheduler,
   profile: Dialects,
   wanted: FeatureTest | undefined,
-): { verdict: Verdict; rank: number } {
-  const verdict: Verdict = { partition: nameOf(pool), fits: false, reasons: [], request: null, notes: [] };
-  const no = (reasons: string[]): { verdict: Verdict; rank: number } => ({
+): { verdict: PartitionFit; rank: number } {
+  const verdict: PartitionFit = {
+    partition: nameOf(pool),
+    fits: false,
+    reasons: [],
+    request: null,
+    notes: [],
+  };
+  const no = (reasons: string[]): { verdict: PartitionFit; rank: number } => ({
     verdict: { ...verdict, reasons },
     rank: Infinity,
   });
   const all = offersOf(pool);
   const layouts = scheduler === "local" ? [request] : spreads(request, pool, all);
   const asked =
-    layouts.find((each) => judge(each, pool, all, wanted).reasons.length === 0) ?? layouts[0] ?? request;
-  const { reasons, offers } = judge(asked, pool, all, wanted);
-  const { nodes, tasks, gpusPerNode, memoryBytesPerNode } = layoutOf(asked);
+    layouts.find((each) => checkPartition(each, pool, all, wanted).reasons.length === 0) ??
+    layouts[0] ??
+    request;
+  const { reasons, offers } = checkPartition(asked, pool, all, wanted);
+  const { nodes, tasks, gpusPerNode, memoryBytesPerNode } = fullShapeOf(asked);
   if (reasons.length > 0)
     return no(asked === request ? reasons : [`${tasks} tasks need ${nodes} nodes`, ...reasons]);
 
@@ -75,14 +83,14 @@ function weigh(
   // A script's --mem=0 asks for all of a node's memory, and so does not leave it open.
   const allMemory = scheduler === "slurm" && String(extrasFor(asked.extraArgs, "slurm").get("mem")) === "0";
   const filled = asked.update({
-    ...fill(asked, pool, offers, step, site?.gpuPerSlot ?? false),
+    ...fillShare(asked, pool, offers, step, site?.gpuPerSlot ?? false),
     ...(allMemory && { memory: asked.memory }),
     ...modelOf(asked, offers, scheduler, profile),
     partition: pool.name,
   });
   // Slurm adds CPUs to a job that asks for more memory than its own may have; others never start it.
   const perCpu = pool.maxMemoryBytesPerCpu ?? Infinity;
-  if ((memoryBytesPerNode ?? 0) > perCpu * layoutOf(asked.memoryPerCpu ? asked : filled).cpusPerNode) {
+  if ((memoryBytesPerNode ?? 0) > perCpu * fullShapeOf(asked.memoryPerCpu ? asked : filled).cpusPerNode) {
     const said = `it allows ${showMemory(perCpu)} of memory per CPU`;
     if (scheduler !== "slurm") return no([said]);
     verdict.notes.push(`${said}, so Slurm will add CPUs`);
@@ -104,8 +112,8 @@ function weigh(
 }
 
 /** The request as it is; then, if it gives tasks but nothing for a node, spread over as few nodes as hold them. */
-function spreads(request: Resources, pool: Pool, offers: readonly Offer[]): Resources[] {
-  const { tasks, cpusPerTask, gpusPerNode } = layoutOf(request);
+function spreads(request: Resources, pool: PartitionState, offers: readonly Offer[]): Resources[] {
+  const { tasks, cpusPerTask, gpusPerNode } = fullShapeOf(request);
   if (request.nodes || request.tasksPerNode || request.memory || gpusPerNode > 0 || tasks === 1)
     return [request];
   const perTask = request.memoryPerCpu ? parseMemory(request.memoryPerCpu) * cpusPerTask : 0;
@@ -123,7 +131,7 @@ function modelOf(
   [offer]: readonly Offer[],
   scheduler: Scheduler,
   profile: Dialects,
-): Draft {
+): MutableRequest {
   if (!offer?.match) return {};
   const { name, feature } = offer.match;
   if (!feature || scheduler !== "slurm" || profile.slurm.gpuTypeAs === "constraint") return { gpuType: name };

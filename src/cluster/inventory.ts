@@ -1,5 +1,5 @@
 import { AllotError } from "../errors.js";
-import type { Inventory, InventoryOptions, Pool } from "../schedulers/inventory.js";
+import type { Inventory, InventoryOptions, PartitionState } from "../schedulers/kit/inventory.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { nearest, quoted } from "../units/words.js";
 
@@ -41,7 +41,7 @@ export async function readInventory(
   return { ...inventory, partitions: pools.filter((pool) => wanted?.includes(nameOf(pool)) ?? true) };
 }
 
-export function nameOf(pool: Pool): string {
+export function nameOf(pool: PartitionState): string {
   return pool.name ?? "default";
 }
 

@@ -1,5 +1,5 @@
 import type { GpuVendor } from "../node/gpu.js";
-import type { GpuState, NodeState } from "../schedulers/inventory.js";
+import type { GpuState, NodeState } from "../schedulers/kit/inventory.js";
 import { sum } from "../units/numbers.js";
 
 /**

@@ -6,7 +6,7 @@ import {
   type InventoryOptions,
   NO_LIMITS,
   type NodeState,
-} from "../schedulers/inventory.js";
+} from "../schedulers/kit/inventory.js";
 
 /** This machine as a cluster of one node. No scheduler keeps its books, so what is free is unknown. */
 export function localInventory({ env }: InventoryOptions): Inventory {

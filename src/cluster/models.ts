@@ -1,4 +1,4 @@
-import { type NodeState, once } from "../schedulers/inventory.js";
+import { type NodeState, once } from "../schedulers/kit/inventory.js";
 
 /** Cards of one model on a node. */
 export interface Match {

@@ -1,4 +1,4 @@
-import type { NodeState, Pool } from "../schedulers/inventory.js";
+import type { NodeState, PartitionState } from "../schedulers/kit/inventory.js";
 import { gpuCount, hardwareOf } from "./kinds.js";
 import type { Match } from "./models.js";
 
@@ -19,7 +19,7 @@ export interface Offer {
   match?: Match;
 }
 
-export function offersOf({ nodes, maxCpusPerNode, maxMemoryBytesPerNode }: Pool): Offer[] {
+export function offersOf({ nodes, maxCpusPerNode, maxMemoryBytesPerNode }: PartitionState): Offer[] {
   const offers = new Map<string, Offer>();
   for (const node of nodes) {
     const { slot, features, cpusPerCore, timeLimitSeconds, barred } = node;

@@ -1,8 +1,9 @@
 // How many GPUs Grid Engine debited for a job on this host.
+
 import { readFileSync } from "node:fs";
 import { AllotError } from "../errors.js";
 import type { Env } from "../host/host.js";
-import { runClient } from "../schedulers/client.js";
+import { runClient } from "../schedulers/kit/client.js";
 import { sum } from "../units/numbers.js";
 import { count, quoted } from "../units/words.js";
 import type { Shepherd } from "./shepherd.js";

@@ -1,17 +1,18 @@
 // The prolog and the epilog. They run as root, and nothing but their settings steers them.
+
 import { appendFileSync, chmodSync, chownSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { AllotError } from "../errors.js";
 import { openHost } from "../host/host.js";
 import { detect } from "../job/job.js";
 import { showOnly } from "../lease/devices.js";
 import { leaseDirectory, prepareDirectory } from "../lease/directory.js";
-import { leaseForRun } from "../lease/for-run.js";
 import { TICKET_NAME } from "../lease/format.js";
-import { removeTicket } from "../lease/scan.js";
-import { isNoAnswer } from "../schedulers/client.js";
+import { removeTicket } from "../lease/read-tickets.js";
+import { takeLease } from "../lease/take.js";
+import { isNoAnswer } from "../schedulers/kit/client.js";
 import type { Variables } from "../units/shell.js";
 import { readDemand } from "./demand.js";
-import { type Hook, readSettings, type Settings } from "./settings.js";
+import { type Hook, type HookSettings, readSettings } from "./settings.js";
 import { findShepherd, type Shepherd } from "./shepherd.js";
 
 const REQUEUE = 99;
@@ -33,26 +34,26 @@ export function statusAfter(hook: Hook, error: unknown): number {
   return isNoAnswer(error) || (error instanceof AllotError && error.code === "busy") ? REQUEUE : JOB_ERROR;
 }
 
-async function prolog(shepherd: Shepherd, { consumable, env }: Settings): Promise<string[]> {
+async function prolog(shepherd: Shepherd, { consumable, env }: HookSettings): Promise<string[]> {
   const { pid, spool, jobId, taskId } = shepherd;
   const { gpus, owner, name } = await readDemand(shepherd, consumable, env);
-  const found = detect(openHost(env), gpus > 0);
+  const detection = detect(openHost(env), gpus > 0);
   const directory = leaseDirectory(env);
   // `qsub -V` may have brought another lease's variables along.
   const always = { ALLOT_LEASE: null, ALLOT_GPU_MEMORY_BYTES: null, ALLOT_LEASE_DIR: directory };
   if (gpus === 0) {
-    setVariables(spool, { ...always, CUDA_VISIBLE_DEVICES: "", ...showOnly([], found) });
+    setVariables(spool, { ...always, CUDA_VISIBLE_DEVICES: "", ...showOnly([], detection) });
     return [];
   }
-  if (!found.devices)
-    throw new AllotError("busy", `the GPUs cannot be counted now: ${found.job.sources.gpus}`);
+  if (!detection.devices)
+    throw new AllotError("busy", `the GPUs cannot be counted now: ${detection.job.sources.gpus}`);
 
   // Whoever owned it could end a job's lease.
   prepareDirectory(directory);
   chownSync(directory, 0, 0);
   chmodSync(directory, 0o1777);
   const command = ["gridengine", `${jobId}.${taskId}`, name];
-  const held = await leaseForRun({ gpus }, found, { env, command, user: owner, wait: false });
+  const held = await takeLease({ gpus }, detection, { env, command, user: owner, wait: false });
   try {
     // The job outlives a shepherd that is killed.
     held.ticket.follow(pid, `${spool}/job_pid`);
@@ -63,10 +64,10 @@ async function prolog(shepherd: Shepherd, { consumable, env }: Settings): Promis
     throw error;
   }
   held.close();
-  return [...found.job.warnings, ...held.warnings];
+  return [...detection.job.warnings, ...held.warnings];
 }
 
-function epilog({ spool }: Shepherd, { env }: Settings): string[] {
+function epilog({ spool }: Shepherd, { env }: HookSettings): string[] {
   const id = existsSync(`${spool}/${RECORD}`) ? readFileSync(`${spool}/${RECORD}`, "utf8") : "";
   if (TICKET_NAME.test(id)) removeTicket(`${leaseDirectory(env)}/${id}`);
   return [];

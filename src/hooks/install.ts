@@ -1,15 +1,15 @@
 import { existsSync, rmSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { AllotError, errno } from "../errors.js";
-import { makeDirectories } from "../host/directories.js";
 import { type Env, openHost } from "../host/host.js";
-import { self } from "../host/self.js";
 import { whoCanChange } from "../lease/directory.js";
 import { SYSTEM_PATH } from "../lease/keeper.js";
+import { makeDirectories } from "../system/files.js";
+import { self } from "../system/self.js";
 import { quoted } from "../units/words.js";
 import { readComplex } from "./demand.js";
 import { changes, hasRunningJobs, isNone, listQueues, qconf, readHooks } from "./queues.js";
-import { HOOKS, readSettings, replaceFile, type Settings, writeSettings } from "./settings.js";
+import { HOOKS, type HookSettings, readSettings, replaceFile, writeSettings } from "./settings.js";
 import { hookCommand, wrapper } from "./wrapper.js";
 
 /** The installer's variables that the hooks get. Grid Engine's clients find the cell by the first four. */
@@ -133,7 +133,7 @@ function hookEnv({ env, sysroot, leaseDir }: InstallOptions): Record<string, str
   );
 }
 
-function write(dir: string, settings: Settings): void {
+function write(dir: string, settings: HookSettings): void {
   try {
     makeDirectories(dir, 0o755);
     writeSettings(dir, settings);

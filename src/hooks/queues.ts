@@ -1,7 +1,8 @@
 // Reading and changing the queues' prologs and epilogs.
+
 import { AllotError } from "../errors.js";
 import type { Env } from "../host/host.js";
-import { runClient, tryClient } from "../schedulers/client.js";
+import { runClient, tryClient } from "../schedulers/kit/client.js";
 import { quoted } from "../units/words.js";
 import type { Hook } from "./settings.js";
 

@@ -6,7 +6,7 @@ export const HOOKS = ["prolog", "epilog"] as const;
 export type Hook = (typeof HOOKS)[number];
 
 /** `settings.json`, beside the wrappers: all that steers the hooks. */
-export interface Settings {
+export interface HookSettings {
   version: 1;
   consumable: string;
   /** The hooks' whole environment. */
@@ -15,7 +15,7 @@ export interface Settings {
   replaced: Record<string, Record<Hook, string>>;
 }
 
-export function readSettings(dir: string): Settings | undefined {
+export function readSettings(dir: string): HookSettings | undefined {
   const path = `${dir}/settings.json`;
   try {
     const v = require("valibot") as typeof import("valibot");
@@ -36,7 +36,7 @@ export function readSettings(dir: string): Settings | undefined {
   }
 }
 
-export function writeSettings(dir: string, settings: Settings): void {
+export function writeSettings(dir: string, settings: HookSettings): void {
   replaceFile(`${dir}/settings.json`, `${JSON.stringify(settings, null, 2)}\n`, 0o644);
 }
 

@@ -1,5 +1,5 @@
-import { self } from "../host/self.js";
 import { SYSTEM_PATH } from "../lease/keeper.js";
+import { self } from "../system/self.js";
 import { shellLine, shellQuote } from "../units/shell.js";
 import type { Hook } from "./settings.js";
 

@@ -1,4 +1,4 @@
-import { send } from "./children.js";
+import { signalPid } from "../system/signals.js";
 import type { Env, Probe } from "./host.js";
 
 /** Two seconds is too short for nvidia-smi on a busy node. */
@@ -36,7 +36,7 @@ export function probe(command: string, args: readonly string[], env: Env): Probe
   });
   if (result.status === 0) return { ok: true, stdout: result.stdout };
   if (result.signal && result.pid) {
-    send(-result.pid, "SIGKILL");
+    signalPid(-result.pid, "SIGKILL");
     return failed(`did not answer within ${seconds} s`);
   }
   if (result.status === 127 || result.error) return failed("is not on PATH", true);

@@ -1,6 +1,6 @@
 import type { Host } from "../host/host.js";
 import { allowedCpus, type Bound, onlineCpus } from "../node/cpus.js";
-import type { Allocation } from "../schedulers/allocation.js";
+import type { Allocation } from "../schedulers/kit/detect.js";
 import { type Launch, launcherCpus } from "./launchers.js";
 import type { OwnTask } from "./task-variables.js";
 

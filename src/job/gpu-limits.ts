@@ -1,7 +1,7 @@
 import { type Host, warn } from "../host/host.js";
 import type { Bound } from "../node/cpus.js";
 import type { Device, Survey } from "../node/gpu.js";
-import type { GpuShare } from "../schedulers/allocation.js";
+import type { GpuShare } from "../schedulers/kit/detect.js";
 
 export interface GpuLimits {
   bounds: Bound[];

@@ -1,6 +1,6 @@
 import { type Host, variable, warn } from "../host/host.js";
 import { allowedCpus } from "../node/cpus.js";
-import { checkedRanks, type Ranks } from "../schedulers/allocation.js";
+import { checkedRanks, type Ranks } from "../schedulers/kit/detect.js";
 import { parsePositive, parseWhole } from "../units/numbers.js";
 
 /** A program that started this process as one of several. */

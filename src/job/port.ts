@@ -1,5 +1,5 @@
 import type { Host } from "../host/host.js";
-import type { Ranks } from "../schedulers/allocation.js";
+import type { Ranks } from "../schedulers/kit/detect.js";
 import { parseStat } from "../units/proc-stat.js";
 import { launcherPid } from "./launchers.js";
 

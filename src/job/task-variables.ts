@@ -1,5 +1,5 @@
 import { type Host, variable } from "../host/host.js";
-import { checkedRanks, type Ranks } from "../schedulers/allocation.js";
+import { checkedRanks, type Ranks } from "../schedulers/kit/detect.js";
 import { parsePositive, parseWhole } from "../units/numbers.js";
 
 /** What an outer allot gave this process. */

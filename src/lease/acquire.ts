@@ -2,13 +2,13 @@ import { AllotError, errno } from "../errors.js";
 import { describeHolder, describeNeed, describeObstacles } from "./describe.js";
 import { unusable } from "./directory.js";
 import { type Claim, FORMAT } from "./format.js";
-import type { Need } from "./need.js";
-import { type Outlook, outlook } from "./outlook.js";
-import { barsTheWay, hasRoom, type Vacancy } from "./room.js";
-import { type Desk, isSilent, scan } from "./scan.js";
+import { barsTheWay, hasRoom, type Vacancy } from "./free-cards.js";
+import { type Outlook, outlook } from "./queue-position.js";
+import { isSilent, type LeaseDirectory, scan } from "./read-tickets.js";
+import type { Need } from "./resolve.js";
 import { makeSleeper, type Sleeper } from "./sleeper.js";
-import type { Lookout } from "./strangers.js";
 import type { OwnTicket } from "./ticket.js";
+import type { Lookout } from "./unleased-use.js";
 
 /** The longest that a waiter goes without touching its ticket. Each waking costs, a hundred times over. */
 const BEAT_MS = 2000;
@@ -29,7 +29,7 @@ export interface Waiting {
 
 /** One request on its way through the line. */
 export interface Attempt extends Waiting {
-  desk: Desk;
+  leaseDir: LeaseDirectory;
   need: Need;
   ticket: OwnTicket;
   lookout: Lookout;
@@ -40,8 +40,8 @@ export interface Attempt extends Waiting {
 }
 
 /** Waits for the request's turn and claims its cards. If it throws, the ticket is gone. */
-export async function acquire(attempt: Attempt): Promise<Vacancy[]> {
-  const { ticket, signal, desk } = attempt;
+export async function acquireLease(attempt: Attempt): Promise<Vacancy[]> {
+  const { ticket, signal, leaseDir } = attempt;
   const sleeper = makeSleeper();
   signal?.addEventListener("abort", sleeper.wake);
   try {
@@ -50,7 +50,10 @@ export async function acquire(attempt: Attempt): Promise<Vacancy[]> {
   } catch (error) {
     ticket.remove();
     if (error instanceof AllotError || signal?.aborted || !errno(error)) throw error;
-    throw unusable(desk.directory, errno(error) === "ENOENT" ? "this request's ticket was removed" : error);
+    throw unusable(
+      leaseDir.directory,
+      errno(error) === "ENOENT" ? "this request's ticket was removed" : error,
+    );
   } finally {
     signal?.removeEventListener("abort", sleeper.wake);
     // Closing the watches is not worth a place in the hand-off.
@@ -59,7 +62,7 @@ export async function acquire(attempt: Attempt): Promise<Vacancy[]> {
 }
 
 async function takeTurn(attempt: Attempt, sleeper: Sleeper): Promise<Vacancy[]> {
-  const { desk, need, ticket, lookout, signal } = attempt;
+  const { leaseDir, need, ticket, lookout, signal } = attempt;
   const limitMs = attempt.wait === false ? 0 : (attempt.timeoutSeconds ?? Infinity) * 1000;
   const deadline = performance.now() + limitMs;
   const report = reporter(attempt);
@@ -67,7 +70,7 @@ async function takeTurn(attempt: Attempt, sleeper: Sleeper): Promise<Vacancy[]> 
 
   for (let first = true; ; first = false) {
     signal?.throwIfAborted();
-    const view = outlook(need, ticket.id, scan(desk, { before: ticket.id, sweep: first }), lookout.busy);
+    const view = outlook(need, ticket.id, scan(leaseDir, { before: ticket.id, sweep: first }), lookout.busy);
     const { tickets, earlier, free, chosen } = view;
     if (chosen && lookout.clears(chosen)) {
       if (claim(attempt, chosen)) return chosen;
@@ -92,19 +95,19 @@ async function takeTurn(attempt: Attempt, sleeper: Sleeper): Promise<Vacancy[]> 
  * Publishes, and only then looks again. Of two rivals at least one sees the other, so exclusion
  * rests on neither the line nor the clock.
  */
-function claim({ desk, need, ticket, reserveSeconds }: Attempt, chosen: Vacancy[]): boolean {
+function claim({ leaseDir, need, ticket, reserveSeconds }: Attempt, chosen: Vacancy[]): boolean {
   const { within, cpus, cpuSet } = need;
   const since = Date.now();
   const gpus = chosen.map(({ place, bytes }) => ({ ...place, bytes }));
   const claimed: Claim = { version: FORMAT, since, within, gpus, cpus, cpuSet, until: null, boot: null };
   ticket.publish(claimed);
-  const others = scan(desk, { before: "", except: ticket.id });
+  const others = scan(leaseDir, { before: "", except: ticket.id });
   if (!hasRoom({ ...need, candidates: chosen }, others)) {
     ticket.withdraw();
     return false;
   }
   if (reserveSeconds)
-    ticket.publish({ ...claimed, until: since + Math.ceil(reserveSeconds * 1000), boot: desk.boot });
+    ticket.publish({ ...claimed, until: since + Math.ceil(reserveSeconds * 1000), boot: leaseDir.boot });
   ticket.leaveLine();
   return true;
 }

@@ -1,5 +1,5 @@
 import { modelOf } from "./devices.js";
-import type { Vacancy } from "./room.js";
+import type { Vacancy } from "./free-cards.js";
 
 /** The best `count` of the vacancies, in their own order; `undefined` if there are too few. */
 export function choose(free: readonly Vacancy[], count: number): Vacancy[] | undefined {

@@ -1,11 +1,12 @@
 // Leases, in words.
+
+import type { GpuProcess } from "../node/gpu-use.js";
 import { showMemory } from "../units/memory.js";
 import { formatTime } from "../units/time.js";
 import { count } from "../units/words.js";
-import type { Need } from "./need.js";
-import { cpuHoldersOf, holdersOf } from "./room.js";
-import type { Ticket } from "./scan.js";
-import type { GpuProcess } from "./usage.js";
+import { cpuHoldersOf, holdersOf } from "./free-cards.js";
+import type { Ticket } from "./read-tickets.js";
+import type { Need } from "./resolve.js";
 
 const MAX_LINES = 16;
 
@@ -54,18 +55,18 @@ export function describeObstacles(
 export function describeHolder(ticket: Ticket): string {
   const { request, claim } = ticket;
   const seconds = (ms: number): string => formatTime(Math.max(0, Math.floor(ms / 1000)));
-  if (claim?.until) return `${userOf(ticket)}, reserved for another ${seconds(claim.until - Date.now())}`;
+  if (claim?.until) return `${holderName(ticket)}, reserved for another ${seconds(claim.until - Date.now())}`;
   const parts = [
-    userOf(ticket),
+    holderName(ticket),
     claim && `for ${seconds(Date.now() - claim.since)}`,
-    request && plain(request.command, 60),
+    request && printable(request.command, 60),
   ];
   return parts.filter(Boolean).join(", ");
 }
 
 export function describeProcesses(processes: readonly GpuProcess[]): string {
   const one = ({ pid, name }: GpuProcess): string =>
-    pid === null ? "a process outside this container" : plain(`pid ${pid} ${name ?? ""}`.trim(), 40);
+    pid === null ? "a process outside this container" : printable(`pid ${pid} ${name ?? ""}`.trim(), 40);
   return processes.slice(0, 3).map(one).join(", ") + (processes.length > 3 ? ", ..." : "");
 }
 
@@ -74,12 +75,12 @@ export function shortId(id: string): string {
   return id.slice(-8);
 }
 
-export function userOf({ request, uid }: Ticket): string {
-  return plain(request?.user || `uid ${uid}`, 32);
+export function holderName({ request, uid }: Ticket): string {
+  return printable(request?.user || `uid ${uid}`, 32);
 }
 
 /** Another user's text, made safe for this one's terminal. */
-export function plain(text: string, most: number): string {
+export function printable(text: string, most: number): string {
   const shown = text.slice(0, most + 1).replace(/[\p{Cc}\p{Cf}]/gu, " ");
   return shown.length > most ? `${shown.slice(0, most - 3)}...` : shown;
 }

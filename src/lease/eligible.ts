@@ -18,7 +18,7 @@ export interface GpuRequest {
 }
 
 /** The devices that a request could be given. It throws if the request can never be met. */
-export function eligible(request: GpuRequest, found: Detection): Device[] {
+export function eligible(request: GpuRequest, detection: Detection): Device[] {
   const { gpus, gpuType, gpuIds } = request;
   if (gpus !== "all" && !(Number.isSafeInteger(gpus) && gpus >= 0)) {
     throw new AllotError("usage", `gpus cannot be ${quoted(String(gpus))}`, {
@@ -27,10 +27,10 @@ export function eligible(request: GpuRequest, found: Detection): Device[] {
   }
   const bytes = shareBytes(request);
   if (gpus === 0) return [];
-  if (!found.devices) {
+  if (!detection.devices) {
     throw new AllotError(
       "failed",
-      `the GPUs cannot be counted, so none can be leased: ${found.job.sources.gpus}`,
+      `the GPUs cannot be counted, so none can be leased: ${detection.job.sources.gpus}`,
       {
         hint: "see what allot node says",
       },
@@ -38,7 +38,7 @@ export function eligible(request: GpuRequest, found: Detection): Device[] {
   }
   const needed = gpus === "all" ? 1 : gpus;
   const asked = `${gpus === "all" ? "all GPUs" : count(gpus, "GPU")} cannot be leased`;
-  let devices = found.devices;
+  let devices = detection.devices;
   const narrow = (left: Device[], which: string, hint: string): void => {
     if (left.length < needed) {
       throw new AllotError(
@@ -52,9 +52,9 @@ export function eligible(request: GpuRequest, found: Detection): Device[] {
   const listed = (describe: (device: Device) => string): string =>
     [...new Set(devices.map(describe))].join(", ");
 
-  narrow(devices, `(${found.job.sources.gpus})`, "allot job --explain shows each limit");
+  narrow(devices, `(${detection.job.sources.gpus})`, "allot job --explain shows each limit");
   if (gpuIds) {
-    const named = new Set(gpuIds.flatMap((id) => byId(id, found)));
+    const named = new Set(gpuIds.flatMap((id) => byId(id, detection)));
     narrow([...named], `among ${gpuIds.join(",")}`, "name more GPUs, or ask for fewer");
   }
   if (gpuType !== undefined) {
@@ -83,18 +83,19 @@ export function shareBytes({ gpuMemory }: GpuRequest): number | null {
   return bytes;
 }
 
-function byId(typed: string, found: Detection): Device[] {
+function byId(typed: string, detection: Detection): Device[] {
   const id = String(typed).trim();
-  const devices = found.devices ?? [];
+  const devices = detection.devices ?? [];
   const cards = [...new Set(devices.map(({ card }) => card))];
   const card = byUuid(cards, id, (one) => one?.uuid);
   const slice = byUuid(devices, id, (device) => device.slice?.uuid);
   const named = devices.filter(
-    (device) => device === slice || device.card === card || `${labelOf(device, found)}:`.startsWith(`${id}:`),
+    (device) =>
+      device === slice || device.card === card || `${labelOf(device, detection)}:`.startsWith(`${id}:`),
   );
   if (named.length > 0) return named;
   throw new AllotError("does-not-fit", `${quoted(id)} names no GPU that this process may use`, {
-    hint: `choose from ${devices.map((device) => labelOf(device, found)).join(", ")}, or give a UUID`,
+    hint: `choose from ${devices.map((device) => labelOf(device, detection)).join(", ")}, or give a UUID`,
   });
 }
 

@@ -1,7 +1,9 @@
 import { type Env, openHost } from "../host/host.js";
 import { detect } from "../job/job.js";
 import { withVariables } from "../units/shell.js";
-import { type GpuRequest, leaseForRun, type Waiting } from "./for-run.js";
+import type { Waiting } from "./acquire.js";
+import type { GpuRequest } from "./eligible.js";
+import { takeLease } from "./take.js";
 
 /** How long `release()` waits for the keeper to find that no child carries the lease. */
 const KEEPER_MS = 250;
@@ -47,9 +49,9 @@ export interface LeaseOptions extends Partial<GpuRequest>, Waiting {
 export async function lease(options: LeaseOptions = {}): Promise<Lease> {
   const { env = process.env, gpuType, gpuIds, gpuMemory, gpus = gpuIds ? "all" : 1 } = options;
   const { wait, timeoutSeconds, signal, onWait } = options;
-  const found = detect(openHost(env), true);
+  const detection = detect(openHost(env), true);
   const command = [process.argv0, ...process.argv.slice(1)];
-  const held = await leaseForRun({ gpus, gpuType, gpuIds, gpuMemory }, found, {
+  const held = await takeLease({ gpus, gpuType, gpuIds, gpuMemory }, detection, {
     env,
     command,
     wait,
@@ -72,7 +74,7 @@ export async function lease(options: LeaseOptions = {}): Promise<Lease> {
     id: held.id,
     gpuIds: held.devices.map(({ id }) => id),
     env: withVariables(env, held.variables),
-    warnings: [...found.job.warnings, ...held.warnings],
+    warnings: [...detection.job.warnings, ...held.warnings],
     release,
     [Symbol.asyncDispose]: release,
   };

@@ -18,7 +18,7 @@ export function openEntry(path: string): number | undefined {
   }
 }
 
-export function isAlive(path: string): boolean {
+export function pipeHasWriter(path: string): boolean {
   const fd = openAlive(path);
   if (fd !== undefined) closeSync(fd);
   return fd !== undefined;

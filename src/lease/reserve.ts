@@ -1,14 +1,17 @@
 // A reservation is a lease with an end time and no process.
+
 import { AllotError } from "../errors.js";
 import { type Env, openHost } from "../host/host.js";
 import { detect } from "../job/job.js";
 import type { Variables } from "../units/shell.js";
 import { quoted } from "../units/words.js";
+import type { Waiting } from "./acquire.js";
 import { describeHolder, shortId } from "./describe.js";
 import { labelOf } from "./devices.js";
-import { type GpuRequest, leaseForRun, type Waiting } from "./for-run.js";
-import { leaseIds } from "./need.js";
-import { openDesk, removeTicket, scan, type Ticket } from "./scan.js";
+import type { GpuRequest } from "./eligible.js";
+import { openLeaseDirectory, removeTicket, scan, type Ticket } from "./read-tickets.js";
+import { leaseIds } from "./resolve.js";
+import { takeLease } from "./take.js";
 
 /** What the shell's variables were before it took the reservation's, so that `release` can put them back. */
 const BEFORE = "ALLOT_BEFORE_LEASE";
@@ -28,8 +31,8 @@ export async function reserve(
   options: Waiting & { env: Env },
 ): Promise<Reservation> {
   const { env } = options;
-  const found = detect(openHost(env), true);
-  const held = await leaseForRun(request, found, {
+  const detection = detect(openHost(env), true);
+  const held = await takeLease(request, detection, {
     ...options,
     command: ["allot", "reserve"],
     reserveSeconds: seconds,
@@ -38,10 +41,10 @@ export async function reserve(
   const before = [...Object.keys(held.variables), BEFORE].map((name) => [name, env[name] ?? null]);
   return {
     id: held.id,
-    labels: held.devices.map((device) => labelOf(device, found)),
+    labels: held.devices.map((device) => labelOf(device, detection)),
     gpuIds: held.devices.map(({ id }) => id),
     variables: { ...held.variables, [BEFORE]: JSON.stringify(Object.fromEntries(before)) },
-    warnings: [...found.job.warnings, ...held.warnings],
+    warnings: [...detection.job.warnings, ...held.warnings],
   };
 }
 
@@ -53,7 +56,7 @@ export function release(
   which: readonly string[] | "all",
   env: Env,
 ): { ended: string[]; variables: Variables } {
-  const tickets = scan(openDesk(env), { before: "" });
+  const tickets = scan(openLeaseDirectory(env), { before: "" });
   const own = tickets.filter(({ uid, claim }) => claim?.until && uid === process.geteuid?.());
   const ofCommand = (id: string): boolean =>
     tickets.some((ticket) => ticket.id === id && !ticket.claim?.until);

@@ -1,13 +1,13 @@
 import { type Env, openHost } from "../host/host.js";
 import { type Detection, detect } from "../job/job.js";
 import type { Device } from "../node/gpu.js";
-import { userOf } from "./describe.js";
+import { type GpuProcess, readUsage } from "../node/gpu-use.js";
+import { holderName } from "./describe.js";
 import { labelOf, memoryOf, modelOf, placeOf } from "./devices.js";
 import { secureCommand, whoCanChange } from "./directory.js";
 import { overlaps, type Place } from "./format.js";
-import { openDesk, scan, type Ticket } from "./scan.js";
-import { strangersOn } from "./strangers.js";
-import { type GpuProcess, readUsage } from "./usage.js";
+import { openLeaseDirectory, scan, type Ticket } from "./read-tickets.js";
+import { strangersOn } from "./unleased-use.js";
 
 /** What `allot leases --json` prints. */
 export interface LeaseStatus {
@@ -64,16 +64,16 @@ export interface WaiterStatus extends Asker {
 /** Every card that can be opened here, whatever the masks, and who holds or awaits it. It creates nothing. */
 export async function leaseStatus(
   env: Env,
-  found: Detection = detect(openHost(env), true),
+  detection: Detection = detect(openHost(env), true),
 ): Promise<LeaseStatus> {
-  const desk = openDesk(env);
-  const devices = found.survey?.reachable ?? [];
+  const leaseDir = openLeaseDirectory(env);
+  const devices = detection.survey?.reachable ?? [];
   const usage = await readUsage(devices, env, { memory: true });
-  const tickets = scan(desk);
+  const tickets = scan(leaseDir);
   const unreadable = tickets.filter((ticket) => ticket.unreadable);
   const labelFor = (gpu: Place): string => {
     const device = devices.find((one) => overlaps(placeOf(one), gpu));
-    return device ? labelOf(device, found) : gpu.key;
+    return device ? labelOf(device, detection) : gpu.key;
   };
   const card = (device: Device): CardStatus => {
     const place = placeOf(device);
@@ -81,7 +81,7 @@ export async function leaseStatus(
     const holders = tickets.filter(({ claim }) => claim?.gpus.some((gpu) => overlaps(gpu, place)));
     const strangers = strangersOn(place, use, tickets);
     return {
-      id: labelOf(device, found),
+      id: labelOf(device, detection),
       uuid: device.slice?.uuid ?? place.uuid,
       model: modelOf(device),
       memoryBytes: memoryOf(device),
@@ -91,23 +91,23 @@ export async function leaseStatus(
       strangers,
     };
   };
-  const weak = whoCanChange(desk.directory);
+  const weak = whoCanChange(leaseDir.directory);
   const cure =
-    weak?.path === desk.directory
-      ? `to prevent it: ${secureCommand(desk.directory)}`
+    weak?.path === leaseDir.directory
+      ? `to prevent it: ${secureCommand(leaseDir.directory)}`
       : "choose a directory under root's alone";
   return {
-    directory: desk.directory,
+    directory: leaseDir.directory,
     couldEndLeases: weak?.who ?? null,
     gpus: devices.map(card),
     leases: tickets.flatMap((ticket) => holderOf(ticket, labelFor)),
     queue: tickets.filter(({ waiting, claim, unreadable }) => waiting && !claim && !unreadable).map(waiterOf),
     warnings: [
-      ...found.job.warnings,
+      ...detection.job.warnings,
       ...(typeof usage === "string" ? [`what runs on the cards is unknown: ${usage}`] : []),
       ...unreadable.map(
         (ticket) =>
-          `${ticket.path} (${userOf(ticket)}) is damaged or from a later allot; nothing is granted while it lives`,
+          `${ticket.path} (${holderName(ticket)}) is damaged or from a later allot; nothing is granted while it lives`,
       ),
       ...(weak ? [`${weak.who} could end anyone's lease, through ${weak.path}; ${cure}`] : []),
     ],
@@ -151,7 +151,7 @@ function askerOf(ticket: Ticket, since: number): Asker {
   const ageSeconds = Math.max(0, Math.floor((Date.now() - since) / 1000));
   return {
     id,
-    user: userOf(ticket),
+    user: holderName(ticket),
     uid,
     pid: request?.pid ?? null,
     command: request?.command ?? null,

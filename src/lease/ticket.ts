@@ -13,7 +13,7 @@ import { AllotError, messageOf } from "../errors.js";
 import { prepareDirectory, unusable } from "./directory.js";
 import type { Claim, Request } from "./format.js";
 import { bornLine, pidLine, SYSTEM_PATH, startKeeper } from "./keeper.js";
-import { removeTicket } from "./scan.js";
+import { removeTicket } from "./read-tickets.js";
 
 /** A ticket of this process's own. */
 export interface OwnTicket {

@@ -1,9 +1,9 @@
 import type { Host } from "../host/host.js";
 import type { Variables } from "../units/shell.js";
-import { amd } from "./amd.js";
+import { amd } from "./amd/survey.js";
 import type { GpuVendor, Survey, Vendor } from "./gpu.js";
-import { intel } from "./intel.js";
-import { nvidia } from "./nvidia.js";
+import { intel } from "./intel/survey.js";
+import { nvidia } from "./nvidia/survey.js";
 
 const VENDORS: Record<GpuVendor, Vendor> = { nvidia, amd, intel };
 

@@ -2,9 +2,9 @@ import { AllotError } from "../errors.js";
 import type { NodeShare } from "../job/nodes.js";
 import { sum } from "../units/numbers.js";
 import { count } from "../units/words.js";
+import type { Capacity } from "./capacity.js";
 import type { Framework } from "./frameworks/framework.js";
-import type { Pool } from "./pool.js";
-import { type Starter, startsPerNode } from "./starter.js";
+import { type OwnLauncher, startsPerNode } from "./launcher-detect.js";
 import type { PlanOptions } from "./types.js";
 
 export const MAX_TASKS = 100_000;
@@ -14,7 +14,7 @@ export interface NodeLayout extends NodeShare {
 }
 
 /** How many tasks go where. It is all that nodes need in order to agree; each works out the rest itself. */
-export interface Layout {
+export interface TaskLayout {
   /** Only those with tasks. */
   nodes: NodeLayout[];
   cpusPerTask: number | null;
@@ -24,10 +24,10 @@ export interface Layout {
   port: number;
 }
 
-export interface Wishes {
+export interface LayoutInput {
   options: PlanOptions;
   framework: Framework | undefined;
-  starter: Starter | undefined;
+  ownLauncher: OwnLauncher | undefined;
   warnings: string[];
 }
 
@@ -39,25 +39,25 @@ export function asksForGpus(
   return gpus !== undefined || gpusPerNode !== undefined || tasks === "gpu" || Boolean(framework?.usesGpus);
 }
 
-export function layOut(pool: Pool, wishes: Wishes): Layout {
-  const { options, framework } = wishes;
-  const handsOutGpus = pool.ownsGpus || asksForGpus(options, framework);
-  const held = narrow(pool, options);
+export function layOut(capacity: Capacity, input: LayoutInput): TaskLayout {
+  const { options, framework } = input;
+  const handsOutGpus = capacity.ownsGpus || asksForGpus(options, framework);
+  const held = narrow(capacity, options);
   const shares = held.map((node) => (handsOutGpus ? node : { ...node, gpus: 0 }));
-  const per = wishes.starter?.each;
+  const per = input.ownLauncher?.each;
   // torchrun --nproc-per-node=gpu counts the cards that it sees, whether or not the plan hands them out.
   const { counts, ofJob } = per
     ? { counts: held.map(({ cpus, gpus }) => (per !== "cpu" && gpus) || (per === "gpu" ? 1 : cpus)) }
-    : taskCounts(pool, shares, wishes);
+    : taskCounts(capacity, shares, input);
   if (sum(counts) > MAX_TASKS) throw tooMany(sum(counts));
 
   // The job's CPUs per task hold for the job's own tasks; a batch script by itself may use them all.
   const cpusPerTask =
-    options.cpusPerTask ?? (ofJob && sum(counts) > counts.length ? pool.cpusPerTask : undefined) ?? null;
+    options.cpusPerTask ?? (ofJob && sum(counts) > counts.length ? capacity.cpusPerTask : undefined) ?? null;
   const nodes = shares
     .map((node, index) => ({ ...node, tasks: counts[index] ?? 0 }))
     .filter(({ tasks }) => tasks > 0)
-    .map((node) => (pool.openCpus ? { ...node, cpus: node.tasks * (cpusPerTask ?? 1) } : node));
+    .map((node) => (capacity.openCpus ? { ...node, cpus: node.tasks * (cpusPerTask ?? 1) } : node));
   for (const { host, tasks, cpus } of options.oversubscribe ? [] : nodes) {
     const each = options.cpusPerTask ?? 1;
     if (tasks * each <= cpus) continue;
@@ -74,12 +74,12 @@ export function layOut(pool: Pool, wishes: Wishes): Layout {
     nodes,
     cpusPerTask,
     handsOutGpus,
-    headHost: pool.headHost ?? nodes[0]?.host ?? "",
-    port: pool.port,
+    headHost: capacity.headHost ?? nodes[0]?.host ?? "",
+    port: capacity.port,
   };
 }
 
-function narrow({ nodes, here, start }: Pool, options: PlanOptions): NodeShare[] {
+function narrow({ nodes, here, start }: Capacity, options: PlanOptions): NodeShare[] {
   const wanted = options.tasks === 1 ? 1 : (options.nodes ?? nodes.length);
   if (wanted > nodes.length) {
     throw new AllotError("does-not-fit", `${wanted} nodes are asked for, but the job has ${nodes.length}`, {
@@ -110,16 +110,16 @@ function narrow({ nodes, here, start }: Pool, options: PlanOptions): NodeShare[]
 }
 
 function taskCounts(
-  pool: Pool,
+  capacity: Capacity,
   nodes: readonly NodeShare[],
-  wishes: Wishes,
+  input: LayoutInput,
 ): { counts: number[]; ofJob?: boolean } {
-  const { options, framework, starter, warnings } = wishes;
+  const { options, framework, ownLauncher, warnings } = input;
   const anyGpus = nodes.some(({ gpus }) => gpus > 0);
-  const perNodeStarter = startsPerNode(starter?.kind);
-  const tasksPerNode = options.tasksPerNode ?? (perNodeStarter ? starter?.workers : undefined);
-  const tasks = options.tasks ?? (perNodeStarter ? undefined : starter?.workers);
-  const [ours, theirs] = [perNodeStarter ? options.tasksPerNode : options.tasks, starter?.workers];
+  const perNodeStarter = startsPerNode(ownLauncher?.kind);
+  const tasksPerNode = options.tasksPerNode ?? (perNodeStarter ? ownLauncher?.workers : undefined);
+  const tasks = options.tasks ?? (perNodeStarter ? undefined : ownLauncher?.workers);
+  const [ours, theirs] = [perNodeStarter ? options.tasksPerNode : options.tasks, ownLauncher?.workers];
   if (typeof ours === "number" && theirs && ours !== theirs) {
     throw new AllotError(
       "usage",
@@ -132,7 +132,7 @@ function taskCounts(
   const byCpu = (each = 1): number[] =>
     nodes.map(({ cpus }) => Math.max(1, Math.floor(cpus / (options.cpusPerTask ?? each))));
   const room = (): number[] =>
-    framework?.usesGpus && anyGpus ? nodes.map(({ gpus }) => gpus) : byCpu(pool.cpusPerTask);
+    framework?.usesGpus && anyGpus ? nodes.map(({ gpus }) => gpus) : byCpu(capacity.cpusPerTask);
 
   if (tasks === "cpu") return { counts: byCpu() };
   if (tasks === "gpu") {
@@ -155,13 +155,13 @@ function taskCounts(
     );
   }
 
-  const whole = nodes.length === pool.nodes.length;
+  const whole = nodes.length === capacity.nodes.length;
   const asked =
-    typeof pool.asked === "number"
+    typeof capacity.asked === "number"
       ? whole
-        ? spread(pool.asked, room())
+        ? spread(capacity.asked, room())
         : undefined
-      : pool.asked?.slice(0, nodes.length);
+      : capacity.asked?.slice(0, nodes.length);
   if (tasks)
     return asked && whole && sum(asked) === tasks
       ? { counts: asked, ofJob: true }
@@ -170,7 +170,7 @@ function taskCounts(
   const given = asked && !(perNodeStarter && asked.every((amount) => amount === 1));
   if (given && !framework?.ignoresJobTasks) return { counts: asked, ofJob: true };
   // With no count, Open MPI starts a rank on each core.
-  if (!framework) return { counts: starter?.kind === "mpirun" ? byCpu() : nodes.map(() => 1) };
+  if (!framework) return { counts: ownLauncher?.kind === "mpirun" ? byCpu() : nodes.map(() => 1) };
   // Ranks with a card and ranks without one cannot join one collective.
   const counts = nodes.map((node) =>
     framework.usesGpus && anyGpus && node.gpus === 0 ? 0 : framework.tasksPerNode(node, options),

@@ -6,47 +6,48 @@ import { visibility } from "../node/vendors.js";
 import type { Variables } from "../units/shell.js";
 import { quoted } from "../units/words.js";
 import type { Framework, LauncherPart } from "./frameworks/framework.js";
-import type { Inherited } from "./inherited.js";
-import type { Layout } from "./layout.js";
-import type { Seat } from "./seats.js";
+import type { Inherited } from "./inherited-variables.js";
+import type { TaskLayout } from "./layout.js";
+import type { Placement } from "./placement.js";
 import { planThreads } from "./threads.js";
 import type { Launcher, PlanOptions, Task } from "./types.js";
 
 /** What turns a seat into a task. */
-export interface Setting {
-  layout: Layout;
+export interface TaskContext {
+  layout: TaskLayout;
   options: PlanOptions;
   framework: Framework | undefined;
   inherited: Inherited;
   /** `undefined` in a plan for a request. */
-  found: Detection | undefined;
+  detection: Detection | undefined;
   /** By kind, so that a hundred tasks give one warning. */
   warnings: Map<string, string>;
 }
 
 /** `reserved` is false where a launcher, and not allot, will set the framework's variables. */
-export function taskOf(given: Seat, setting: Setting, reserved = true): Task {
-  const { framework, layout } = setting;
+export function taskOf(given: Placement, context: TaskContext, reserved = true): Task {
+  const { framework, layout } = context;
   const own = given.devices && given.gpuPlaces.flatMap((place) => given.devices?.[place] ?? []);
   // A process can use only one MIG slice, so it is shown that one, as if a launcher had bound it.
   const sliced = own?.some(({ slice }) => slice);
-  const seat = own && sliced ? { ...given, devices: own, gpuPlaces: [...own.keys()], isolated: true } : given;
-  const variables = reserved ? (framework?.variables?.(seat, layout) ?? {}) : {};
+  const placement =
+    own && sliced ? { ...given, devices: own, gpuPlaces: [...own.keys()], isolated: true } : given;
+  const variables = reserved ? (framework?.variables?.(placement, layout) ?? {}) : {};
   const { threads, env } = environment(
-    seat,
-    seat.cpus,
-    framework?.showsAllGpus ? seat.devices : own,
+    placement,
+    placement.cpus,
+    framework?.showsAllGpus ? placement.devices : own,
     variables,
-    setting,
+    context,
   );
-  const { rank, localRank, host, cpus, cpuIds } = seat;
+  const { rank, localRank, host, cpus, cpuIds } = placement;
   return {
     rank,
     localRank,
     host,
     cpus,
     cpuIds,
-    gpus: seat.gpuPlaces.length,
+    gpus: placement.gpuPlaces.length,
     gpuIds: own?.map(({ id }) => id) ?? null,
     threads,
     env,
@@ -56,31 +57,33 @@ export function taskOf(given: Seat, setting: Setting, reserved = true): Task {
 /** A launcher holds all of its node, and passes one task's thread budget on to each of its workers. */
 export function launcherOf(
   { variables = {}, ...part }: LauncherPart,
-  seat: Seat,
+  placement: Placement,
   budget: number,
-  setting: Setting,
+  context: TaskContext,
 ): Launcher {
-  const cpus = setting.layout.nodes[seat.nodeRank]?.cpus ?? budget;
-  const ranks = part.perNode ? { rank: seat.nodeRank, worldSize: seat.nodes } : { rank: 0, worldSize: 1 };
-  const whole = { ...seat, ...ranks, localRank: 0, localWorldSize: 1, cpus };
+  const cpus = context.layout.nodes[placement.nodeRank]?.cpus ?? budget;
+  const ranks = part.perNode
+    ? { rank: placement.nodeRank, worldSize: placement.nodes }
+    : { rank: 0, worldSize: 1 };
+  const whole = { ...placement, ...ranks, localRank: 0, localWorldSize: 1, cpus };
   // Its workers on other nodes inherit its variables, and their cards are not this node's.
-  const shown = part.perNode || seat.nodes === 1 ? seat.devices : null;
-  return { ...part, env: environment(whole, budget, shown, variables, setting).env };
+  const shown = part.perNode || placement.nodes === 1 ? placement.devices : null;
+  return { ...part, env: environment(whole, budget, shown, variables, context).env };
 }
 
 function environment(
-  seat: Seat,
+  placement: Placement,
   budget: number,
-  shown: Seat["devices"],
+  shown: Placement["devices"],
   reserved: Record<string, string>,
-  { layout, options, inherited, found, warnings }: Setting,
+  { layout, options, inherited, detection, warnings }: TaskContext,
 ): Pick<Task, "threads" | "env"> {
   for (const [name, value] of Object.entries(reserved)) {
     const chosen = inherited.chosen(name);
     if (chosen === undefined || chosen === value) continue;
     throw new AllotError(
       "bad-input",
-      `${name} is set to ${quoted(chosen)}, but the plan needs ${quoted(value)}${seat.worldSize > 1 ? ` for rank ${seat.rank}` : ""}`,
+      `${name} is set to ${quoted(chosen)}, but the plan needs ${quoted(value)}${placement.worldSize > 1 ? ` for rank ${placement.rank}` : ""}`,
       {
         hint: `unset ${name}: ${options.framework ? `--framework ${options.framework}` : "allot"} sets it`,
       },
@@ -91,13 +94,13 @@ function environment(
 
   // A task must not take the ranks that allot gave torch for those of a torchrun inside it.
   const torch =
-    reserved.RANK && !found?.launches.some(({ launcher }) => launcher === "torchrun")
-      ? [signature("torchrun", seat)]
+    reserved.RANK && !detection?.launches.some(({ launcher }) => launcher === "torchrun")
+      ? [signature("torchrun", placement)]
       : [];
   const signatures = [
-    ...new Set([...(found?.own?.signatures ?? []), ...(found?.signatures ?? []), ...torch]),
+    ...new Set([...(detection?.own?.signatures ?? []), ...(detection?.signatures ?? []), ...torch]),
   ];
-  const vendor = found?.survey?.vendor;
+  const vendor = detection?.survey?.vendor;
   const masks: Variables =
     layout.handsOutGpus && vendor && shown
       ? visibility(
@@ -105,11 +108,11 @@ function environment(
           shown.map(({ id }) => id),
         )
       : {};
-  const narrowed = layout.handsOutGpus && shown && shown.length < (found?.devices?.length ?? 0);
+  const narrowed = layout.handsOutGpus && shown && shown.length < (detection?.devices?.length ?? 0);
   const places = narrowed ? renumbered(shown.length, inherited) : {};
   const own = taskVariables(
-    { ...seat, headHost: layout.headHost, port: layout.port, signatures },
-    found?.scope ?? "",
+    { ...placement, headHost: layout.headHost, port: layout.port, signatures },
+    detection?.scope ?? "",
   );
   return {
     threads,

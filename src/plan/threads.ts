@@ -1,6 +1,6 @@
 import { AllotError } from "../errors.js";
 import { count, quoted } from "../units/words.js";
-import { type Inherited, SLOT_VARIABLES } from "./inherited.js";
+import { type Inherited, SLOT_VARIABLES } from "./inherited-variables.js";
 import type { PlanOptions, Task } from "./types.js";
 
 /** OpenMP and BLAS. Each library reads its own variable first, then OpenMP's. */

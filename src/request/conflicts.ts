@@ -1,7 +1,7 @@
 import { AllotError } from "../errors.js";
 import { parseMemory } from "../units/memory.js";
 import type { Field, RequestFields, Spell } from "./fields.js";
-import { layoutOf } from "./shape.js";
+import { fullShapeOf } from "./shape.js";
 
 /** Why these fields cannot stand together, if they cannot. */
 export function conflictIn(fields: RequestFields, spell: Spell = String): AllotError | undefined {
@@ -9,9 +9,9 @@ export function conflictIn(fields: RequestFields, spell: Spell = String): AllotE
   const is = (field: Field): string => `${spell(field)} ${fields[field]}`;
   const wrong = (message: string, hint = "change one of them, or leave it out"): AllotError =>
     new AllotError("bad-input", message, { hint });
-  const layout = layoutOf({ ...fields, memory: undefined, memoryPerCpu: undefined, time: undefined });
+  const shape = fullShapeOf({ ...fields, memory: undefined, memoryPerCpu: undefined, time: undefined });
 
-  if (cpus && (nodes || layout.tasks > 1)) {
+  if (cpus && (nodes || shape.tasks > 1)) {
     const other = nodes ? "nodes" : tasks ? "tasks" : "tasksPerNode";
     return wrong(
       `${is("cpus")} is for a job of one task, and is ambiguous beside ${is(other)}`,
@@ -24,9 +24,9 @@ export function conflictIn(fields: RequestFields, spell: Spell = String): AllotE
       `add ${spell("nodes")}, or write ${spell("cpus")} for a job of one task`,
     );
   }
-  if (gpus && layout.nodes > 1) {
+  if (gpus && shape.nodes > 1) {
     return wrong(
-      `${is("gpus")} is for one node, and is ambiguous on ${layout.nodes}`,
+      `${is("gpus")} is for one node, and is ambiguous on ${shape.nodes}`,
       `write ${spell("gpusPerNode")}`,
     );
   }
@@ -38,19 +38,19 @@ export function conflictIn(fields: RequestFields, spell: Spell = String): AllotE
   if (fields.memory && fields.memoryPerCpu) {
     return wrong(`${is("memory")} and ${is("memoryPerCpu")} both say how much memory`, "keep one");
   }
-  if (tasks && tasksPerNode && tasks !== layout.nodes * tasksPerNode) {
+  if (tasks && tasksPerNode && tasks !== shape.nodes * tasksPerNode) {
     const product = nodes ? `${is("nodes")} times` : "a multiple of";
     return wrong(`${is("tasks")} is not ${product} ${is("tasksPerNode")}`);
   }
-  if (layout.tasks < layout.nodes) return wrong(`${is("tasks")} is too few for ${is("nodes")}`);
-  const needed = layout.tasksPerNode * (cpusPerTask ?? 1);
+  if (shape.tasks < shape.nodes) return wrong(`${is("tasks")} is too few for ${is("nodes")}`);
+  const needed = shape.tasksPerNode * (cpusPerTask ?? 1);
   // With no task count, a framework may yet make the tasks that use the rest of the node's CPUs.
   const exact = cpusPerTask && (tasks || tasksPerNode);
   if (cpusPerNode && (exact ? cpusPerNode !== needed : cpusPerNode < needed)) {
     return wrong(`${is("cpusPerNode")} contradicts the ${needed} CPUs that a node's tasks ask for`);
   }
-  const bytes = fields.memoryPerCpu ? parseMemory(fields.memoryPerCpu) * layout.cpusPerNode : 0;
-  if (layout.nodes * layout.cpusPerNode >= 2 ** 31 || !Number.isSafeInteger(bytes)) {
+  const bytes = fields.memoryPerCpu ? parseMemory(fields.memoryPerCpu) * shape.cpusPerNode : 0;
+  if (shape.nodes * shape.cpusPerNode >= 2 ** 31 || !Number.isSafeInteger(bytes)) {
     return wrong("the counts multiply to more than any scheduler can hold", "ask for less");
   }
   return undefined;

@@ -47,7 +47,7 @@ export interface RequestFields {
 }
 
 export type Field = keyof RequestFields;
-export type Draft = { -readonly [Key in Field]?: RequestFields[Key] };
+export type MutableRequest = { -readonly [Key in Field]?: RequestFields[Key] };
 
 /** How a message names a field: as a key, or as a flag. */
 export type Spell = (field: Field) => string;
@@ -89,7 +89,7 @@ const READERS: { [Key in Field]-?: (value: unknown, what: string) => RequestFiel
 export const FIELDS = Object.keys(READERS) as Field[];
 
 /** Checks each field by itself. A key that is given as `null` or `undefined` comes back `undefined`. */
-export function readFields(input: unknown, spell: Spell = String): Draft {
+export function readFields(input: unknown, spell: Spell = String): MutableRequest {
   const given = new Map<Field, unknown>();
   for (const [key, value] of Object.entries(readTable(input, "a request"))) {
     const field = FIELDS.find((known) => known === camelCase(key));
@@ -106,7 +106,7 @@ export function readFields(input: unknown, spell: Spell = String): Draft {
 }
 
 /** The fields that are set, always in the same order. */
-export function setFields(fields: RequestFields): Draft {
+export function setFields(fields: RequestFields): MutableRequest {
   return Object.fromEntries(FIELDS.flatMap((key) => (fields[key] === undefined ? [] : [[key, fields[key]]])));
 }
 

@@ -3,8 +3,8 @@ import { parseMemory } from "../units/memory.js";
 import { parseTime } from "../units/time.js";
 import { conflictIn } from "./conflicts.js";
 import { type ExtraArgs, mergeExtras } from "./extras.js";
-import { type Draft, FIELDS, type Field, type RequestFields, setFields } from "./fields.js";
-import { layoutOf } from "./shape.js";
+import { FIELDS, type Field, type MutableRequest, type RequestFields, setFields } from "./fields.js";
+import { fullShapeOf } from "./shape.js";
 import { parseSignal } from "./signal.js";
 import { isTable, shown } from "./values.js";
 
@@ -17,12 +17,15 @@ const ALTERNATIVES: readonly (readonly Field[])[] = [
 ];
 
 /** `own`, with each default that does not conflict. `dropped` lists those that nothing in `own` replaces. */
-export function inherit(own: RequestFields, defaults: RequestFields): { fields: Draft; dropped: Field[] } {
+export function inherit(
+  own: RequestFields,
+  defaults: RequestFields,
+): { fields: MutableRequest; dropped: Field[] } {
   const answered = (field: Field): boolean =>
     (ALTERNATIVES.find((group) => group.includes(field)) ?? [field]).some((key) => own[key] !== undefined);
   const open = FIELDS.filter((field) => defaults[field] !== undefined && !answered(field));
   const base = { ...setFields(own), extraArgs: mergeExtras(defaults.extraArgs, own.extraArgs) };
-  const taking = (keys: Field[]): Draft => ({
+  const taking = (keys: Field[]): MutableRequest => ({
     ...Object.fromEntries(keys.map((key) => [key, defaults[key]])),
     ...base,
   });
@@ -34,18 +37,18 @@ export function inherit(own: RequestFields, defaults: RequestFields): { fields: 
 }
 
 /** The largest of each field. */
-export function largest(requests: readonly RequestFields[]): Draft {
+export function largest(requests: readonly RequestFields[]): MutableRequest {
   const most: Record<string, unknown> = {};
   for (const request of requests) {
     for (const [field, value] of Object.entries(setFields(request))) {
       most[field] = most[field] === undefined ? value : larger(field as Field, most[field], value);
     }
   }
-  const fields: Draft = most;
+  const fields: MutableRequest = most;
   if (fields.memory && fields.memoryPerCpu) {
     throw incomparable(`memory ${fields.memory} and memoryPerCpu ${fields.memoryPerCpu}`);
   }
-  const nodes = requests.reduce((top, request) => Math.max(top, layoutOf(request).nodes), 1);
+  const nodes = requests.reduce((top, request) => Math.max(top, fullShapeOf(request).nodes), 1);
   return reconciled(fields, nodes);
 }
 
@@ -68,7 +71,7 @@ function larger(field: Field, first: unknown, last: unknown): unknown {
 }
 
 /** Counts from different requests may contradict each other. Raises them until they agree. */
-function reconciled(fields: Draft, nodes: number): Draft {
+function reconciled(fields: MutableRequest, nodes: number): MutableRequest {
   if (fields.nodes || nodes > 1) fields.nodes = nodes;
   if (fields.tasks) fields.tasks = Math.max(fields.tasks, nodes);
   if (fields.tasks && fields.tasksPerNode) {
@@ -85,7 +88,7 @@ function reconciled(fields: Draft, nodes: number): Draft {
     fields.gpus = undefined;
   }
   if (fields.cpusPerNode) {
-    const { tasksPerNode } = layoutOf(fields);
+    const { tasksPerNode } = fullShapeOf(fields);
     if (counted && fields.cpusPerTask) {
       fields.cpusPerTask = Math.max(fields.cpusPerTask, Math.ceil(fields.cpusPerNode / tasksPerNode));
     }

@@ -20,19 +20,19 @@ export interface Shape {
 }
 
 /** A shape, and what its fullest node holds. */
-export interface Layout extends Shape {
+export interface FullShape extends Shape {
   tasksPerNode: number;
   /** At least `tasksPerNode` times `cpusPerTask`. */
   cpusPerNode: number;
 }
 
 export function shapeOf(request: RequestFields): Shape {
-  const { tasksPerNode: _tasks, cpusPerNode: _cpus, ...shape } = layoutOf(request);
+  const { tasksPerNode: _tasks, cpusPerNode: _cpus, ...shape } = fullShapeOf(request);
   return shape;
 }
 
 /** Unless the request says otherwise: one node, one task on each, one CPU for each, and no GPU. */
-export function layoutOf(request: RequestFields): Layout {
+export function fullShapeOf(request: RequestFields): FullShape {
   const { memory, memoryPerCpu, time } = request;
   const nodes =
     request.nodes ??

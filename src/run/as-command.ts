@@ -1,16 +1,23 @@
 import { writeSync } from "node:fs";
 import { AllotError } from "../errors.js";
 import { type Env, openHost } from "../host/host.js";
-import type { Origin } from "../host/origin.js";
 import { detect } from "../job/job.js";
-import { draftForLayout } from "../plan/draft.js";
-import { complete } from "../plan/plan.js";
+import { pendingForLayout } from "../plan/pending-plan.js";
+import { finishPlan } from "../plan/plan.js";
+import type { Origin } from "../system/origin.js";
+import { checkProgram, execLine, signalNumber } from "../system/spawn.js";
 import { shellQuote } from "../units/shell.js";
-import { checkProgram, execLine, signalNumber } from "./command.js";
-import { type NodeOrders, readOrders } from "./orders.js";
-import { acquire, goesElsewhere, type Intent, intend, localCount, localStarts } from "./prepare.js";
-import { announce, carryOut, checkRun, watchOf } from "./run.js";
-import type { RunOptions, Watch } from "./types.js";
+import { type NodeInstructions, readInstructions } from "./instructions.js";
+import {
+  goesElsewhere,
+  holdResources,
+  localCount,
+  localStarts,
+  type PlannedRun,
+  planRun,
+} from "./prepare.js";
+import { announce, checkRun, executeRun, supervisionOf } from "./run.js";
+import type { RunOptions, Supervision } from "./types.js";
 
 const RELAYED: NodeJS.Signals[] = [
   "SIGHUP",
@@ -33,22 +40,30 @@ export async function runAsCommand(
   origin: Origin,
 ): Promise<{ status: number; script?: string }> {
   const onSignal = takeSignals(origin);
-  const orders = readOrders(origin.env);
-  if (orders && "node" in orders)
-    return { status: origin.front === "exec" ? 0 : await serveNode(orders, given, origin.env, onSignal) };
+  const instructions = readInstructions(origin.env);
+  if (instructions && "node" in instructions)
+    return {
+      status: origin.front === "exec" ? 0 : await serveNode(instructions, given, origin.env, onSignal),
+    };
 
   const options = await checkRun(command, given);
-  const intent = await intend(command, options, origin.env, orders);
-  const watch = watchOf(options, onSignal);
-  const becomes = !goesElsewhere(intent.draft, intent.plan) && localCount(intent) === 1 && !options.prefix;
+  const planned = await planRun(command, options, origin.env, instructions);
+  const supervision = supervisionOf(options, onSignal);
+  const becomes =
+    !goesElsewhere(planned.pending, planned.plan) && localCount(planned) === 1 && !options.prefix;
   if (origin.front === "exec" && !becomes) return { status: 0 };
-  if (orders?.report)
-    writeSync(2, (await import("./srun.js")).startedLine(intent.found.job.host, origin.env));
-  if (origin.front === "exec") return { status: 0, script: await becomeCommand(intent, watch, origin) };
-  return { status: (await carryOut(intent, watch)).exitCode };
+  if (instructions?.report)
+    writeSync(2, (await import("./remote/step.js")).startedLine(planned.detection.job.host, origin.env));
+  if (origin.front === "exec")
+    return { status: 0, script: await becomeCommand(planned, supervision, origin) };
+  return { status: (await executeRun(planned, supervision)).exitCode };
 }
 
-async function becomeCommand(intent: Intent, watch: Watch, { shellEnv }: Origin): Promise<string> {
+async function becomeCommand(
+  planned: PlannedRun,
+  supervision: Supervision,
+  { shellEnv }: Origin,
+): Promise<string> {
   const front = process.ppid;
   // A signal to the front ends it but not us, and a ticket with no one behind it would hold up the line.
   const orphaned = new AbortController();
@@ -56,11 +71,11 @@ async function becomeCommand(intent: Intent, watch: Watch, { shellEnv }: Origin)
     () => process.ppid !== front && orphaned.abort(new AllotError("failed", "interrupted")),
     2000,
   );
-  const waiting = { ...watch, signal: orphaned.signal };
-  const ready = await acquire(intent, waiting, front).finally(() => timer.unref());
+  const waiting = { ...supervision, signal: orphaned.signal };
+  const ready = await holdResources(planned, waiting, front).finally(() => timer.unref());
   try {
     await announce(ready, waiting);
-    const [start] = await localStarts(ready, watch);
+    const [start] = await localStarts(ready, supervision);
     if (!start) return "exit 0\n";
     const redirect = start.file ? ` >${shellQuote(start.file)} 2>&1` : "";
     return `${ready.lease?.handTo(front) ?? ""}${execLine(start.command, start.env, shellEnv)}${redirect}\n`;
@@ -72,36 +87,43 @@ async function becomeCommand(intent: Intent, watch: Watch, { shellEnv }: Origin)
 
 /** Starts one node's tasks for an allot on the head node. */
 async function serveNode(
-  orders: NodeOrders,
+  instructions: NodeInstructions,
   given: RunOptions,
   remoteEnv: Env,
-  onOwnSignal: Watch["onSignal"],
+  onOwnSignal: Supervision["onSignal"],
 ): Promise<number> {
-  const agent = (await import("./agents.js")).enlist(orders, remoteEnv);
+  const agent = (await import("./remote/node-agent.js")).joinLaunch(instructions, remoteEnv);
   const { env, command, layout } = agent;
   const options = { ...agent.options, onMessage: given.onMessage };
   process.chdir(agent.cwd);
   checkProgram(command, env);
   const host = openHost(env);
-  const found = detect(host);
-  const draft = draftForLayout(host, found, { ...agent.options, command }, env, layout, orders.node);
-  const onSignal: Watch["onSignal"] = (listener) => {
+  const detection = detect(host);
+  const pending = pendingForLayout(
+    host,
+    detection,
+    { ...agent.options, command },
+    env,
+    layout,
+    instructions.node,
+  );
+  const onSignal: Supervision["onSignal"] = (listener) => {
     const stops = [onOwnSignal(listener), agent.onSignal(listener)];
     return () => {
       for (const stop of stops) stop();
     };
   };
-  const watch = watchOf(options, onSignal);
-  const result = await carryOut(
-    { host, found, env, options, draft, plan: complete(draft), need: undefined, ordered: true },
-    watch,
+  const supervision = supervisionOf(options, onSignal);
+  const result = await executeRun(
+    { host, detection, env, options, pending, plan: finishPlan(pending), need: undefined, instructed: true },
+    supervision,
   );
   agent.report(result);
   return result.exitCode;
 }
 
 /** Until there are tasks, a signal does to us what it would have done to the command. */
-function takeSignals({ ignores }: Origin): Watch["onSignal"] {
+function takeSignals({ ignores }: Origin): Supervision["onSignal"] {
   let listener: ((signal: NodeJS.Signals) => void) | undefined;
   for (const signal of process.platform === "win32" ? (["SIGINT"] as const) : RELAYED) {
     // Node forgets that a signal was ignored, and would open its debugger on USR1.

@@ -1,6 +1,6 @@
 import type { Env } from "../host/host.js";
-import { programOf } from "../plan/starter.js";
-import { cachedFile } from "./cache.js";
+import { programOf } from "../plan/launcher-detect.js";
+import { cachedFile } from "./generated-files.js";
 
 // Distributed drops each new worker to one BLAS thread, whatever its variables say, and cluster managers
 // ignore the keyword that prevents it. Every manager's workers pass through create_worker.

@@ -1,50 +1,50 @@
 import { AllotError } from "../errors.js";
 import type { Env, Host } from "../host/host.js";
-import type { Draft } from "../plan/draft.js";
-import { programOf } from "../plan/starter.js";
+import { programOf } from "../plan/launcher-detect.js";
+import type { PendingPlan } from "../plan/pending-plan.js";
 import type { Launcher, Plan } from "../plan/types.js";
-import { cachedFile } from "./cache.js";
-import { checkProgram } from "./command.js";
+import { checkProgram } from "../system/spawn.js";
+import { cachedFile } from "./generated-files.js";
+import { taskCommand } from "./instructions.js";
 import { driverCommand } from "./julia.js";
-import { taskCommand } from "./orders.js";
 
 /** The command line of a program that starts the tasks itself. `warn` is told what cannot be arranged. */
 export function launcherCommand(
-  draft: Draft,
+  pending: PendingPlan,
   plan: Plan,
   launcher: Launcher,
   host: Host,
   env: Env,
   warn: (text: string) => void,
 ): readonly string[] {
-  const { command = [] } = draft.options;
-  const at = draft.starter?.at ?? 0;
-  return [...command.slice(0, at), ...unwrapped(command.slice(at), draft, plan, launcher, host, env, warn)];
+  const { command = [] } = pending.options;
+  const at = pending.ownLauncher?.at ?? 0;
+  return [...command.slice(0, at), ...unwrapped(command.slice(at), pending, plan, launcher, host, env, warn)];
 }
 
 function unwrapped(
   command: readonly string[],
-  draft: Draft,
+  pending: PendingPlan,
   plan: Plan,
   launcher: Launcher,
   host: Host,
   env: Env,
   warn: (text: string) => void,
 ): readonly string[] {
-  const { framework, threads } = draft.options;
+  const { framework, threads } = pending.options;
   const [program = "", ...args] = command;
-  const { kind, workers } = draft.starter ?? {};
+  const { kind, workers } = pending.ownLauncher ?? {};
   if (framework === "mpi" && launcher.hostfile) {
     // A launcher that the user gave a count has been told all that it needs.
     if (kind && (kind !== "mpirun" || workers)) return command;
     const mpirun = kind ? program : "mpirun";
     if (!kind) checkProgram([mpirun], env);
-    const where = hostArgs(mpirun, plan, draft.here === 0, host, env);
-    return [mpirun, ...launcher.args, ...where, ...(kind ? args : taskCommand(draft, {}))];
+    const where = hostArgs(mpirun, plan, pending.here === 0, host, env);
+    return [mpirun, ...launcher.args, ...where, ...(kind ? args : taskCommand(pending, {}))];
   }
   if (framework === "flux" && !kind) {
     checkProgram(["flux"], env);
-    return ["flux", "run", ...launcher.args, ...taskCommand(draft, {})];
+    return ["flux", "run", ...launcher.args, ...taskCommand(pending, {})];
   }
   if ((kind === "srun" || kind === "mpirun") && launcher.args[0] === "-n")
     return [program, ...launcher.args, ...args];

@@ -1,6 +1,6 @@
 import { write } from "node:fs";
 import { errno } from "../errors.js";
-import type { Source } from "./pipes.js";
+import type { Source } from "../system/fifo.js";
 
 /** A longer line is passed on in parts, so that memory stays flat. */
 const LONGEST_LINE = 1024 ** 2;

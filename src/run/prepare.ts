@@ -1,149 +1,159 @@
 import { join, resolve } from "node:path";
 import { AllotError, messageOf } from "../errors.js";
-import { makeDirectories } from "../host/directories.js";
 import { type Env, type Host, openHost } from "../host/host.js";
 import { type Detection, detect } from "../job/job.js";
-import type { RunLease } from "../lease/for-run.js";
-import { type Draft, draftForJob } from "../plan/draft.js";
-import { complete } from "../plan/plan.js";
+import type { HeldLease } from "../lease/take.js";
+import { type PendingPlan, pendingForJob } from "../plan/pending-plan.js";
+import { finishPlan } from "../plan/plan.js";
 import type { Plan } from "../plan/types.js";
+import { makeDirectories } from "../system/files.js";
+import { checkProgram } from "../system/spawn.js";
 import { sum } from "../units/numbers.js";
 import { withVariables } from "../units/shell.js";
-import { checkProgram } from "./command.js";
-import { firstTaskMark, leaseNeeded } from "./gpus.js";
-import { followOrders, ORDERS, type TaskOrders } from "./orders.js";
+import { followInstructions, INSTRUCTIONS_VARIABLE, type TaskInstructions } from "./instructions.js";
+import { firstTaskMark, leaseNeeded } from "./lease-needed.js";
 import { claimPort } from "./port.js";
-import type { CheckedOptions, RunOptions, Start, Watch } from "./types.js";
+import type { CheckedOptions, RunOptions, Supervision, TaskStart } from "./types.js";
 
 /** A run that has been checked and planned, but holds nothing yet. */
-export interface Intent {
+export interface PlannedRun {
   host: Host;
-  found: Detection;
+  detection: Detection;
   env: Env;
   options: RunOptions;
-  draft: Draft;
+  pending: PendingPlan;
   /** With the cards that it might be leased. */
   plan: Plan;
   need: ReturnType<typeof leaseNeeded>;
   /** Another allot planned it, and has already said what there is to say. */
-  ordered: boolean;
+  instructed: boolean;
 }
 
 /** Plans a run, so that whatever cannot work is refused before any wait. */
-export async function intend(
+export async function planRun(
   command: readonly string[],
   given: CheckedOptions,
   callerEnv: Env,
-  orders?: TaskOrders,
-): Promise<Intent> {
-  const env = withVariables(callerEnv, { [ORDERS]: null });
+  instructions?: TaskInstructions,
+): Promise<PlannedRun> {
+  const env = withVariables(callerEnv, { [INSTRUCTIONS_VARIABLE]: null });
   let host = openHost(env);
-  const options = { ...given, outputDir: orders?.outputDir ?? (given.outputDir && resolve(given.outputDir)) };
-  let found = detect(host);
-  if (orders) {
+  const options = {
+    ...given,
+    outputDir: instructions?.outputDir ?? (given.outputDir && resolve(given.outputDir)),
+  };
+  let detection = detect(host);
+  if (instructions) {
     checkProgram(command, env);
-    const { draft, cpus } = followOrders(orders, host, found, command, env);
+    const { pending, cpus } = followInstructions(instructions, host, detection, command, env);
     return {
       host,
-      found,
+      detection,
       env,
       options,
-      draft,
-      plan: complete(draft, undefined, cpus),
+      pending,
+      plan: finishPlan(pending, undefined, cpus),
       need: undefined,
-      ordered: true,
+      instructed: true,
     };
   }
-  const need = leaseNeeded(options, found, env);
+  const need = leaseNeeded(options, detection, env);
   if (need) {
     // Only a lease needs each card's memory and slices, which take a subprocess to learn.
     host = openHost(env);
-    found = detect(host, true);
+    detection = detect(host, true);
   }
-  const candidates = need && (await import("../lease/for-run.js")).eligible(need.request, found);
+  const candidates = need && (await import("../lease/take.js")).eligible(need.request, detection);
   const devices = need?.shared
     ? undefined
     : candidates?.slice(0, need?.request.gpus === "all" ? undefined : need?.request.gpus);
-  const draft = draftForJob(
+  const pending = pendingForJob(
     host,
-    found,
+    detection,
     { ...options, command, ...(devices && { gpus: devices.length, gpusPerNode: undefined }) },
     env,
   );
-  const plan = complete(draft, devices);
+  const plan = finishPlan(pending, devices);
   // salloc's shell may not see what the compute nodes do.
-  if (found.job.kind !== "login") checkProgram(command, env);
+  if (detection.job.kind !== "login") checkProgram(command, env);
   return {
     host,
-    found,
+    detection,
     env,
     options,
-    draft,
+    pending,
     plan,
-    need: goesElsewhere(draft, plan) ? undefined : need,
-    ordered: false,
+    need: goesElsewhere(pending, plan) ? undefined : need,
+    instructed: false,
   };
 }
 
 /** Whether the tasks are started through the scheduler's launcher. */
-export function goesElsewhere({ start }: Draft, { launcher }: Plan): boolean {
+export function goesElsewhere({ start }: PendingPlan, { launcher }: Plan): boolean {
   return start === "scheduler" && (launcher?.perNode ?? true);
 }
 
 /** A run that holds its GPUs and its port. */
-export interface Ready extends Intent {
-  lease: RunLease | undefined;
+export interface ReadyRun extends PlannedRun {
+  lease: HeldLease | undefined;
   release(): void;
 }
 
 /** `pid` is the process that will live as long as the tasks. */
-export async function acquire(intent: Intent, watch: Watch, pid: number): Promise<Ready> {
-  const { found, options, need, ordered } = intent;
-  let { env, draft, plan } = intent;
+export async function holdResources(
+  planned: PlannedRun,
+  supervision: Supervision,
+  pid: number,
+): Promise<ReadyRun> {
+  const { detection, options, need, instructed } = planned;
+  let { env, pending, plan } = planned;
   const warn = (warnings: readonly (string | undefined)[]): void => {
-    for (const warning of warnings) if (warning) watch.say(`warning: ${warning}`);
+    for (const warning of warnings) if (warning) supervision.say(`warning: ${warning}`);
   };
-  warn(ordered ? intent.host.warnings : plan.warnings);
+  warn(instructed ? planned.host.warnings : plan.warnings);
   if (options.outputDir) makeDirectory(options.outputDir);
 
   const leases =
-    need || (found.devices?.length && !draft.layout.handsOutGpus)
-      ? await import("../lease/for-run.js")
+    need || (detection.devices?.length && !pending.layout.handsOutGpus)
+      ? await import("../lease/take.js")
       : undefined;
-  if (!need && !ordered) warn([leases?.heldByOthers(found, env)]);
+  if (!need && !instructed) warn([leases?.heldByOthers(detection, env)]);
   const { wait, timeoutSeconds } = options;
-  const command = [...(need?.shared ? [firstTaskMark(found)] : []), ...(draft.options.command ?? [])];
-  const follows = need?.shared && found.job.localRank > 0;
-  if (follows) await (await import("./first-task.js")).awaitFirstTask(found, env, options, watch.signal);
+  const command = [...(need?.shared ? [firstTaskMark(detection)] : []), ...(pending.options.command ?? [])];
+  const follows = need?.shared && detection.job.localRank > 0;
+  if (follows)
+    await (await import("./shared-lease.js")).awaitFirstTask(detection, env, options, supervision.signal);
   const request = follows ? undefined : need?.request;
   const lease =
     request &&
-    (await leases?.leaseForRun(request, found, {
+    (await leases?.takeLease(request, detection, {
       env,
       command,
       wait,
       timeoutSeconds,
-      signal: watch.signal,
-      onWait: watch.say,
+      signal: supervision.signal,
+      onWait: supervision.say,
     }));
   try {
     warn(lease?.warnings ?? []);
     env = withVariables(env, lease?.variables ?? {});
     // Only the head can look at its own ports, and only where it tells the others.
     const decides =
-      (draft.start === "here" || draft.start === "scheduler") && draft.here === 0 && !draft.portChosen;
+      (pending.start === "here" || pending.start === "scheduler") &&
+      pending.here === 0 &&
+      !pending.portChosen;
     const claim =
       decides && (plan.worldSize > 1 || plan.framework)
         ? await claimPort(plan.port, pid, plan.framework !== null)
         : undefined;
-    if (claim) draft = { ...draft, layout: { ...draft.layout, port: claim.port } };
-    if (lease || plan.port !== draft.layout.port)
-      plan = complete(draft, need?.shared ? undefined : lease?.devices);
+    if (claim) pending = { ...pending, layout: { ...pending.layout, port: claim.port } };
+    if (lease || plan.port !== pending.layout.port)
+      plan = finishPlan(pending, need?.shared ? undefined : lease?.devices);
     const release = (): void => {
       lease?.close();
       claim?.release();
     };
-    return { ...intent, env, draft, plan, lease, release };
+    return { ...planned, env, pending, plan, lease, release };
   } catch (error) {
     lease?.close();
     throw error;
@@ -159,23 +169,25 @@ function makeDirectory(directory: string): void {
 }
 
 /** How many processes start on this node. */
-export function localCount({ draft, plan }: Intent): number {
+export function localCount({ pending, plan }: PlannedRun): number {
   if (!plan.launcher) return sum(plan.tasks.map(({ gpuIds }) => (gpuIds === null ? 0 : 1)));
-  return (plan.launcher.perNode ? draft.here >= 0 : draft.start !== "each-node" || draft.here === 0) ? 1 : 0;
+  return (plan.launcher.perNode ? pending.here >= 0 : pending.start !== "each-node" || pending.here === 0)
+    ? 1
+    : 0;
 }
 
 /** The processes that start on this node. */
-export async function localStarts(ready: Ready, watch: Watch): Promise<Start[]> {
-  const { host, found, env, options, draft, plan } = ready;
+export async function localStarts(ready: ReadyRun, supervision: Supervision): Promise<TaskStart[]> {
+  const { host, detection, env, options, pending, plan } = ready;
   const { launcher, worldSize } = plan;
-  const output = (rank: number): Pick<Start, "file" | "prefix"> => ({
+  const output = (rank: number): Pick<TaskStart, "file" | "prefix"> => ({
     file: options.outputDir && join(options.outputDir, `rank-${rank}.log`),
     // As srun --label writes it, so that output looks the same from one node or many.
     prefix: options.prefix ? `${`${rank}`.padStart(`${worldSize - 1}`.length)}: ` : undefined,
   });
   if (localCount(ready) === 0) return [];
   if (!launcher) {
-    const command = draft.options.command ?? [];
+    const command = pending.options.command ?? [];
     const tasks = plan.tasks.filter(({ gpuIds }) => gpuIds !== null);
     return tasks.map(({ rank, cpuIds, env: variables }) => {
       const pin = cpuIds ? ["taskset", "-c", cpuIds.join(",")] : [];
@@ -190,13 +202,15 @@ export async function localStarts(ready: Ready, watch: Watch): Promise<Start[]> 
     });
   }
   const { launcherCommand } = await import("./launcher-command.js");
-  const command = launcherCommand(draft, plan, launcher, host, env, (text) => watch.say(`warning: ${text}`));
+  const command = launcherCommand(pending, plan, launcher, host, env, (text) =>
+    supervision.say(`warning: ${text}`),
+  );
   // An srun that the command starts would not inherit the job's CPUs per task, from Slurm 22.05 to 23.11.
-  const perTask = found.job.scheduler === "slurm" && draft.layout.cpusPerTask;
+  const perTask = detection.job.scheduler === "slurm" && pending.layout.cpusPerTask;
   const variables = {
     ...(perTask && !env.SRUN_CPUS_PER_TASK && { SRUN_CPUS_PER_TASK: `${perTask}` }),
     ...launcher.env,
   };
-  const rank = launcher.perNode ? Math.max(0, draft.here) : 0;
+  const rank = launcher.perNode ? Math.max(0, pending.here) : 0;
   return [{ command, env: withVariables(env, variables), rank, label: command[0] ?? "", ...output(rank) }];
 }

@@ -1,8 +1,15 @@
 import { AllotError } from "../errors.js";
 import { checkOptions, narrowedBy } from "../plan/options.js";
 import { count } from "../units/words.js";
-import { acquire, goesElsewhere, type Intent, intend, localStarts, type Ready } from "./prepare.js";
-import type { CheckedOptions, RunOptions, RunResult, Watch } from "./types.js";
+import {
+  goesElsewhere,
+  holdResources,
+  localStarts,
+  type PlannedRun,
+  planRun,
+  type ReadyRun,
+} from "./prepare.js";
+import type { CheckedOptions, RunOptions, RunResult, Supervision } from "./types.js";
 
 const OWN_OPTIONS = [
   "gpuType",
@@ -27,8 +34,8 @@ const OWN_OPTIONS = [
  */
 export async function run(command: readonly string[], options: RunOptions = {}): Promise<RunResult> {
   const checked = await checkRun(command, options);
-  const watch = watchOf(checked, () => () => {});
-  return carryOut(await intend(command, checked, options.env ?? process.env), watch);
+  const supervision = supervisionOf(checked, () => () => {});
+  return executeRun(await planRun(command, checked, options.env ?? process.env), supervision);
 }
 
 export async function checkRun(command: readonly string[], options: RunOptions): Promise<CheckedOptions> {
@@ -54,21 +61,21 @@ export async function checkRun(command: readonly string[], options: RunOptions):
   return { ...narrowedBy(request, options), request };
 }
 
-export function watchOf(options: RunOptions, onSignal: Watch["onSignal"]): Watch {
+export function supervisionOf(options: RunOptions, onSignal: Supervision["onSignal"]): Supervision {
   const { graceSeconds = 10, startTimeoutSeconds = 300, signal, onMessage = () => {} } = options;
   return { graceSeconds, startTimeoutSeconds, signal, say: onMessage, onSignal };
 }
 
 /** Holds what the run needs for as long as its tasks live. */
-export async function carryOut(intent: Intent, watch: Watch): Promise<RunResult> {
-  const ready = await acquire(intent, watch, process.pid);
+export async function executeRun(planned: PlannedRun, supervision: Supervision): Promise<RunResult> {
+  const ready = await holdResources(planned, supervision, process.pid);
   try {
-    await announce(ready, watch);
-    if (!goesElsewhere(ready.draft, ready.plan)) return await runHere(ready, watch);
-    const { draft, plan, options, env, found } = ready;
-    if (found.job.scheduler === "slurm")
-      return await (await import("./srun.js")).runBySrun(draft, plan, options, env, watch);
-    return await (await import("./agents.js")).runByAgents(draft, options, env, watch);
+    await announce(ready, supervision);
+    if (!goesElsewhere(ready.pending, ready.plan)) return await runHere(ready, supervision);
+    const { pending, plan, options, env, detection } = ready;
+    if (detection.job.scheduler === "slurm")
+      return await (await import("./remote/step.js")).runBySrun(pending, plan, options, env, supervision);
+    return await (await import("./remote/node-agent.js")).runByAgents(pending, options, env, supervision);
   } finally {
     ready.release();
   }
@@ -76,47 +83,51 @@ export async function carryOut(intent: Intent, watch: Watch): Promise<RunResult>
 
 /** Says how many tasks start where the user did not give the number, and waits for a pod's peers. */
 export async function announce(
-  { draft, plan, options, ordered, found, host }: Ready,
-  watch: Watch,
+  { pending, plan, options, instructed, detection, host }: ReadyRun,
+  supervision: Supervision,
 ): Promise<void> {
   const { nodes, worldSize, launcher } = plan;
-  const unasked = worldSize > 1 && options.tasks === undefined && draft.starter?.workers === undefined;
-  if (!ordered && draft.start !== "started" && (unasked || nodes.length > 1 || goesElsewhere(draft, plan))) {
+  const unasked = worldSize > 1 && options.tasks === undefined && pending.ownLauncher?.workers === undefined;
+  if (
+    !instructed &&
+    pending.start !== "started" &&
+    (unasked || nodes.length > 1 || goesElsewhere(pending, plan))
+  ) {
     const where = nodes.length > 1 ? count(nodes.length, "node") : nodes[0]?.host;
-    const starter = draft.options.command?.[draft.starter?.at ?? 0];
+    const ownLauncher = pending.options.command?.[pending.ownLauncher?.at ?? 0];
     const perNode = launcher?.perNode && nodes.length > 1 ? " on each node" : "";
     // Under --framework mpi or flux, a plain command is the task, and allot supplies the launcher.
-    const supplied = !draft.starter && (plan.framework === "mpi" || plan.framework === "flux");
-    const what = launcher && !supplied ? `${starter}${perNode}, for ` : "";
-    watch.say(`starting ${what}${count(worldSize, "task")} on ${where}`);
+    const supplied = !pending.ownLauncher && (plan.framework === "mpi" || plan.framework === "flux");
+    const what = launcher && !supplied ? `${ownLauncher}${perNode}, for ` : "";
+    supervision.say(`starting ${what}${count(worldSize, "task")} on ${where}`);
   }
   // A made-up machine's peers have no addresses.
   if (
-    found.job.scheduler === "kubernetes" &&
+    detection.job.scheduler === "kubernetes" &&
     nodes.length > 1 &&
     !host.sysroot &&
-    found.job.kind === "batch"
+    detection.job.kind === "batch"
   ) {
-    await (await import("./start-timeout.js")).awaitPods(
+    await (await import("./remote/start-timeout.js")).awaitPods(
       nodes.map((node) => node.host),
-      watch,
+      supervision,
     );
   }
 }
 
-async function runHere(ready: Ready, watch: Watch): Promise<RunResult> {
-  const starts = await localStarts(ready, watch);
+async function runHere(ready: ReadyRun, supervision: Supervision): Promise<RunResult> {
+  const starts = await localStarts(ready, supervision);
   const [first] = starts;
   if (!first) {
-    watch.say(`the plan has no task for ${ready.found.job.host}`);
+    supervision.say(`the plan has no task for ${ready.detection.job.host}`);
     return { exitCode: 0, failedRank: null };
   }
-  const { supervise, superviseOne } = await import("./supervise.js");
+  const { superviseTasks, superviseOne } = await import("./supervise.js");
   const inherit = ready.lease?.share() ?? [];
   const alone =
     starts.length === 1 &&
     !first.prefix &&
     !first.file &&
-    !(ready.ordered && ready.draft.start === "each-node");
-  return alone ? superviseOne(first, watch, inherit) : supervise(starts, watch, inherit);
+    !(ready.instructed && ready.pending.start === "each-node");
+  return alone ? superviseOne(first, supervision, inherit) : superviseTasks(starts, supervision, inherit);
 }

@@ -1,13 +1,13 @@
 import type { ChildProcess } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
 import { AllotError, messageOf } from "../errors.js";
-import { signalChild } from "../host/children.js";
+import { makePipes, type Pipe, sourceOf } from "../system/fifo.js";
+import { foundFamily } from "../system/process-tree.js";
+import { signalChild } from "../system/signals.js";
+import { ended, spawnExactly } from "../system/spawn.js";
 import { count } from "../units/words.js";
-import { ended, spawnExactly } from "./command.js";
-import { foundFamily } from "./family.js";
 import { openSink, type Relay, relayLines } from "./lines.js";
-import { makePipes, type Pipe, sourceOf } from "./pipes.js";
-import type { RunResult, Start, Watch } from "./types.js";
+import type { RunResult, Supervision, TaskStart } from "./types.js";
 
 /** For processes that only stand for tasks elsewhere. */
 export interface Remote {
@@ -20,9 +20,9 @@ export interface Remote {
 }
 
 /** Runs processes side by side, their output in whole lines. The first to fail ends the rest, and none is left behind. */
-export async function supervise(
-  starts: readonly Start[],
-  watch: Watch,
+export async function superviseTasks(
+  starts: readonly TaskStart[],
+  supervision: Supervision,
   inherit: readonly number[],
   remote?: Remote,
 ): Promise<RunResult> {
@@ -44,22 +44,22 @@ export async function supervise(
   let killer: NodeJS.Timeout | undefined;
   const stop = (terminate: boolean): void => {
     if (deadline !== undefined) return;
-    deadline = Date.now() + watch.graceSeconds * 1000;
+    deadline = Date.now() + supervision.graceSeconds * 1000;
     if (terminate) deliver("SIGTERM");
     // Other nodes keep the same grace, and need a moment more to report.
     killer = setTimeout(
       () => family.signalGroups("SIGKILL"),
-      Math.min(2 ** 31 - 1, watch.graceSeconds * 1000 + (remote ? 3000 : 0)),
+      Math.min(2 ** 31 - 1, supervision.graceSeconds * 1000 + (remote ? 3000 : 0)),
     );
   };
   let told = false;
-  const unsubscribe = watch.onSignal((signal) => {
+  const unsubscribe = supervision.onSignal((signal) => {
     told ||= ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"].includes(signal);
     deliver(signal);
   });
   const abort = (): void => stop(true);
-  watch.signal?.addEventListener("abort", abort);
-  if (watch.signal?.aborted) abort();
+  supervision.signal?.addEventListener("abort", abort);
+  if (supervision.signal?.aborted) abort();
 
   let result: RunResult = { exitCode: 0, failedRank: null };
   await Promise.all(
@@ -77,22 +77,22 @@ export async function supervise(
         const rest =
           running.size > 0 ? `; stopping the other ${count(running.size, remote ? "node" : "task")}` : "";
         const who = remote && own.failedRank !== null ? `task ${own.failedRank}` : starts[index]?.label;
-        watch.say(`${who} ${remote ? `failed with status ${own.exitCode}` : how}${rest}`);
+        supervision.say(`${who} ${remote ? `failed with status ${own.exitCode}` : how}${rest}`);
       }
       stop(!told && running.size > 0);
     }),
   );
   clearTimeout(killer);
-  await family.clear(deadline ?? Date.now() + watch.graceSeconds * 1000);
+  await family.clear(deadline ?? Date.now() + supervision.graceSeconds * 1000);
   unsubscribe();
-  watch.signal?.removeEventListener("abort", abort);
+  supervision.signal?.removeEventListener("abort", abort);
   await Promise.all(relays.map((relay) => relay.finish()));
-  watch.signal?.throwIfAborted();
+  supervision.signal?.throwIfAborted();
   return result;
 }
 
 function startAll(
-  starts: readonly Start[],
+  starts: readonly TaskStart[],
   variables: Record<string, string>,
   inherit: readonly number[],
   remote: Remote | undefined,
@@ -133,23 +133,23 @@ export function openLog(file: string): number {
 
 /** One process that shares our terminal and descriptors. */
 export async function superviseOne(
-  { command, env, rank }: Start,
-  watch: Watch,
+  { command, env, rank }: TaskStart,
+  supervision: Supervision,
   inherit: readonly number[],
 ): Promise<RunResult> {
-  watch.signal?.throwIfAborted();
+  supervision.signal?.throwIfAborted();
   const child = spawnExactly(command, env, { stdio: ["inherit", "inherit", "inherit", ...inherit] });
   let killer: NodeJS.Timeout | undefined;
   const abort = (): void => {
     signalChild(child, "SIGTERM");
-    killer = setTimeout(() => signalChild(child, "SIGKILL"), watch.graceSeconds * 1000);
+    killer = setTimeout(() => signalChild(child, "SIGKILL"), supervision.graceSeconds * 1000);
   };
-  watch.signal?.addEventListener("abort", abort);
-  const unsubscribe = watch.onSignal((signal) => signalChild(child, signal));
+  supervision.signal?.addEventListener("abort", abort);
+  const unsubscribe = supervision.onSignal((signal) => signalChild(child, signal));
   const { status } = await ended(child);
   clearTimeout(killer);
   unsubscribe();
-  watch.signal?.removeEventListener("abort", abort);
-  watch.signal?.throwIfAborted();
+  supervision.signal?.removeEventListener("abort", abort);
+  supervision.signal?.throwIfAborted();
   return { exitCode: status, failedRank: status === 0 ? null : rank };
 }

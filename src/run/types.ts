@@ -36,7 +36,7 @@ export interface RunResult {
 }
 
 /** One process to start. */
-export interface Start {
+export interface TaskStart {
   command: readonly string[];
   env: Env;
   /** `null` for a launcher. */
@@ -49,7 +49,7 @@ export interface Start {
 }
 
 /** What supervising needs, whoever is supervised. */
-export interface Watch {
+export interface Supervision {
   graceSeconds: number;
   startTimeoutSeconds: number;
   signal: AbortSignal | undefined;

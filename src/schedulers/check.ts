@@ -1,11 +1,11 @@
 import type { UserFile } from "../host/user-file.js";
 import type { Profile } from "../request/profile.js";
 import type { Resources } from "../request/resources.js";
-import { layoutOf } from "../request/shape.js";
+import { fullShapeOf } from "../request/shape.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { count } from "../units/words.js";
+import type { Finding } from "./kit/parse.js";
 import { examine } from "./parse.js";
-import type { Finding } from "./reading.js";
 
 export interface Checked {
   /** Whose rules were applied; `null` for a request file, or a script with no directives. */
@@ -72,7 +72,7 @@ function savedBadly({ encoding, bom, crlfLine }: UserFile, scheduler: Scheduler 
 function tooManyThreads(text: string, request: Resources): Finding[] {
   // The script does not say how many CPUs a whole node has.
   if (request.exclusive) return [];
-  const { cpusPerTask, cpusPerNode, tasksPerNode } = layoutOf(request);
+  const { cpusPerTask, cpusPerNode, tasksPerNode } = fullShapeOf(request);
   // Without a launcher, the script's one process may use the CPUs of all the node's tasks.
   const shared =
     tasksPerNode > 1 &&

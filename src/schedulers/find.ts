@@ -10,7 +10,7 @@ export interface FindOptions {
   env?: Env;
 }
 
-export interface Found {
+export interface SchedulerChoice {
   scheduler: Scheduler;
   /** Why, for the user to see: `--to`, `ALLOT_SCHEDULER`, "the profile", or the client and its configuration. */
   source: string;
@@ -79,8 +79,8 @@ const CLIENTS: [Scheduler, string, Evidence][] = [
 ];
 
 /** The scheduler that this machine submits to. It looks only at files and variables, and starts nothing. */
-export function findScheduler({ to, profile, env = process.env }: FindOptions = {}): Found {
-  const told = (name: string, source: string): Found => ({
+export function findScheduler({ to, profile, env = process.env }: FindOptions = {}): SchedulerChoice {
+  const told = (name: string, source: string): SchedulerChoice => ({
     scheduler: parseScheduler(name, source),
     source,
     notes: [],
@@ -98,7 +98,7 @@ export function findScheduler({ to, profile, env = process.env }: FindOptions = 
 }
 
 /** The schedulers whose client is here with its configuration. */
-export function setUpHere(env: Env): Omit<Found, "notes">[] {
+export function setUpHere(env: Env): Omit<SchedulerChoice, "notes">[] {
   const system = (...paths: string[]): string | undefined =>
     firstOf(...paths.map((path) => (env.ALLOT_SYSROOT ?? "") + path));
   return CLIENTS.flatMap(([scheduler, client, evidence]) => {

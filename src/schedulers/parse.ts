@@ -5,19 +5,19 @@ import type { ExtraArgs } from "../request/extras.js";
 import { readRequestFile } from "../request/file.js";
 import { loadProfile, type Profile, type ProfileOptions } from "../request/profile.js";
 import { Resources } from "../request/resources.js";
-import { layoutOf } from "../request/shape.js";
+import { fullShapeOf } from "../request/shape.js";
 import { within } from "../request/values.js";
 import { showMemory } from "../units/memory.js";
 import { parseScheduler, type Scheduler } from "../units/scheduler.js";
+import { kindOf } from "./file-kind.js";
 import { parseGridEngine } from "./gridengine/parse.js";
 import { parseHtcondor } from "./htcondor/parse.js";
+import { bad, collectFailure, type Reading } from "./kit/parse.js";
+import { unsupported } from "./kit/render.js";
 import { isManifest, parseManifest } from "./kubernetes/parse.js";
 import { parseLsf } from "./lsf/parse.js";
-import { kindOf } from "./parse-kind.js";
 import type { ParsedScript } from "./parsed.js";
 import { parsePbs } from "./pbs/parse.js";
-import { attempt, bad, type Reading } from "./reading.js";
-import { unsupported } from "./rendering.js";
 import { parseSlurm } from "./slurm/parse.js";
 
 /** Each fills in a reading, and returns the body. */
@@ -125,7 +125,7 @@ export function examine(
       "give the request as flags",
     );
   const body = within(name, () => parse(reading, text));
-  const request = attempt(reading, null, () => requestOf(reading, kind)) ?? new Resources();
+  const request = collectFailure(reading, null, () => requestOf(reading, kind)) ?? new Resources();
   return { request, body: /^(?!#!).*\S/m.test(body) ? body : "", scheduler: kind, reading };
 }
 
@@ -141,7 +141,7 @@ function requestOf({ fields, extras, open, notes }: Reading, scheduler: Schedule
     open && !fields.gpusPerNode && !fields.memory ? { slurm: { nodes: false }, lsf: { span: false } } : {};
   if (open || extras.get("nodes") === false) {
     notes.push(
-      `the script does not say how many nodes its ${layoutOf(fields).tasks} tasks take; where a count is needed it is 1, unless you give one`,
+      `the script does not say how many nodes its ${fullShapeOf(fields).tasks} tasks take; where a count is needed it is 1, unless you give one`,
     );
   }
   return new Resources({ ...fields, extraArgs: { ...alsoOpen, [scheduler]: own } });

@@ -2,7 +2,7 @@ import { extrasFor } from "../request/extras.js";
 import { SCHEDULERS, type Scheduler } from "../units/scheduler.js";
 import { quoted } from "../units/words.js";
 import { PROGRAM } from "./htcondor/render.js";
-import { type Context, TITLES } from "./rendering.js";
+import { type Context, TITLES } from "./kit/render.js";
 
 /** The variables and programs that exist only in one scheduler's jobs. */
 const OWN_WORDS: Partial<Record<Scheduler, RegExp>> = {
@@ -15,9 +15,9 @@ const OWN_WORDS: Partial<Record<Scheduler, RegExp>> = {
 };
 
 /** What the user should know about a rendering, whichever the scheduler. */
-export function generalNotes({ scheduler, request, layout, work }: Context): string[] {
+export function generalNotes({ scheduler, request, shape, work }: Context): string[] {
   const notes: string[] = [];
-  if (request.gpuType && layout.gpusPerNode === 0) {
+  if (request.gpuType && shape.gpusPerNode === 0) {
     notes.push(`gpuType ${quoted(request.gpuType)} is left out, since no GPUs are asked for`);
   }
   for (const other of SCHEDULERS) {

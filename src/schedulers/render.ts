@@ -2,19 +2,19 @@ import { AllotError } from "../errors.js";
 import { extrasFor } from "../request/extras.js";
 import { loadProfile, type Profile, type ProfileOptions } from "../request/profile.js";
 import { type RequestLike, type Resources, resolveRequest } from "../request/resources.js";
-import { layoutOf, type Shape, shapeOf } from "../request/shape.js";
+import { fullShapeOf, type Shape, shapeOf } from "../request/shape.js";
 import { shown } from "../request/values.js";
 import { parseScheduler, SCHEDULERS, type Scheduler } from "../units/scheduler.js";
 import { shellQuote } from "../units/shell.js";
 import { renderFlux } from "./flux/render.js";
 import { renderGridEngine } from "./gridengine/render.js";
 import { renderHtcondor } from "./htcondor/render.js";
+import { type Context, unsupported, type Work, type Written } from "./kit/render.js";
 import { renderKubernetes } from "./kubernetes/render.js";
 import { renderLocal } from "./local/render.js";
 import { renderLsf } from "./lsf/render.js";
 import { renderPbs } from "./pbs/render.js";
 import { generalNotes } from "./render-notes.js";
-import { type Context, unsupported, type Work, type Written } from "./rendering.js";
 import { renderSlurm } from "./slurm/render.js";
 
 const RENDERERS: Record<Scheduler, (context: Context) => Written> = {
@@ -133,7 +133,7 @@ export function renderFor(request: Resources, to: Scheduler, profile: Profile, w
   const context: Context = {
     scheduler: to,
     request,
-    layout: layoutOf(request),
+    shape: fullShapeOf(request),
     profile,
     work: command?.length ? { command } : { body: work.body, from: work.from },
     extras: extrasFor(request.extraArgs, to),

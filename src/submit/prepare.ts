@@ -3,32 +3,32 @@
 import { accessSync, constants, existsSync, realpathSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { AllotError } from "../errors.js";
-import { stateDirectory } from "../host/directories.js";
 import type { Env } from "../host/host.js";
 import { checkOptions } from "../plan/options.js";
 import type { PlanOptions } from "../plan/types.js";
 import type { Profile } from "../request/profile.js";
 import type { Resources } from "../request/resources.js";
-import { layoutOf } from "../request/shape.js";
-import { controlOf } from "../schedulers/control.js";
-import type { Control, Site } from "../schedulers/controlling.js";
+import { fullShapeOf } from "../request/shape.js";
 import { onPath } from "../schedulers/find.js";
+import type { Control, Site } from "../schedulers/kit/control.js";
+import { unsupported } from "../schedulers/kit/render.js";
 import { type Rendering, renderFor } from "../schedulers/render.js";
-import { unsupported } from "../schedulers/rendering.js";
+import { controlOf } from "../schedulers/tables/control.js";
+import { stateDirectory } from "../system/files.js";
+import { identify, readOrEmpty } from "../system/process-id.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { shellLine } from "../units/shell.js";
 import { quoted } from "../units/words.js";
-import { basicVariables, callerVariables, checkVariables, only } from "./environment.js";
-import { look } from "./follow.js";
-import { attempt, identify } from "./identity.js";
-import type { Sweep } from "./items.js";
+import { refresh } from "./follow/poll.js";
 import type { SubmitOptions } from "./options.js";
-import { partsOf } from "./parts.js";
-import { checkLocal, completed, ownOptionsOf, withoutOwn } from "./prepare-request.js";
-import { type JobRecord, RECORD_VERSION, rangesOf } from "./record.js";
-import { randomName } from "./store.js";
-import { fill, templateFor } from "./template.js";
-import { itemsIn, type Selection, select } from "./tracked.js";
+import { type JobRecord, RECORD_VERSION, rangesOf } from "./record/format.js";
+import { randomName } from "./record/store.js";
+import { itemsIn, type Selection, select } from "./record/submission.js";
+import { basicVariables, callerVariables, checkVariables, pickVariables } from "./record/variables.js";
+import { checkLocal, completed, ownOptionsOf, withoutOwn } from "./requests.js";
+import { partsOf } from "./split.js";
+import type { Sweep } from "./sweep/read.js";
+import { fillTemplate, templateFor } from "./sweep/template.js";
 
 /** A submission with its files read and its requests resolved. */
 export interface Wish extends Omit<SubmitOptions, "request" | "each" | "file" | "to" | "profile"> {
@@ -44,7 +44,7 @@ export interface Wish extends Omit<SubmitOptions, "request" | "each" | "file" | 
   notes: string[];
 }
 
-export interface Draft {
+export interface PreparedSubmission {
   record: JobRecord;
   wish: Wish;
   state: string;
@@ -58,7 +58,7 @@ export interface Draft {
   notes: string[];
 }
 
-export async function prepare(wish: Wish): Promise<Draft> {
+export async function prepare(wish: Wish): Promise<PreparedSubmission> {
   const { scheduler, profile, env, sweep, script, signal, framework, threads } = wish;
   const control = controlOf(scheduler);
   checkWish(wish);
@@ -72,7 +72,7 @@ export async function prepare(wish: Wish): Promise<Draft> {
     const key = wish.requests.length > 1 ? JSON.stringify(request) : "";
     if (!groups.get(key)?.items.push(at + 1)) groups.set(key, { request, items: [at + 1] });
   }
-  const sample = sweep?.entries[0] ? fill(command, sweep.entries[0]) : command;
+  const sample = sweep?.entries[0] ? fillTemplate(command, sweep.entries[0]) : command;
   const requests = [...groups.values()].map(({ request }) =>
     script ? request : completed(request, wish, sample),
   );
@@ -107,18 +107,18 @@ export async function prepare(wish: Wish): Promise<Draft> {
   if (sweep) {
     const sizes =
       control?.variablesBy === "none"
-        ? sweep.entries.map((entry) => Buffer.byteLength(shellLine(fill(command, entry))))
+        ? sweep.entries.map((entry) => Buffer.byteLength(shellLine(fillTemplate(command, entry))))
         : [];
     const longest = sizes.reduce((most, size) => Math.max(most, size + 80), 0);
     const limits = new Map<boolean, number>();
-    for (const { nodes } of requests.map(layoutOf)) {
+    for (const { nodes } of requests.map(fullShapeOf)) {
       if (limits.has(nodes > 1)) continue;
       limits.set(
         nodes > 1,
         control ? ((await quietly(control.arrayLimit(site, { nodes, longest }))) ?? 1000) : Infinity,
       );
     }
-    const each = requests.map((request) => limits.get(layoutOf(request).nodes > 1) ?? 1);
+    const each = requests.map((request) => limits.get(fullShapeOf(request).nodes > 1) ?? 1);
     parts = partsOf(
       [...groups.values()].map(({ items }) => items),
       each,
@@ -152,16 +152,20 @@ export async function prepare(wish: Wish): Promise<Draft> {
     maxRunning,
     requests: requests.map((request) => request.toJSON()),
     parts,
-    after: after.map(({ job, item }) => ({ tag: job.record.tag, id: job.idOf(item), item })),
+    after: after.map(({ submission, item }) => ({
+      tag: submission.record.tag,
+      id: submission.idOf(item),
+      item,
+    })),
     site: {
-      variables: only(caller, (name) => Boolean(control?.siteVariables.test(name))),
+      variables: pickVariables(caller, (name) => Boolean(control?.siteVariables.test(name))),
       clients: client ? resolve(dirname(client)) : null,
       settings: site.settings,
     },
     // The stand-in cannot enter root's home, but it must be able to enter the job's directory.
     spool: standIn ? resolve(cwd, `.allot-${tag}`) : null,
   };
-  const inherited = only(
+  const inherited = pickVariables(
     wish.cleanEnv ? basicVariables(caller, control) : caller,
     (name) => !own.sets?.includes(name),
   );
@@ -196,8 +200,8 @@ function checkWish({ command, script, sweep, maxRunning, framework, threads, not
 
 /** As the caller's shell spells it, since an automounter's real path may differ from node to node. */
 function directoryOf({ cwd, env }: Wish, own = ""): string {
-  const real = (path: string): string => attempt(() => realpathSync(path));
-  const here = attempt(() => process.cwd());
+  const real = (path: string): string => readOrEmpty(() => realpathSync(path));
+  const here = readOrEmpty(() => process.cwd());
   const base = env.PWD?.startsWith("/") && real(env.PWD) === here ? env.PWD : here;
   const path = base || cwd?.startsWith("/") ? resolve(base || "/", cwd ?? "", own) : "";
   if (path && statSync(path, { throwIfNoEntry: false })?.isDirectory()) return path;
@@ -220,7 +224,8 @@ function pathOf(typed: string | undefined, cwd: string, env: Env): string | unde
     );
   }
   const path = resolve(cwd, typed.replace(/^~(?=\/|$)/, env.HOME ?? "~"));
-  const isDirectory = typed.endsWith("/") || attempt(() => (statSync(path).isDirectory() ? path : "")) !== "";
+  const isDirectory =
+    typed.endsWith("/") || readOrEmpty(() => (statSync(path).isDirectory() ? path : "")) !== "";
   let nearest = path;
   while (!existsSync(nearest)) nearest = dirname(nearest);
   if (nearest !== path && !statSync(nearest).isDirectory()) {
@@ -256,28 +261,28 @@ async function earlierJobs(
 ): Promise<Selection[]> {
   const selections = [after].flat().map((id) => select(String(id), env));
   if (selections.length > 0)
-    await look(
-      selections.map(({ job }) => job),
+    await refresh(
+      selections.map(({ submission }) => submission),
       signal,
     );
   return selections.filter((selection) => {
-    const { job, item } = selection;
-    const items = itemsIn(selection).filter(({ now }) => now.state !== "completed");
-    const failed = items.find(({ now }) => now.state !== "pending" && now.state !== "running");
+    const { submission, item } = selection;
+    const items = itemsIn(selection).filter(({ outcome }) => outcome.state !== "completed");
+    const failed = items.find(({ outcome }) => outcome.state !== "pending" && outcome.state !== "running");
     if (failed) {
       throw new AllotError(
         "failed",
-        `${job.idOf(failed.number)} has ended as ${failed.now.state}, so this job would never start`,
+        `${submission.idOf(failed.number)} has ended as ${failed.outcome.state}, so this job would never start`,
         {
           hint: "submit that job again first, or leave out --after",
         },
       );
     }
     if (items.length === 0 || !control || control.waitsFor === "nothing") return items.length > 0;
-    if (job.record.scheduler !== scheduler || items.some(({ part }) => !job.targetOf(part))) {
+    if (submission.record.scheduler !== scheduler || items.some(({ part }) => !submission.targetOf(part))) {
       throw unsupported(
-        `${scheduler} cannot wait for ${job.idOf(item)}`,
-        `write allot wait ${job.idOf(item)} && allot submit ...`,
+        `${scheduler} cannot wait for ${submission.idOf(item)}`,
+        `write allot wait ${submission.idOf(item)} && allot submit ...`,
       );
     }
     return true;

@@ -5,11 +5,11 @@ import { loadProfile } from "../request/profile.js";
 import { Resources } from "../request/resources.js";
 import { onPath } from "../schedulers/find.js";
 import { count } from "../units/words.js";
-import { SCRIPT_FILE } from "./command.js";
-import { look } from "./follow.js";
-import { storedEntries } from "./items.js";
+import { refresh } from "./follow/poll.js";
 import type { Wish } from "./prepare.js";
-import { isOver, itemsIn, type Selection } from "./tracked.js";
+import { SCRIPT_FILE } from "./record/item-command.js";
+import { isOver, itemsIn, type Selection } from "./record/submission.js";
+import { storedEntries } from "./sweep/read.js";
 
 /**
  * The same submission again, for the items that did not complete; `undefined` if all did.
@@ -20,26 +20,30 @@ export async function retryOf(
   changes: Resources,
   signal?: AbortSignal,
 ): Promise<Wish | undefined> {
-  const { job, item } = selection;
-  const { record, spool } = job;
-  await look([job], signal);
-  if (job.problem) throw job.problem;
+  const { submission, item } = selection;
+  const { record, spool } = submission;
+  await refresh([submission], signal);
+  if (submission.problem) throw submission.problem;
   if (!isOver(selection)) {
-    throw new AllotError("failed", `${job.idOf(item)} has not ended, so its failures are not all known`, {
-      hint: `wait for it with allot wait ${job.idOf(item)}, or cancel it`,
-    });
+    throw new AllotError(
+      "failed",
+      `${submission.idOf(item)} has not ended, so its failures are not all known`,
+      {
+        hint: `wait for it with allot wait ${submission.idOf(item)}, or cancel it`,
+      },
+    );
   }
-  const failed = itemsIn(selection).filter(({ now }) => now.state !== "completed");
+  const failed = itemsIn(selection).filter(({ outcome }) => outcome.state !== "completed");
   if (failed.length === 0) return undefined;
   if (record.kind === "array") {
-    throw new AllotError("unsupported", `${job.idOf()} is a script's own array, not a sweep`, {
+    throw new AllotError("unsupported", `${submission.idOf()} is a script's own array, not a sweep`, {
       hint: `submit it again with these indices: ${failed
         .map(({ number }) => number)
         .slice(0, 50)
         .join()}`,
     });
   }
-  const { env } = job.site();
+  const { env } = submission.site();
   const requests = record.requests.map((request) => changes.withDefaults(request));
   const entryOf = record.kind === "sweep" ? storedEntries(spool) : undefined;
   const profileName = record.profile ?? undefined;
@@ -49,7 +53,7 @@ export async function retryOf(
       ? { name: record.script, text: readFileSync(join(spool, SCRIPT_FILE), "utf8") }
       : undefined,
     sweep: entryOf && {
-      name: job.idOf(),
+      name: submission.idOf(),
       columns: record.columns,
       entries: failed.map(({ number }) => entryOf(number)),
       notes: [],
@@ -70,10 +74,13 @@ export async function retryOf(
     cleanEnv: record.cleanEnv,
     cwd: record.cwd,
     // The caller's variables as they are now, on the scheduler that it was.
-    env: { ...env, ...(onPath(job.control?.client ?? "sh", job.env) && { PATH: job.env.PATH }) },
+    env: {
+      ...env,
+      ...(onPath(submission.control?.client ?? "sh", submission.env) && { PATH: submission.env.PATH }),
+    },
     signal,
     notes: entryOf
-      ? [`${count(failed.length, "item")} of ${job.idOf()} did not complete, and will run again`]
+      ? [`${count(failed.length, "item")} of ${submission.idOf()} did not complete, and will run again`]
       : [],
   };
 }

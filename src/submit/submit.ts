@@ -6,16 +6,16 @@ import { loadProfile } from "../request/profile.js";
 import { Resources, type ResourcesInput, resolveRequest } from "../request/resources.js";
 import { findScheduler } from "../schedulers/find.js";
 import type { ParsedScript } from "../schedulers/parsed.js";
-import { cancel } from "./cancel.js";
-import { look, untilEnded } from "./follow.js";
-import { sweepOf } from "./items.js";
-import { logsOf, saveOutput } from "./logs.js";
+import { sendSubmission } from "./backends/scheduler/send.js";
+import { cancelSelections } from "./follow/cancel.js";
+import { logsOf, saveOutput } from "./follow/logs.js";
+import { refresh, untilEnded } from "./follow/poll.js";
+import { type JobStatus, statusOf } from "./follow/status.js";
 import { checkSubmit, type SubmitOptions } from "./options.js";
 import { prepare, type Wish } from "./prepare.js";
+import { type Selection, select } from "./record/submission.js";
 import { retryOf } from "./retry.js";
-import { send } from "./send.js";
-import { type JobStatus, statusOf } from "./status.js";
-import { type Selection, select } from "./tracked.js";
+import { sweepOf } from "./sweep/read.js";
 
 /**
  * A submitted job or sweep. Dropping it, or aborting a wait, leaves the job as it is.
@@ -113,15 +113,15 @@ function* noting<Item>(items: Iterable<Item>, seen: Item[]): Generator<Item> {
 
 async function submitWish(wish: Wish): Promise<Submission> {
   const draft = await prepare(wish);
-  return submissionOf({ job: await send(draft), item: null }, draft.notes);
+  return submissionOf({ submission: await sendSubmission(draft), item: null }, draft.notes);
 }
 
 function submissionOf(selection: Selection, notes: readonly string[]): Submission {
   return {
-    id: selection.job.idOf(selection.item),
+    id: selection.submission.idOf(selection.item),
     notes,
     async status({ signal } = {}) {
-      await look([selection.job], signal);
+      await refresh([selection.submission], signal);
       return statusOf(selection);
     },
     async wait({ signal } = {}) {
@@ -130,7 +130,7 @@ function submissionOf(selection: Selection, notes: readonly string[]): Submissio
       return statusOf(selection);
     },
     logs: (options = {}) => logsOf(selection, options),
-    cancel: async ({ signal } = {}) => void (await cancel([selection], signal)),
+    cancel: async ({ signal } = {}) => void (await cancelSelections([selection], signal)),
     async retryFailed({ request, signal } = {}) {
       const wish = await retryOf(selection, Resources.from(request), signal);
       return wish ? submitWish(wish) : null;

@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { fit } from "../../src/cluster/fit.js";
-import { submititParameters } from "../../src/cluster/submitit.js";
 import { plainProfile } from "../../src/request/profile.js";
 import { Resources } from "../../src/request/resources.js";
-import { layoutOf } from "../../src/request/shape.js";
-import { NO_LIMITS } from "../../src/schedulers/inventory.js";
+import { fullShapeOf } from "../../src/request/shape.js";
+import { NO_LIMITS } from "../../src/schedulers/kit/inventory.js";
+import { submititParameters } from "../../src/schedulers/slurm/submitit.js";
 import { GiB, MiB } from "../../src/units/memory.js";
 import { write } from "../request/support.js";
 
@@ -121,7 +121,7 @@ test("a request fits just when enough nodes hold it, and they hold what is fille
         node(cpus, memory, { x: gpus }, { cpusPerCore }),
       );
       const holding = (fields) => {
-        const { cpusPerNode, gpusPerNode, memoryBytesPerNode } = layoutOf(fields);
+        const { cpusPerNode, gpusPerNode, memoryBytesPerNode } = fullShapeOf(fields);
         return sizes.filter(
           ([cpus, memory, gpus]) =>
             cpus >= cpusPerNode && gpus >= gpusPerNode && memory * MiB >= memoryBytesPerNode,

@@ -4,7 +4,7 @@ import { chmodSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { layoutOf, shapeOf } from "../../src/request/shape.js";
+import { fullShapeOf, shapeOf } from "../../src/request/shape.js";
 import { hostileLine, hostileWord, requests } from "../request/arbitrary.js";
 import { findings, read, unlessUnsupported, write } from "../request/support.js";
 import { scratch, until } from "../support/allot.js";
@@ -26,7 +26,7 @@ function call(command, args, input?, cwd?) {
 
 const sample = (limits, count) =>
   fc.sample(
-    requests(limits).filter((fields) => layoutOf(fields).cpusPerNode <= 8),
+    requests(limits).filter((fields) => fullShapeOf(fields).cpusPerNode <= 8),
     count,
   );
 const roundUp = (amount, unit) => amount && Math.ceil(amount / unit) * unit;
@@ -70,7 +70,7 @@ describe("Slurm", () => {
       const job = format === "args" ? held(args, "#!/bin/sh\ntrue\n") : held([], output);
       const { memoryBytesPerNode, timeSeconds, ...counts } = shape;
       expect(recordedShape(job), output).toEqual({ ...counts, timeSeconds: roundUp(timeSeconds, 60) });
-      const { cpusPerNode } = layoutOf(request);
+      const { cpusPerNode } = fullShapeOf(request);
       if (shape.nodes > 1 || request.cpusPerNode % shape.cpusPerTask)
         expect(Number(job.MinCPUsNode), output).toBe(cpusPerNode);
       if (request.memory) expect(bytesOf(job.MinMemoryNode), output).toBe(roundUp(memoryBytesPerNode, MiB));
@@ -168,7 +168,7 @@ describe("Grid Engine", () => {
       const { field, pe, slots, complexes, variables } =
         format === "args" ? held(rendered.args, "true\n") : held([], rendered.output);
       const nodes = Number(variables.ALLOT_NODES ?? 1);
-      const { cpusPerNode, memoryBytesPerNode } = layoutOf(fields);
+      const { cpusPerNode, memoryBytesPerNode } = fullShapeOf(fields);
       expect(
         {
           nodes,
@@ -228,7 +228,7 @@ describe("HTCondor", () => {
         },
         output,
       ).toEqual({ ...shape, memoryBytesPerNode: roundUp(shape.memoryBytesPerNode, MiB) });
-      expect(ad.RequestCpus).toBe(layoutOf(fields).cpusPerNode);
+      expect(ad.RequestCpus).toBe(fullShapeOf(fields).cpusPerNode);
       if (shape.gpusPerNode) expect(ad.RequireGPUs).toContain("a100");
     }
   });
@@ -310,7 +310,7 @@ describe("Kubernetes", () => {
         timeSeconds: job.spec.activeDeadlineSeconds ?? null,
         partition: null,
       }).toEqual(shape);
-      expect([asked, Number(limits.cpu)]).toEqual([limits, layoutOf(request).cpusPerNode]);
+      expect([asked, Number(limits.cpu)]).toEqual([limits, fullShapeOf(request).cpusPerNode]);
       expect(shapeOf(read(JSON.stringify(job)).request)).toEqual(shape);
       if (shape.nodes === 1) continue;
       const service = objects.find(({ kind, metadata }) => kind === "Service" && metadata.name === subdomain);

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { openHost } from "../../src/host/host.js";
 import { detect } from "../../src/job/job.js";
-import { heldByOthers, leaseForRun } from "../../src/lease/for-run.js";
 import { lease } from "../../src/lease/lease.js";
+import { heldByOthers, takeLease } from "../../src/lease/take.js";
 import { until } from "../support/allot.js";
 import { machine } from "../support/machine.js";
 import { BUSY, box, queue, take, uuid } from "./support.js";
@@ -203,7 +203,7 @@ describe("a dispatcher", () => {
   function dispatcher(env) {
     const found = detect(openHost(env), true);
     return async (request, options = {}) => {
-      const held = await leaseForRun(request, found, { env, command: ["x"], ...options });
+      const held = await takeLease(request, found, { env, command: ["x"], ...options });
       onTestFinished(held.close);
       return held;
     };

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { starterOf } from "../../src/plan/starter.js";
+import { launcherIn } from "../../src/plan/launcher-detect.js";
 import { each, planOn } from "./support.js";
 
 test.each([
@@ -17,7 +17,7 @@ test.each([
   ["srun -N2 --mpi=pmix -l head -n 500", "srun", undefined],
   ["srun -p gpu -n8 solve", "srun", 8],
 ])("%s is %s with %s workers", (line, kind, workers) => {
-  const starter = starterOf(line.split(" "));
+  const starter = launcherIn(line.split(" "));
   expect([starter?.kind, starter?.workers]).toEqual([kind, workers]);
 });
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { Resources, resolveRequest } from "../../src/request/resources.js";
-import { layoutOf, shapeOf } from "../../src/request/shape.js";
+import { fullShapeOf, shapeOf } from "../../src/request/shape.js";
 import { requests } from "./arbitrary.js";
 
 const GiB = 1024 ** 3;
@@ -185,9 +185,9 @@ describe("combineMax", () => {
     const comparable = requests().map(({ name: _n, requeue: _r, memoryPerCpu: _m, ...rest }) => rest);
     fc.assert(
       fc.property(fc.array(comparable, { maxLength: 4 }), (list) => {
-        const most = layoutOf(Resources.combineMax(list));
+        const most = fullShapeOf(Resources.combineMax(list));
         for (const request of list) {
-          const { nodes, tasks, gpusPerNode, memoryBytesPerNode, timeSeconds } = layoutOf(request);
+          const { nodes, tasks, gpusPerNode, memoryBytesPerNode, timeSeconds } = fullShapeOf(request);
           const { tasksPerNode, cpusPerNode, cpus, cpusPerTask = cpus } = request;
           const asked = {
             nodes,

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { formatRequestFile } from "../../src/request/file.js";
 import { Resources } from "../../src/request/resources.js";
-import { layoutOf, shapeOf } from "../../src/request/shape.js";
+import { fullShapeOf, shapeOf } from "../../src/request/shape.js";
 import { hostileLine, hostileWord, requests } from "./arbitrary.js";
 import { findings, read, unlessUnsupported, write } from "./support.js";
 
@@ -46,8 +46,8 @@ describe.each(DIALECTS)("%s %j", (to, dialect) => {
         rendered++;
         const back = read(script.output, changes);
         const [{ memoryBytesPerNode: memory, timeSeconds: time, ...counts }, got] = [
-          layoutOf(request),
-          layoutOf(back.request),
+          fullShapeOf(request),
+          fullShapeOf(back.request),
         ];
         expect(back.scheduler).toBe(to);
         expect(got).toMatchObject(counts);

@@ -2,8 +2,8 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { buildSync } from "esbuild";
 import { expect, test } from "vitest";
-import { runClient, tryClient } from "../../src/schedulers/client.js";
 import { findScheduler } from "../../src/schedulers/find.js";
+import { runClient, tryClient } from "../../src/schedulers/kit/client.js";
 import { alive, exec, ROOT, scratch, until } from "../support/allot.js";
 
 const sh = (script, options?) => runClient("/bin/sh", ["-c", script], options);
@@ -95,7 +95,7 @@ test("--to beats the variable, which beats the profile, which beats what is foun
 
 test("an abort just as a missing client fails to start kills no one else", async () => {
   const cwd = scratch();
-  const source = `import { runClient } from ${JSON.stringify(join(ROOT, "src/schedulers/client.ts"))};
+  const source = `import { runClient } from ${JSON.stringify(join(ROOT, "src/schedulers/kit/client.ts"))};
     const control = new AbortController();
     runClient("no-such-client", [], { signal: control.signal }).catch(() => console.log("survived"));
     control.abort();`;

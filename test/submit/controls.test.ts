@@ -2,10 +2,10 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { parseJobs as flux } from "../../src/schedulers/flux/control.js";
-import { parseJobs as lsf } from "../../src/schedulers/lsf/control.js";
-import { parseJobs as pbs } from "../../src/schedulers/pbs/control.js";
-import { parseAccounting as sacct } from "../../src/schedulers/slurm/control-output.js";
+import { parseFluxJobs as flux } from "../../src/schedulers/flux/control.js";
+import { parseLsfJobs as lsf } from "../../src/schedulers/lsf/control.js";
+import { parsePbsJobs as pbs } from "../../src/schedulers/pbs/control.js";
+import { parseSacct as sacct } from "../../src/schedulers/slurm/control-output.js";
 import { attach, submit } from "../../src/submit/submit.js";
 import { exec, ROOT } from "../support/allot.js";
 import { standIns, user } from "./support.js";

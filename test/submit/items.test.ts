@@ -2,10 +2,10 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { readSweep, sweepOf } from "../../src/submit/items.js";
-import { partsOf } from "../../src/submit/parts.js";
-import { itemsOf } from "../../src/submit/record.js";
-import { fill, templateFor } from "../../src/submit/template.js";
+import { itemsOf } from "../../src/submit/record/format.js";
+import { partsOf } from "../../src/submit/split.js";
+import { readSweep, sweepOf } from "../../src/submit/sweep/read.js";
+import { fillTemplate, templateFor } from "../../src/submit/sweep/template.js";
 import { scratch } from "../support/allot.js";
 
 function commands(name, content, command) {
@@ -13,7 +13,7 @@ function commands(name, content, command) {
   writeFileSync(path, content);
   const sweep = readSweep(path, command);
   const template = templateFor(command, sweep);
-  return sweep.entries.map((entry) => fill(template, entry));
+  return sweep.entries.map((entry) => fillTemplate(template, entry));
 }
 
 const TRAIN = ["train", "--lr={lr}", "{seed}"];
@@ -121,7 +121,7 @@ test("any text is one argument, and is not filled in again", () => {
         .map((parts) => parts.join("")),
       (a) => {
         const [entry] = sweepOf([{ a }]).entries;
-        expect(fill(["x", "<{a}>", "{a}"], entry)).toEqual(["x", `<${a}>`, a]);
+        expect(fillTemplate(["x", "<{a}>", "{a}"], entry)).toEqual(["x", `<${a}>`, a]);
       },
     ),
   );

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { countGpus } from "../../src/schedulers/kubernetes/count.js";
-import { parseQuantity } from "../../src/units/quantity.js";
+import { parseQuantity } from "../../src/schedulers/kubernetes/quantity.js";
 import recorded from "../cases/kubernetes-quantities.json";
 
 test.each([

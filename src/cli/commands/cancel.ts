@@ -1,12 +1,12 @@
-import { hasEnded } from "../../schedulers/controlling.js";
-import { cancel as cancelJobs } from "../../submit/cancel.js";
-import { statusOf } from "../../submit/status.js";
+import { hasEnded } from "../../schedulers/kit/control.js";
+import { cancelSelections as cancelJobs } from "../../submit/follow/cancel.js";
+import { statusOf } from "../../submit/follow/status.js";
 import { type Command, JSON_FLAG } from "../command.js";
-import { selectAll } from "../job-follow.js";
-import { stateText } from "../job-output.js";
 import { printJson, say } from "../output.js";
+import { selectAll } from "../submission-follow.js";
+import { stateText } from "../views/submission.js";
 
-export const cancel: Command = {
+export const cancelCommand: Command = {
   summary: "End jobs, or take them out of the queue",
   usage: "ID... [--json]",
   details: "ID_N is one item of a sweep. A job that has ended already is left as it is.",

@@ -3,10 +3,10 @@ import { readUserFile } from "../../host/user-file.js";
 import { loadProfile } from "../../request/profile.js";
 import { check as checkFile } from "../../schedulers/check.js";
 import { type Command, JSON_FLAG } from "../command.js";
+import { REQUEST_FLAGS, schedulerOf, TO_FLAG } from "../flags/request.js";
 import { print, printJson, say, sayNotes } from "../output.js";
-import { REQUEST_FLAGS, schedulerOf, TO_FLAG } from "../request-flags.js";
 
-export const check: Command = {
+export const checkCommand: Command = {
   summary: "Find what a scheduler would refuse or silently ignore in a job script",
   usage: "FILE [FLAGS]",
   details: `

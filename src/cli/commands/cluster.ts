@@ -9,7 +9,7 @@ import { formatTime } from "../../units/time.js";
 import { type Command, JSON_FLAG } from "../command.js";
 import { print, printJson, sayNotes, table } from "../output.js";
 
-export const cluster: Command = {
+export const clusterCommand: Command = {
   summary: "Show the cluster's partitions, their nodes, and what is free",
   usage: "[--partition NAME] [--gpu-type MODEL] [--json]",
   details: `

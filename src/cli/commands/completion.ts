@@ -4,7 +4,7 @@ import { allCommands } from "../commands.js";
 import { COMPLETIONS } from "../completions.js";
 import { print } from "../output.js";
 
-export const completion: Command = {
+export const completionCommand: Command = {
   summary: "Print completions for bash, zsh or fish",
   usage: "bash|zsh|fish",
   flags: {},

@@ -7,7 +7,7 @@ import { count as counted } from "../../units/words.js";
 import { type Command, JSON_FLAG } from "../command.js";
 import { print, printJson, sayNotes, table } from "../output.js";
 
-export const count: Command = {
+export const countCommand: Command = {
   summary: "Count the GPUs in Kubernetes manifests or resource lists",
   usage: "FILE... [--quiet] [--json]",
   details: `

@@ -1,11 +1,11 @@
 import { AllotError } from "../../errors.js";
 import { exportLines, SHELLS } from "../../units/shell.js";
 import { type Command, JSON_FLAG } from "../command.js";
+import { PLAN_FLAGS } from "../flags/plan.js";
 import { print, printJson, sayWarnings } from "../output.js";
 import { planOf } from "../plan-call.js";
-import { PLAN_FLAGS } from "../plan-flags.js";
 
-export const env: Command = {
+export const envCommand: Command = {
   summary: "Print one task's variables, for a shell to evaluate",
   usage: "[FLAGS] [-- COMMAND...]",
   details: `It leases nothing: on a shared machine, hold GPUs with allot run or allot reserve.

@@ -1,18 +1,18 @@
-import { type Fit, fit as fitRequest, type Verdict } from "../../cluster/fit.js";
+import { type Fit, fit as fitRequest, type PartitionFit } from "../../cluster/fit.js";
 import { readInventory, titleOf } from "../../cluster/inventory.js";
-import { submititParameters } from "../../cluster/submitit.js";
 import { AllotError } from "../../errors.js";
-import { layoutOf, shapeOf } from "../../request/shape.js";
+import { fullShapeOf, shapeOf } from "../../request/shape.js";
 import { findScheduler, setUpHere } from "../../schedulers/find.js";
+import { submititParameters } from "../../schedulers/slurm/submitit.js";
 import { showMemory } from "../../units/memory.js";
 import { parseScheduler, SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
 import { count } from "../../units/words.js";
 import { type Call, type Command, JSON_FLAG } from "../command.js";
+import { REQUEST_FLAGS, type RequestCall, readRequest } from "../flags/request.js";
 import { print, printJson, say, sayNotes, table } from "../output.js";
-import { REQUEST_FLAGS, type RequestCall, readRequest } from "../request-flags.js";
-import { OUTPUT_FLAGS, printRequest, type RequestReport, reportRequest } from "../request-output.js";
+import { OUTPUT_FLAGS, printRequest, type RequestReport, reportRequest } from "../views/request.js";
 
-export const fit: Command = {
+export const fitCommand: Command = {
   summary: "Say where a request can run, and fill in its CPUs and memory",
   usage: "[FLAGS] [-- COMMAND]",
   details: `
@@ -117,10 +117,10 @@ function describe({ verdicts, best }: Fit): string {
   return table([["PARTITION", "FITS", ""], ...rows]);
 }
 
-function sizeOf({ request }: Verdict): string[] {
+function sizeOf({ request }: PartitionFit): string[] {
   if (!request) return [];
   const { nodes, tasksPerNode, cpusPerTask, cpusPerNode, gpusPerNode, memoryBytesPerNode } =
-    layoutOf(request);
+    fullShapeOf(request);
   const parts = [
     gpusPerNode > 0 && count(gpusPerNode, `${request.gpuType ?? ""} GPU`.trim()),
     tasksPerNode > 1 ? `${tasksPerNode} tasks of ${count(cpusPerTask, "CPU")}` : count(cpusPerNode, "CPU"),

@@ -7,7 +7,7 @@ import { type Call, type Command, JSON_FLAG } from "../command.js";
 import { report } from "../execute.js";
 import { print, printJson, say, sayWarnings } from "../output.js";
 
-export const hook: Command = {
+export const hookCommand: Command = {
   summary: "Give each Grid Engine job GPUs of its own, by a prolog and an epilog",
   usage: "gridengine install|uninstall|prolog|epilog [FLAGS]",
   details: `install writes the wrappers, and prints the qconf commands that make the queues run them.
@@ -35,7 +35,7 @@ uninstall prints the commands that undo it. The wrappers call prolog and epilog.
     if (scheduler === "gridengine" && (action === "install" || action === "uninstall"))
       return setUp(action, call);
     throw new AllotError("usage", `there is no hook ${JSON.stringify(call.args.join(" "))}`, {
-      hint: `write allot hook ${hook.usage}`,
+      hint: `write allot hook ${hookCommand.usage}`,
     });
   },
 };

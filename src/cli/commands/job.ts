@@ -4,10 +4,10 @@ import type { Job, Limit } from "../../job/types.js";
 import { showMemory } from "../../units/memory.js";
 import { formatTime } from "../../units/time.js";
 import { type Command, JSON_FLAG } from "../command.js";
-import { printField } from "../field.js";
 import { print, printJson, sayWarnings, table } from "../output.js";
+import { printField } from "../views/field.js";
 
-export const job: Command = {
+export const jobCommand: Command = {
   summary: "Show the CPUs, memory and GPUs that this process may use",
   usage: "[FIELD] [--explain] [--json]",
   details: "FIELD is any key of the JSON, and prints that value alone.",

@@ -1,8 +1,8 @@
 import { openHost } from "../../host/host.js";
-import { sleep } from "../../host/sleep.js";
 import { detect } from "../../job/job.js";
-import { describeProcesses, plain, shortId } from "../../lease/describe.js";
+import { describeProcesses, printable, shortId } from "../../lease/describe.js";
 import { type CardStatus, type HolderStatus, type LeaseStatus, leaseStatus } from "../../lease/status.js";
+import { sleep } from "../../system/timers.js";
 import { showMemory } from "../../units/memory.js";
 import { formatTime } from "../../units/time.js";
 import { count } from "../../units/words.js";
@@ -12,7 +12,7 @@ import { print, printJson, sayWarnings, table } from "../output.js";
 const WATCH_MS = 1000;
 const CLEAR = "\x1b[H\x1b[J";
 
-export const leases: Command = {
+export const leasesCommand: Command = {
   summary: "Show who holds each of this machine's GPUs, and who waits",
   usage: "[--watch] [--json]",
   flags: { watch: { help: "keep it current; with --json, print a line for each change" }, ...JSON_FLAG },
@@ -52,7 +52,7 @@ function describe({ gpus, leases: all, queue }: LeaseStatus): string {
     amount(wanted, cpus),
     user,
     formatTime(ageSeconds) + (stopped ? " (stopped)" : ""),
-    plain(command ?? "", 60),
+    printable(command ?? "", 60),
   ]);
   const holding = ["LEASE", "USER", "AGE", "COMMAND"];
   return [
@@ -82,7 +82,8 @@ function cardRows(card: CardStatus, all: readonly HolderStatus[]): string[][] {
 }
 
 function holderCells({ id, user, ageSeconds, command, timeLeftSeconds }: HolderStatus): string[] {
-  const what = timeLeftSeconds === null ? plain(command ?? "", 60) : `(${formatTime(timeLeftSeconds)} left)`;
+  const what =
+    timeLeftSeconds === null ? printable(command ?? "", 60) : `(${formatTime(timeLeftSeconds)} left)`;
   return [shortId(id), user, formatTime(ageSeconds), what];
 }
 

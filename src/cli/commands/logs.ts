@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
-import { logsOf } from "../../submit/logs.js";
-import { statusOf } from "../../submit/status.js";
-import type { Selection } from "../../submit/tracked.js";
+import { logsOf } from "../../submit/follow/logs.js";
+import { statusOf } from "../../submit/follow/status.js";
+import type { Selection } from "../../submit/record/submission.js";
 import type { Command } from "../command.js";
-import { interruptibly, reporter, selectAll } from "../job-follow.js";
-import { stateText } from "../job-output.js";
 import { print, say } from "../output.js";
+import { interruptibly, reporter, selectAll } from "../submission-follow.js";
+import { stateText } from "../views/submission.js";
 
-export const logs: Command = {
+export const logsCommand: Command = {
   summary: "Print a job's output",
   usage: "[-f] ID",
   details: "For a sweep it prints each item's in turn; ID_N is item N alone.",
@@ -20,7 +20,9 @@ export const logs: Command = {
       let any = false;
       // Progress would come between the lines of the output.
       const onLook =
-        selection.item !== null || selection.job.record.kind === "job" ? reporter([selection]) : undefined;
+        selection.item !== null || selection.submission.record.kind === "job"
+          ? reporter([selection])
+          : undefined;
       for await (const chunk of logsOf(selection, { follow: call.has("follow"), signal }, onLook)) {
         print(chunk);
         any = true;

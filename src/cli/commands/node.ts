@@ -4,10 +4,10 @@ import { showMemory } from "../../units/memory.js";
 import { shellQuote } from "../../units/shell.js";
 import { count } from "../../units/words.js";
 import { type Command, JSON_FLAG } from "../command.js";
-import { printField } from "../field.js";
 import { print, printJson, sayWarnings, table } from "../output.js";
+import { printField } from "../views/field.js";
 
-export const node: Command = {
+export const nodeCommand: Command = {
   summary: "Show what is installed in this machine, whatever the job holds",
   usage: "[FIELD] [--json]",
   details: "FIELD is any key of the JSON, and prints that value alone.",

@@ -3,11 +3,11 @@ import { formatIdList } from "../../units/id-list.js";
 import { shellLine } from "../../units/shell.js";
 import { count } from "../../units/words.js";
 import { type Command, JSON_FLAG } from "../command.js";
+import { PLAN_FLAGS } from "../flags/plan.js";
 import { print, printJson, sayWarnings, table } from "../output.js";
 import { planOf } from "../plan-call.js";
-import { PLAN_FLAGS } from "../plan-flags.js";
 
-export const plan: Command = {
+export const planCommand: Command = {
   summary: "Show how the job would be divided into tasks",
   usage: "[FLAGS] [-- COMMAND...]",
   details: `It plans the job that it runs in, and starts and leases nothing. With --file, or with --nodes or

@@ -2,10 +2,10 @@ import { AllotError } from "../../errors.js";
 import { shortId } from "../../lease/describe.js";
 import { release as end } from "../../lease/reserve.js";
 import { type Command, JSON_FLAG } from "../command.js";
-import { printExports, SHELL_FLAG } from "../lease-flags.js";
+import { printExports, SHELL_FLAG } from "../flags/lease.js";
 import { printJson, say } from "../output.js";
 
-export const release: Command = {
+export const releaseCommand: Command = {
   summary: "End a reservation early",
   usage: "[ID...] [--all]",
   details: `With no ID it ends this shell's reservation, or your only one. It prints the commands that

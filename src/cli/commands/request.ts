@@ -1,8 +1,8 @@
 import { type Command, JSON_FLAG } from "../command.js";
-import { REQUEST_FLAGS, readRequest } from "../request-flags.js";
-import { OUTPUT_FLAGS, printRequest, reportRequest } from "../request-output.js";
+import { REQUEST_FLAGS, readRequest } from "../flags/request.js";
+import { OUTPUT_FLAGS, printRequest, reportRequest } from "../views/request.js";
 
-export const request: Command = {
+export const requestCommand: Command = {
   summary: "Write a request for a scheduler, or convert a job script",
   usage: "[FLAGS] [-- COMMAND]",
   details: `

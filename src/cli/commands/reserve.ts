@@ -3,10 +3,10 @@ import { shortId } from "../../lease/describe.js";
 import { reserve as take } from "../../lease/reserve.js";
 import { formatTime, parseTime } from "../../units/time.js";
 import { type Command, JSON_FLAG } from "../command.js";
-import { LEASE_FLAGS, leaseFlags, printExports, SHELL_FLAG } from "../lease-flags.js";
+import { LEASE_FLAGS, leaseFlags, printExports, SHELL_FLAG } from "../flags/lease.js";
 import { printJson, say, sayWarnings } from "../output.js";
 
-export const reserve: Command = {
+export const reserveCommand: Command = {
   summary: "Hold GPUs for interactive work, and print the variables that show them",
   usage: "[--gpus N] --time TIME",
   details: "It ends when the time is up, with allot release, or at a reboot; not with the shell.",

@@ -1,12 +1,12 @@
 import { AllotError } from "../../errors.js";
-import { origin } from "../../host/origin.js";
 import { runAsCommand } from "../../run/as-command.js";
+import { origin } from "../../system/origin.js";
 import type { Command } from "../command.js";
-import { LEASE_FLAGS, leaseFlags, secondsFlag } from "../lease-flags.js";
+import { LEASE_FLAGS, leaseFlags, secondsFlag } from "../flags/lease.js";
+import { fileRequest, PLAN_FLAGS, planOptions } from "../flags/plan.js";
 import { print, say } from "../output.js";
-import { fileRequest, PLAN_FLAGS, planOptions } from "../plan-flags.js";
 
-export const run: Command = {
+export const runCommand: Command = {
   summary: "Start a command as the job's tasks, each with its share",
   usage: "[FLAGS] -- COMMAND...",
   details: `With one task, allot becomes the command. In a job of several nodes or tasks it starts them all.

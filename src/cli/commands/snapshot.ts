@@ -6,7 +6,7 @@ import { count } from "../../units/words.js";
 import { type Command, JSON_FLAG } from "../command.js";
 import { print, printJson } from "../output.js";
 
-export const snapshot: Command = {
+export const snapshotCommand: Command = {
   summary: "Save what detection read, to replay a wrong answer elsewhere",
   usage: "DIR [--json]",
   details: "Only the files and variables that detection read are saved. They include host names and paths.",

@@ -1,18 +1,18 @@
 import { AllotError } from "../../errors.js";
-import { hasEnded } from "../../schedulers/controlling.js";
-import { look } from "../../submit/follow.js";
-import { listJobs, prune } from "../../submit/listing.js";
-import { type JobStatus, statusOf } from "../../submit/status.js";
+import { hasEnded } from "../../schedulers/kit/control.js";
+import { listJobs, prune } from "../../submit/follow/list.js";
+import { refresh } from "../../submit/follow/poll.js";
+import { type JobStatus, statusOf } from "../../submit/follow/status.js";
 import { parseTime } from "../../units/time.js";
 import { count } from "../../units/words.js";
 import { type Call, type Command, JSON_FLAG } from "../command.js";
-import { selectAll } from "../job-follow.js";
-import { details, hasFailed, overview } from "../job-output.js";
 import { print, printJson, say, sayWarnings } from "../output.js";
+import { selectAll } from "../submission-follow.js";
+import { details, hasFailed, overview } from "../views/submission.js";
 
 const RECENT = 20;
 
-export const status: Command = {
+export const statusCommand: Command = {
   summary: "Show your submitted jobs, or one in detail",
   usage: "[ID...] [--all] [--json]",
   details: `
@@ -30,13 +30,14 @@ For a job that has ended it shows what it used against what it asked for.`,
     if (call.has("prune")) return pruneCall(call);
     if (call.args.length === 0) return list(call);
     const selections = selectAll(call, "status");
-    await look(selections.map(({ job }) => job));
+    await refresh(selections.map(({ submission }) => submission));
     const statuses = selections.map((selection) =>
       statusOf(selection, call.has("json") ? undefined : hasFailed),
     );
     if (call.has("json")) printJson(statuses.length > 1 ? statuses : statuses[0]);
     else print(statuses.length > 1 ? overview(statuses) : statuses.map(details).join(""));
-    const missing = selections.find(({ job }) => job.problem?.code.startsWith("command-"))?.job.problem;
+    const missing = selections.find(({ submission }) => submission.problem?.code.startsWith("command-"))
+      ?.submission.problem;
     if (missing)
       throw new AllotError(missing.code, missing.message, {
         hint: "this is the last state known; ask where the scheduler's clients are installed",
@@ -47,8 +48,11 @@ For a job that has ended it shows what it used against what it asked for.`,
 };
 
 async function list(call: Call): Promise<number> {
-  const { jobs, unreadable } = await listJobs(call.env);
-  const all = jobs.map((job) => ({ ...statusOf({ job, item: null }, () => false), items: undefined }));
+  const { submissions, unreadable } = await listJobs(call.env);
+  const all = submissions.map((submission) => ({
+    ...statusOf({ submission, item: null }, () => false),
+    items: undefined,
+  }));
   const older = new Set(call.has("all") ? [] : all.filter(({ state }) => hasEnded(state)).slice(0, -RECENT));
   const shown = all.filter((each) => !older.has(each));
   if (call.has("json")) printJson(shown);

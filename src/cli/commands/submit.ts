@@ -1,10 +1,10 @@
 import { AllotError } from "../../errors.js";
-import { ROLE } from "../../submit/environment.js";
+import { ROLE } from "../../submit/record/variables.js";
 import { type Command, JSON_FLAG } from "../command.js";
-import { THREAD_FLAGS } from "../plan-flags.js";
-import { REQUEST_FLAGS, TO_FLAG } from "../request-flags.js";
+import { THREAD_FLAGS } from "../flags/plan.js";
+import { REQUEST_FLAGS, TO_FLAG } from "../flags/request.js";
 
-export const submit: Command = {
+export const submitCommand: Command = {
   summary: "Send a job to the scheduler, or to this machine's own queue",
   usage: "[FLAGS] -- COMMAND",
   details: `
@@ -38,7 +38,7 @@ With CSV or JSON Lines, {NAME} stands for a column.`,
   ],
   async run(call) {
     const role = call.env[ROLE];
-    if (role) return (await import("../../submit/detach.js")).play(role, call.args, call.env);
+    if (role) return (await import("../../submit/backends/detach.js")).runRole(role, call.args, call.env);
     if (call.has("wait") && call.has("dry-run")) {
       throw new AllotError("usage", "--dry-run sends nothing to --wait for", { hint: "give one of them" });
     }

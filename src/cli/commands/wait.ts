@@ -1,7 +1,7 @@
 import { type Command, JSON_FLAG } from "../command.js";
-import { awaitJobs, selectAll } from "../job-follow.js";
+import { awaitJobs, selectAll } from "../submission-follow.js";
 
-export const wait: Command = {
+export const waitCommand: Command = {
   summary: "Wait for jobs to end, and exit with their status",
   usage: "ID... [--json]",
   details: `

@@ -1,7 +1,7 @@
 import type { Group } from "../group.js";
 
 export const cluster: Group = {
-  cluster: async () => (await import("../commands/cluster.js")).cluster,
-  fit: async () => (await import("../commands/fit.js")).fit,
-  count: async () => (await import("../commands/count.js")).count,
+  cluster: async () => (await import("../commands/cluster.js")).clusterCommand,
+  fit: async () => (await import("../commands/fit.js")).fitCommand,
+  count: async () => (await import("../commands/count.js")).countCommand,
 };

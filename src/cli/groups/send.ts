@@ -1,9 +1,9 @@
 import type { Group } from "../group.js";
 
 export const send: Group = {
-  submit: async () => (await import("../commands/submit.js")).submit,
-  status: async () => (await import("../commands/status.js")).status,
-  logs: async () => (await import("../commands/logs.js")).logs,
-  wait: async () => (await import("../commands/wait.js")).wait,
-  cancel: async () => (await import("../commands/cancel.js")).cancel,
+  submit: async () => (await import("../commands/submit.js")).submitCommand,
+  status: async () => (await import("../commands/status.js")).statusCommand,
+  logs: async () => (await import("../commands/logs.js")).logsCommand,
+  wait: async () => (await import("../commands/wait.js")).waitCommand,
+  cancel: async () => (await import("../commands/cancel.js")).cancelCommand,
 };

@@ -1,7 +1,7 @@
 import type { NodeShare } from "../../job/nodes.js";
-import type { Layout } from "../layout.js";
-import type { Seat } from "../seats.js";
-import type { Starter } from "../starter.js";
+import type { OwnLauncher } from "../launcher-detect.js";
+import type { TaskLayout } from "../layout.js";
+import type { Placement } from "../placement.js";
 import type { Launcher, PlanOptions } from "../types.js";
 
 /** All that is known of one framework. */
@@ -17,20 +17,20 @@ export interface Framework {
   /** All of a node's GPUs stay visible, and each task picks its own. */
   showsAllGpus?: boolean;
   /** The variables through which a user may choose where its tasks meet. */
-  meeting?: { host: string; port: string }[];
+  rendezvous?: { host: string; port: string }[];
   /** Reserved: a user's value that differs is refused. */
-  variables?(seat: Seat, layout: Layout): Record<string, string>;
+  variables?(placement: Placement, layout: TaskLayout): Record<string, string>;
   /** Where a program of its own starts the tasks. */
-  launcher?(site: Site): LauncherPart | undefined;
+  launcher?(context: LauncherContext): LauncherPart | undefined;
 }
 
-export interface Site {
-  layout: Layout;
+export interface LauncherContext {
+  layout: TaskLayout;
   worldSize: number;
   /** The first seat on the node where the launcher runs. */
-  seat: Seat;
+  placement: Placement;
   options: PlanOptions;
-  starter: Starter | undefined;
+  ownLauncher: OwnLauncher | undefined;
 }
 
 export interface LauncherPart extends Omit<Launcher, "env"> {

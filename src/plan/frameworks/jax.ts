@@ -5,10 +5,10 @@ export const jax: Framework = {
   needsCardEach: true,
   showsAllGpus: true,
   tasksPerNode: () => 1,
-  variables: (seat, { headHost, port }) => ({
+  variables: (placement, { headHost, port }) => ({
     JAX_COORDINATOR_ADDRESS: `${headHost}:${port}`,
-    JAX_NUM_PROCESSES: `${seat.worldSize}`,
-    JAX_PROCESS_ID: `${seat.rank}`,
-    ...(seat.gpuPlaces.length > 0 && { JAX_LOCAL_DEVICE_IDS: seat.gpuPlaces.join(",") }),
+    JAX_NUM_PROCESSES: `${placement.worldSize}`,
+    JAX_PROCESS_ID: `${placement.rank}`,
+    ...(placement.gpuPlaces.length > 0 && { JAX_LOCAL_DEVICE_IDS: placement.gpuPlaces.join(",") }),
   }),
 };

@@ -12,10 +12,10 @@ export const julia: Framework = {
       (typeof mode === "object" ? mode.language * mode.native : mode === "language" ? cpus : 1);
     return Math.max(1, Math.floor(cpus / each));
   },
-  launcher: ({ seat, worldSize }) => ({
+  launcher: ({ placement, worldSize }) => ({
     perNode: false,
     args: [],
     // A bare addprocs() starts JULIA_CPU_THREADS workers.
-    variables: { ALLOT_WORKERS: `${worldSize}`, JULIA_CPU_THREADS: `${seat.localWorldSize}` },
+    variables: { ALLOT_WORKERS: `${worldSize}`, JULIA_CPU_THREADS: `${placement.localWorldSize}` },
   }),
 };

@@ -1,36 +1,36 @@
-import type { Framework, Site } from "./framework.js";
+import type { Framework, LauncherContext } from "./framework.js";
 
 export const torch: Framework = {
   usesGpus: true,
   needsCardEach: true,
   showsAllGpus: true,
   tasksPerNode: ({ gpus, cpus }, { cpusPerTask = 1 }) => gpus || Math.max(1, Math.floor(cpus / cpusPerTask)),
-  meeting: [
+  rendezvous: [
     { host: "MASTER_ADDR", port: "MASTER_PORT" },
     { host: "PET_MASTER_ADDR", port: "PET_MASTER_PORT" },
   ],
-  variables: (seat, { headHost, port }) => ({
-    RANK: `${seat.rank}`,
+  variables: (placement, { headHost, port }) => ({
+    RANK: `${placement.rank}`,
     // Programs pick their card by this.
-    LOCAL_RANK: `${seat.isolated ? 0 : seat.localRank}`,
-    WORLD_SIZE: `${seat.worldSize}`,
-    LOCAL_WORLD_SIZE: `${seat.localWorldSize}`,
-    GROUP_RANK: `${seat.nodeRank}`,
+    LOCAL_RANK: `${placement.isolated ? 0 : placement.localRank}`,
+    WORLD_SIZE: `${placement.worldSize}`,
+    LOCAL_WORLD_SIZE: `${placement.localWorldSize}`,
+    GROUP_RANK: `${placement.nodeRank}`,
     MASTER_ADDR: headHost,
     MASTER_PORT: `${port}`,
   }),
-  launcher: (site) =>
-    site.starter?.kind === "torchrun"
-      ? { perNode: true, args: [], variables: torchrunVariables(site) }
+  launcher: (context) =>
+    context.ownLauncher?.kind === "torchrun"
+      ? { perNode: true, args: [], variables: torchrunVariables(context) }
       : undefined,
 };
 
 /** torchrun reads each of its flags from a PET_ variable too. */
-export function torchrunVariables({ seat, layout }: Site): Record<string, string> {
+export function torchrunVariables({ placement, layout }: LauncherContext): Record<string, string> {
   return {
-    PET_NNODES: `${seat.nodes}`,
-    PET_NPROC_PER_NODE: `${seat.localWorldSize}`,
-    PET_NODE_RANK: `${seat.nodeRank}`,
+    PET_NNODES: `${placement.nodes}`,
+    PET_NPROC_PER_NODE: `${placement.localWorldSize}`,
+    PET_NODE_RANK: `${placement.nodeRank}`,
     PET_MASTER_ADDR: layout.headHost,
     PET_MASTER_PORT: `${layout.port}`,
   };

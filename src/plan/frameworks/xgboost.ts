@@ -6,10 +6,10 @@ export const xgboost: Framework = {
   // On CPUs one worker's threads fill a node.
   ignoresJobTasks: true,
   tasksPerNode: ({ gpus }) => gpus || 1,
-  meeting: [{ host: "DMLC_TRACKER_URI", port: "DMLC_TRACKER_PORT" }],
-  variables: (seat, { headHost, port }) => ({
-    DMLC_NUM_WORKER: `${seat.worldSize}`,
-    DMLC_TASK_ID: `${seat.rank}`,
+  rendezvous: [{ host: "DMLC_TRACKER_URI", port: "DMLC_TRACKER_PORT" }],
+  variables: (placement, { headHost, port }) => ({
+    DMLC_NUM_WORKER: `${placement.worldSize}`,
+    DMLC_TASK_ID: `${placement.rank}`,
     DMLC_TRACKER_URI: headHost,
     DMLC_TRACKER_PORT: `${port}`,
   }),

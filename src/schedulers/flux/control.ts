@@ -1,4 +1,5 @@
 // Not run against Flux. docs/submit.md says what was checked, and against what.
+
 import { parseWhole } from "../../units/numbers.js";
 import {
   ask,
@@ -9,12 +10,12 @@ import {
   respell,
   type Site,
   type Target,
-} from "../controlling.js";
+} from "../kit/control.js";
 
 const FORMAT =
   "{id.f58}|{status}|{returncode}|{runtime}|{exception.type}|{name}|{annotations.sched.reason_pending}";
 
-export const flux: Control = {
+export const fluxControl: Control = {
   client: "flux",
   jobVariables: () => /^FLUX_(JOB_|TASK_|ENCLOSING_ID$|KVS_NAMESPACE$|PMI_)/,
   siteVariables: /^FLUX_URI$/,
@@ -41,7 +42,7 @@ export const flux: Control = {
   name: (own = "allot", tag) => `${own}-${tag}`,
   // Flux has no arrays: it is built to take many jobs.
   arrayLimit: async () => 1,
-  sending({ rendering, script, log, cwd, afterSuccess, afterEnd }) {
+  submitCall({ rendering, script, log, cwd, afterSuccess, afterEnd }) {
     const args = [
       ...["batch", ...(rendering.args ?? []), `--cwd=${cwd}`, `--output=${log}-0.log`],
       ...afterSuccess.map(({ id }) => `--dependency=afterok:${id}`),
@@ -59,7 +60,7 @@ export const flux: Control = {
 };
 
 async function list(_jobs: readonly Target[], site: Site): Promise<Report[]> {
-  return parseJobs(await ask(site, "flux", ["jobs", "-a", "-n", "--count=0", `--format=${FORMAT}`]));
+  return parseFluxJobs(await ask(site, "flux", ["jobs", "-a", "-n", "--count=0", `--format=${FORMAT}`]));
 }
 
 const STATES: Record<string, JobState> = {
@@ -71,7 +72,7 @@ const STATES: Record<string, JobState> = {
   TIMEOUT: "timeout",
 };
 
-export function parseJobs(text: string): Report[] {
+export function parseFluxJobs(text: string): Report[] {
   return text.split("\n").flatMap((line): Report[] => {
     const [id, status, code = "", runtime, exception, ...rest] = line.split("|");
     if (!id || !status) return [];

@@ -1,9 +1,9 @@
 import { type Host, parsed, variable, warn } from "../../host/host.js";
 import { parseHostList, sameHost } from "../../units/host-list.js";
 import { parsePositive, parseWhole, shareOf } from "../../units/numbers.js";
-import { type Allocation, checkedRanks, type Detector, type SchedulerTask } from "../allocation.js";
+import { type Allocation, checkedRanks, type Detector, type SchedulerTask } from "../kit/detect.js";
 
-export const flux: Detector = {
+export const fluxDetector: Detector = {
   // A batch script runs in a Flux instance of its own, and has only the id of the job that holds it.
   present: (host) =>
     Boolean(host.env("FLUX_JOB_ID") || (host.env("FLUX_URI") && host.env("FLUX_ENCLOSING_ID"))),

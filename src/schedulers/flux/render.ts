@@ -8,34 +8,34 @@ import {
   leaveOut,
   noteUneven,
   optionsFrom,
-  taskVariables,
+  taskCountVariables,
   unsupported,
   type Written,
-} from "../rendering.js";
-import { quoteWithEscapes, withHeader } from "../script.js";
+} from "../kit/render.js";
+import { quoteWithEscapes, withHeader } from "../kit/write-directives.js";
 
 /** For `flux batch`. A slot is a node's whole share, since GPUs need not divide among its tasks. */
 export function renderFlux(context: Context): Written {
-  const { request, layout, notes } = context;
-  if (layout.memoryBytesPerNode && !request.exclusive) {
+  const { request, shape, notes } = context;
+  if (shape.memoryBytesPerNode && !request.exclusive) {
     throw unsupported("Flux does not schedule memory", "leave the memory out, or ask for exclusive nodes");
   }
-  if (layout.memoryBytesPerNode)
+  if (shape.memoryBytesPerNode)
     notes.push("Flux does not schedule memory; the job has whatever its nodes have");
   leaveOut(context, ["qos", "requeue", "image"]);
   if (gpuModel(context)) leaveOut(context, ["gpuType"], "a constraint can name a property of the nodes");
   noteUneven(context);
   const warning = request.signal ? parseSignal(request.signal) : undefined;
-  const variables = layout.nodes * layout.cpusPerNode > 1 ? taskVariables(context) : [];
+  const variables = shape.nodes * shape.cpusPerNode > 1 ? taskCountVariables(context) : [];
   const options = optionsFrom(
     [
       ["job-name", request.name],
-      ["nodes", layout.nodes],
+      ["nodes", shape.nodes],
       // With a node count and no slot count, Flux would take whole nodes.
-      ["nslots", layout.nodes],
-      ["cores-per-slot", layout.cpusPerNode],
-      ["gpus-per-slot", layout.gpusPerNode],
-      ["time-limit", layout.timeSeconds && duration(layout.timeSeconds)],
+      ["nslots", shape.nodes],
+      ["cores-per-slot", shape.cpusPerNode],
+      ["gpus-per-slot", shape.gpusPerNode],
+      ["time-limit", shape.timeSeconds && duration(shape.timeSeconds)],
       ["queue", request.partition],
       ["bank", request.account],
       ["requires", request.constraint],

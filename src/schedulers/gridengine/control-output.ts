@@ -1,10 +1,10 @@
 import { AllotError } from "../../errors.js";
 import { parseWhole } from "../../units/numbers.js";
 import { quoted } from "../../units/words.js";
-import { indicesIn, type JobState, type Report, sizeBytes } from "../controlling.js";
+import { indicesIn, type JobState, type Report, sizeBytes } from "../kit/control.js";
 
 /** `qstat -xml`. The three fields that are read hold only digits and letters, and all others are escaped. */
-export function parseQueue(xml: string): Report[] {
+export function parseQstatXml(xml: string): Report[] {
   // An empty queue is a document too. Anything else must not pass for one, or every job would look lost.
   if (!xml.includes("</job_info>")) {
     throw new AllotError("scheduler", `qstat printed ${quoted(xml.trim())}, not a list of jobs`);
@@ -39,7 +39,7 @@ export function parseDetails(text: string): { id: string; text: string; reason: 
 }
 
 /** `qacct -j`. A job that ran again has a later entry, which wins. */
-export function parseAccounting(text: string): Report[] {
+export function parseQacct(text: string): Report[] {
   return blocks(text).flatMap((block): Report[] => {
     const field = (name: string): string => new RegExp(`^${name} +(.*?) *$`, "m").exec(block)?.[1] ?? "";
     const number = (name: string): number => Number.parseFloat(field(name));

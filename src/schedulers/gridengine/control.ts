@@ -2,24 +2,24 @@ import { parseWhole } from "../../units/numbers.js";
 import { quoted } from "../../units/words.js";
 import {
   ask,
+  type ClientCall,
+  type ClientRequest,
   type Control,
-  type Extras,
+  type ExtraOptions,
   idsOf,
   indicesIn,
   lastValue,
   namesSet,
-  type Order,
   type OwnOptions,
   respell,
-  type Sending,
   userOf,
-} from "../controlling.js";
-import { unsupported } from "../rendering.js";
-import { parseAccounting, parseDetails, parseQueue } from "./control-output.js";
+} from "../kit/control.js";
+import { unsupported } from "../kit/render.js";
+import { parseDetails, parseQacct, parseQstatXml } from "./control-output.js";
 
 const UNKNOWN = /do(es)? not exist|^[\d, ]+$/;
 
-export const gridengine: Control = {
+export const gridengineControl: Control = {
   client: "qsub",
   jobVariables: (env) =>
     env.SGE_JOB_SPOOL_DIR || (env.JOB_ID && env.NSLOTS)
@@ -50,21 +50,21 @@ export const gridengine: Control = {
     // 0 is no limit.
     return Number(/^max_aj_tasks\s+(\d+)/m.exec(await ask(site, "qconf", ["-sconf"]))?.[1]) || Infinity;
   },
-  sending,
+  submitCall,
   idIn: (stdout) => /^(\d+)(?:\.[\d:-]+)?\s*$/m.exec(stdout)?.[1],
   async find(tag, site) {
-    const ids = new Set((await gridengine.list([], site)).map(({ id }) => id));
+    const ids = new Set((await gridengineControl.list([], site)).map(({ id }) => id));
     if (ids.size === 0) return undefined;
     const jobs = parseDetails(await ask(site, "qstat", ["-j", [...ids].join()], UNKNOWN));
     return jobs.find(({ text }) => text.includes(tag))?.id;
   },
   list: async (_jobs, site) =>
-    parseQueue(await ask(site, "qstat", ["-xml", "-s", "prs", "-u", userOf(site)])),
+    parseQstatXml(await ask(site, "qstat", ["-xml", "-s", "prs", "-u", userOf(site)])),
   async history(jobs, since, site) {
     // A day early, since the start is in the server's time zone. qacct takes one id, or none.
     const begin = new Date(since - 86_400_000).toISOString().replace(/\D/g, "").slice(0, 12);
     const which = jobs.length === 1 ? [idsOf(jobs)] : [];
-    return parseAccounting(await ask(site, "qacct", ["-o", userOf(site), "-b", begin, "-j", ...which]));
+    return parseQacct(await ask(site, "qacct", ["-o", userOf(site), "-b", begin, "-j", ...which]));
   },
   async explain(ids, site) {
     const jobs = parseDetails(await ask(site, "qstat", ["-j", ids.join()], UNKNOWN));
@@ -77,7 +77,16 @@ export const gridengine: Control = {
   locate: (env) => ({ id: env.JOB_ID, index: parseWhole(env.SGE_TASK_ID ?? "") }),
 };
 
-function sending({ rendering, script, log, cwd, array, ownArray, afterSuccess, afterEnd }: Order): Sending {
+function submitCall({
+  rendering,
+  script,
+  log,
+  cwd,
+  array,
+  ownArray,
+  afterSuccess,
+  afterEnd,
+}: ClientRequest): ClientCall {
   const odd = [log, cwd].find((path) => /[,$\n]/.test(path));
   if (odd) {
     throw unsupported(
@@ -99,7 +108,7 @@ function sending({ rendering, script, log, cwd, array, ownArray, afterSuccess, a
   return { command: "qsub", args };
 }
 
-function ownOptions(extras: Extras): OwnOptions {
+function ownOptions(extras: ExtraOptions): OwnOptions {
   const path = (key: string): string | undefined =>
     respell(
       lastValue(extras, key),

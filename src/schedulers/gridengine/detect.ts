@@ -1,9 +1,9 @@
 import { type Host, parsed, variable, warn } from "../../host/host.js";
 import type { Bound } from "../../node/cpus.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
-import { type Allocation, bound, type Detector, namedFile, tally } from "../allocation.js";
+import { type Allocation, bound, type Detector, namedFile, tally } from "../kit/detect.js";
 
-export const gridengine: Detector = {
+export const gridengineDetector: Detector = {
   // JOB_ID alone is a common name, and SGE_ROOT alone is any shell on the cluster.
   present: (host) =>
     Boolean(

@@ -1,4 +1,4 @@
-import { unreadable } from "../inventory.js";
+import { unreadable } from "../kit/inventory.js";
 
 /** A queue on one host, as `qstat -f -r -F` lists it. */
 export interface Instance {

@@ -3,16 +3,16 @@ import { join } from "node:path";
 import type { Env } from "../../host/host.js";
 import { MiB } from "../../units/memory.js";
 import { sum } from "../../units/numbers.js";
-import { runClient, tryClient } from "../client.js";
+import { runClient, tryClient } from "../kit/client.js";
 import {
   type Inventory,
   type InventoryOptions,
   NO_LIMITS,
   type NodeState,
   once,
-  type Pool,
+  type PartitionState,
   vendorOf,
-} from "../inventory.js";
+} from "../kit/inventory.js";
 import { type Instance, jobsIn, parseAmount, parseInstances, valueIn } from "./inventory-qstat.js";
 
 interface Complex {
@@ -61,7 +61,7 @@ export async function gridEngineInventory({
     if (!byHost.get(instance.host)?.push(instance)) byHost.set(instance.host, [instance]);
   }
   const vendor = once(vendorOf);
-  const pools = new Map<string, Pool>();
+  const pools = new Map<string, PartitionState>();
   for (const instance of instances) {
     const onHost = byHost.get(instance.host) ?? [];
     const [slots, limit] = [valueIn(instance, "slots"), valueIn(instance, memory?.name)];
@@ -105,7 +105,12 @@ export async function gridEngineInventory({
 }
 
 /** A partition's limit is the most that any of its hosts allows. */
-function addTo(pools: Map<string, Pool>, name: string, node: NodeState, perSlot: number | null): void {
+function addTo(
+  pools: Map<string, PartitionState>,
+  name: string,
+  node: NodeState,
+  perSlot: number | null,
+): void {
   const pool = pools.get(name) ?? { ...NO_LIMITS, name, default: true, up: false, nodes: [] };
   const most = (old: number | null, fresh: number | null): number | null =>
     pool.nodes.length === 0 ? fresh : old === null || fresh === null ? null : Math.max(old, fresh);

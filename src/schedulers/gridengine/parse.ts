@@ -1,11 +1,10 @@
-import type { Draft } from "../../request/fields.js";
+import type { MutableRequest } from "../../request/fields.js";
 import { MiB } from "../../units/memory.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
-import { type Syntax, scanHeader, wordOptions } from "../header.js";
 import {
-  attempt,
   bad,
+  collectFailure,
   item,
   keep,
   memoryText,
@@ -18,8 +17,9 @@ import {
   splitVariables,
   whole,
   yesOrNo,
-} from "../reading.js";
-import { sized } from "../rendering.js";
+} from "../kit/parse.js";
+import { type Syntax, scanHeader, wordOptions } from "../kit/read-directives.js";
+import { sized } from "../kit/render.js";
 import { QSUB_VALUED, qsubArity } from "./options.js";
 import { mendName } from "./render.js";
 
@@ -77,7 +77,7 @@ export function parseGridEngine(reading: Reading, text: string): string {
   const { ours, others } = splitVariables(lists.v);
   if (others.length > 0) keep(reading, "v", others.join(","));
   const division = options.take("pe", (value) => readSlots(reading, value, ours)) ?? { fields: {}, slots: 1 };
-  attempt(reading, null, () =>
+  collectFailure(reading, null, () =>
     set(reading, { ...division.fields, partition: lists.q.join(",") || undefined }),
   );
   readComplexes(reading, complexes, division.slots / (division.fields.nodes ?? 1));
@@ -115,7 +115,7 @@ function readSlots(
   reading: Reading,
   text: string,
   ours: Map<string, number>,
-): { fields: Draft; slots: number } {
+): { fields: MutableRequest; slots: number } {
   const { singleNodePe, multiNodePe } = reading.profile.gridengine;
   const [name = "", range = ""] = text.split(" ");
   const [, low = range, high] = /^(\d*)-(\d*)$/.exec(range) ?? [];

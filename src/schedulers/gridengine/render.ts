@@ -8,35 +8,38 @@ import {
   jobName,
   keysOf,
   leaveOut,
+  listSafe,
   mebibytes,
   noteUneven,
   type Option,
   optionsFrom,
-  plain,
   refuseTwice,
   sized,
   takeExtra,
-  taskVariables,
+  taskCountVariables,
   unsupported,
   type Written,
-} from "../rendering.js";
-import { interpreter, quoteSimply, type ScriptParts, withHeader } from "../script.js";
+} from "../kit/render.js";
+import { interpreter, quoteSimply, type ScriptParts, withHeader } from "../kit/write-directives.js";
 import { dividesAmongSlots, qsubArity } from "./options.js";
 
 export function renderGridEngine(context: Context): Written {
-  const { request, layout, profile, work, extras } = context;
-  const slots = layout.nodes * layout.cpusPerNode;
+  const { request, shape, profile, work, extras } = context;
+  const slots = shape.nodes * shape.cpusPerNode;
   leaveOut(context, ["qos", "image"]);
   noteUneven(context);
-  const variables = [...taskVariables(context), ...(layout.nodes > 1 ? [`ALLOT_NODES=${layout.nodes}`] : [])];
+  const variables = [
+    ...taskCountVariables(context),
+    ...(shape.nodes > 1 ? [`ALLOT_NODES=${shape.nodes}`] : []),
+  ];
   const options = [
     ...optionsFrom([["N", jobName(context, mendName)]], dashOption),
     ...environment(context, slots),
     ...complexes(context).map((item) => ["-l", item]),
     ...optionsFrom(
       [
-        ["q", plain(context, "partition", /^[\w.*@,|!&()+-]+$/)],
-        [profile.gridengine.accountAs === "project" ? "P" : "A", plain(context, "account")],
+        ["q", listSafe(context, "partition", /^[\w.*@,|!&()+-]+$/)],
+        [profile.gridengine.accountAs === "project" ? "P" : "A", listSafe(context, "account")],
         ["r", request.requeue !== undefined && (request.requeue ? "y" : "n")],
         ["v", slots > 1 && variables.join(",")],
       ],
@@ -69,37 +72,37 @@ export function mendName(name: string): string {
 }
 
 function environment(context: Context, slots: number): Option[] {
-  const { layout, profile, notes } = context;
+  const { shape, profile, notes } = context;
   const { singleNodePe, multiNodePe } = profile.gridengine;
   const own = takeExtra(context, "pe").at(-1);
   if (own !== undefined && /\s/.test(own)) refuseTwice(context, ["pe"], "pe");
-  const usual = layout.nodes > 1 ? multiNodePe.replace("{slots}", `${layout.cpusPerNode}`) : singleNodePe;
-  if (layout.nodes > 1 && (own || !multiNodePe.includes("{slots}"))) {
+  const usual = shape.nodes > 1 ? multiNodePe.replace("{slots}", `${shape.cpusPerNode}`) : singleNodePe;
+  if (shape.nodes > 1 && (own || !multiNodePe.includes("{slots}"))) {
     notes.push(
-      `Grid Engine takes no node count: the job gets ${layout.nodes} nodes only if the allocation_rule of ` +
-        `parallel environment ${own ?? usual} is ${layout.cpusPerNode}; a profile's multi_node_pe can name one that is`,
+      `Grid Engine takes no node count: the job gets ${shape.nodes} nodes only if the allocation_rule of ` +
+        `parallel environment ${own ?? usual} is ${shape.cpusPerNode}; a profile's multi_node_pe can name one that is`,
     );
   }
   return slots > 1 || own ? [["-pe", own ?? usual, `${slots}`]] : [];
 }
 
 function complexes(context: Context): string[] {
-  const { request, layout, profile, extras } = context;
+  const { request, shape, profile, extras } = context;
   const site = profile.gridengine;
   const items: string[] = [];
-  if (layout.gpusPerNode > 0) items.push(`${site.gpuComplex}=${gpus(context)}`);
+  if (shape.gpusPerNode > 0) items.push(`${site.gpuComplex}=${gpus(context)}`);
   if (gpuModel(context)) {
     if (site.gpuTypeComplex)
-      items.push(`${site.gpuTypeComplex}=${plain(context, "gpuType", /^[\w.*|+-]+$/)}`);
+      items.push(`${site.gpuTypeComplex}=${listSafe(context, "gpuType", /^[\w.*|+-]+$/)}`);
     else leaveOut(context, ["gpuType"], "a profile's gpu_type_complex can name one");
   }
-  if (layout.memoryBytesPerNode) {
+  if (shape.memoryBytesPerNode) {
     // What is counted per job is taken from the first host alone.
-    if (!site.memoryPerSlot && layout.nodes > 1) context.notes.push(onlyFirstHost(site.memoryComplex));
-    const each = mebibytes(context, layout.memoryBytesPerNode, site.memoryPerSlot ? layout.cpusPerNode : 1);
+    if (!site.memoryPerSlot && shape.nodes > 1) context.notes.push(onlyFirstHost(site.memoryComplex));
+    const each = mebibytes(context, shape.memoryBytesPerNode, site.memoryPerSlot ? shape.cpusPerNode : 1);
     items.push(`${site.memoryComplex}=${sized(each)}`);
   }
-  if (layout.timeSeconds) items.push(`h_rt=${clock(layout.timeSeconds)}`);
+  if (shape.timeSeconds) items.push(`h_rt=${clock(shape.timeSeconds)}`);
   items.push(...warning(context));
   if (request.exclusive) items.push(`${site.exclusiveComplex}=true`);
 
@@ -119,9 +122,9 @@ function complexes(context: Context): string[] {
   return [...items, ...more];
 }
 
-function gpus({ layout, profile, notes }: Context): number {
+function gpus({ shape, profile, notes }: Context): number {
   const { gpuComplex, gpuPerSlot } = profile.gridengine;
-  const { gpusPerNode, cpusPerNode, nodes } = layout;
+  const { gpusPerNode, cpusPerNode, nodes } = shape;
   if (!gpuPerSlot && nodes > 1) {
     throw unsupported(
       onlyFirstHost(gpuComplex),
@@ -148,16 +151,16 @@ function onlyFirstHost(complex: string): string {
 
 /** The soft limit sends USR1. */
 function warning(context: Context): string[] {
-  const { request, layout, notes } = context;
+  const { request, shape, notes } = context;
   if (!request.signal) return [];
   const { name, seconds } = parseSignal(request.signal);
-  if (name !== "USR1" || !layout.timeSeconds || layout.timeSeconds <= seconds) {
+  if (name !== "USR1" || !shape.timeSeconds || shape.timeSeconds <= seconds) {
     leaveOut(context, ["signal"], "it can send USR1, within a time limit");
     return [];
   }
   if (seconds > 60)
     notes.push("after its warning, Grid Engine ends a job when the queue's notify time is up");
-  return [`s_rt=${clock(layout.timeSeconds - seconds)}`];
+  return [`s_rt=${clock(shape.timeSeconds - seconds)}`];
 }
 
 function extraOption(key: string, value?: string): Option {

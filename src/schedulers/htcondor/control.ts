@@ -3,22 +3,22 @@ import { KiB } from "../../units/memory.js";
 import { parseWhole } from "../../units/numbers.js";
 import {
   ask,
+  type ClientCall,
+  type ClientRequest,
   type Control,
-  type Extras,
+  type ExtraOptions,
   idsOf,
   type JobState,
   jsonFrom,
   lastValue,
   namesSet,
-  type Order,
   type OwnOptions,
   type Report,
   respell,
-  type Sending,
   type Site,
   type Target,
-} from "../controlling.js";
-import { unsupported } from "../rendering.js";
+} from "../kit/control.js";
+import { unsupported } from "../kit/render.js";
 import { literal } from "./render.js";
 
 /** The holds that a limit causes, by HoldReasonCode. */
@@ -33,7 +33,7 @@ LastHoldReasonCode,RemoveReason,LastRejMatchReason,RemoteWallClockTime,RemoteUse
     "",
   );
 
-export const htcondor: Control = {
+export const htcondorControl: Control = {
   client: "condor_submit",
   jobVariables: (env) =>
     env._CONDOR_JOB_AD
@@ -62,7 +62,7 @@ export const htcondor: Control = {
     if (nodes > 1) return 1;
     return parseWhole(await ask(site, "condor_config_val", ["MAX_JOBS_PER_SUBMISSION"])) ?? 20_000;
   },
-  sending,
+  submitCall,
   idIn: (stdout) => /^(\d+)\.\d+/m.exec(stdout)?.[1],
   find: async (tag, site) => (await query(site, "condor_q", `AllotTag == "${tag}"`))[0]?.id,
   list: (jobs, site) => query(site, "condor_q", among(jobs)),
@@ -88,7 +88,7 @@ export const htcondor: Control = {
   },
 };
 
-function sending({ rendering, tag, script, log, cwd, array, held }: Order): Sending {
+function submitCall({ rendering, tag, script, log, cwd, array, held }: ClientRequest): ClientCall {
   const asked = rendering.description ?? [];
   const has = (key: RegExp): boolean => asked.some(([name]) => key.test(name));
   const messages = `${literal(log)}-${array ? "$(Process)" : "0"}.log`;
@@ -120,7 +120,7 @@ function sending({ rendering, tag, script, log, cwd, array, held }: Order): Send
   };
 }
 
-function ownOptions(extras: Extras): OwnOptions {
+function ownOptions(extras: ExtraOptions): OwnOptions {
   const own = new Map([...extras].map(([key, value]) => [key.toLowerCase(), value]));
   if (own.has("queue")) {
     throw unsupported(

@@ -1,9 +1,9 @@
 import { type Host, parsed, variable, warn } from "../../host/host.js";
 import { MiB } from "../../units/memory.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
-import { type Allocation, bound, type Detector } from "../allocation.js";
+import { type Allocation, bound, type Detector } from "../kit/detect.js";
 
-export const htcondor: Detector = {
+export const htcondorDetector: Detector = {
   present: (host) =>
     Boolean(host.env("_CONDOR_MACHINE_AD") || host.env("_CONDOR_JOB_AD") || host.env("_CONDOR_SLOT")),
   detect,

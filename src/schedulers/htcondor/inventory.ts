@@ -1,5 +1,5 @@
 import { MiB } from "../../units/memory.js";
-import { runClient } from "../client.js";
+import { runClient } from "../kit/client.js";
 import {
   type GpuState,
   type Inventory,
@@ -9,7 +9,7 @@ import {
   once,
   unreadable,
   vendorOf,
-} from "../inventory.js";
+} from "../kit/inventory.js";
 
 const COLUMNS = [
   "Machine",

@@ -1,7 +1,7 @@
 import { quoted } from "../../units/words.js";
-import { MAX_DIRECTIVES } from "../header.js";
-import { attempt, bad, type Reading, type Setting } from "../reading.js";
-import { unsupported } from "../rendering.js";
+import { bad, collectFailure, type Reading, type Setting } from "../kit/parse.js";
+import { MAX_DIRECTIVES } from "../kit/read-directives.js";
+import { unsupported } from "../kit/render.js";
 
 /** The commands whose misspelling matters. Any other name is a legal macro, or a rarer command. */
 const COMMON = `accounting_group accounting_group_user allowed_execute_duration allowed_job_duration arguments batch_name
@@ -44,7 +44,7 @@ export function submitCommands(reading: Reading, text: string): Map<string, Sett
       late = undefined;
     } else if (commands.has("queue")) late ??= line;
     else {
-      attempt(reading, line, () => {
+      collectFailure(reading, line, () => {
         const setting = assignment(statement, line);
         const name = setting.key.toLowerCase();
         // A command may add to its own earlier value.

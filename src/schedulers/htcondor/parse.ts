@@ -3,8 +3,8 @@ import { shellLine } from "../../units/shell.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
 import {
-  attempt,
   bad,
+  collectFailure,
   keep,
   memoryText,
   mendedSize,
@@ -15,8 +15,8 @@ import {
   set,
   splitVariables,
   whole,
-} from "../reading.js";
-import { sized, unsupported } from "../rendering.js";
+} from "../kit/parse.js";
+import { sized, unsupported } from "../kit/render.js";
 import { expandMacros, submitCommands } from "./parse-commands.js";
 import { PROGRAM, UNPACK } from "./render.js";
 
@@ -51,7 +51,7 @@ export function parseHtcondor(reading: Reading, text: string): string {
   const cpus = number("request_cpus");
   const recorded = readEnvironment(reading, settings, nodes ?? 1, cpus ?? 1);
   const seconds = number("allowed_execute_duration") ?? number("allowed_job_duration");
-  attempt(reading, null, () => {
+  collectFailure(reading, null, () => {
     set(reading, recorded ?? { nodes, cpusPerTask: cpus });
     set(reading, { gpusPerNode: number("request_gpus", 0), time: seconds ? formatTime(seconds) : undefined });
   });
@@ -68,7 +68,7 @@ export function parseHtcondor(reading: Reading, text: string): string {
   if (/^vanilla$/i.test(peek("universe"))) settings.left.delete("universe");
   if (/^1?$/.test(peek("queue"))) settings.left.delete("queue");
 
-  const body = attempt(reading, commands.get("arguments")?.line ?? null, () =>
+  const body = collectFailure(reading, commands.get("arguments")?.line ?? null, () =>
     readProgram(reading, settings, commands),
   );
   for (const { key, value } of settings.left.values()) keep(reading, commands.get(key)?.key ?? key, value);

@@ -5,16 +5,16 @@ import {
   gpuModel,
   jobName,
   leaveOut,
+  listSafe,
   mebibytes,
   noteUneven,
-  plain,
   sized,
   takeExtra,
-  taskVariables,
+  taskCountVariables,
   unsupported,
   type Written,
-} from "../rendering.js";
-import { interpreter, scriptParts } from "../script.js";
+} from "../kit/render.js";
+import { interpreter, scriptParts } from "../kit/write-directives.js";
 
 type Commands = [command: string, value: string][];
 
@@ -25,26 +25,26 @@ export const UNPACK = 'script=`printf %b "$1"`; shift; exec "$@" -c "$script"';
 export const PROGRAM = ["executable", "transfer_executable", "arguments"];
 
 export function renderHtcondor(context: Context): Written {
-  const { request, layout, work } = context;
+  const { request, shape, work } = context;
   leaveOut(context, ["partition", "qos", "exclusive", "signal"]);
   if (request.requeue === false) leaveOut(context, ["requeue"], "it always restarts an evicted job");
   noteUneven(context);
   const wanted: [string, string | number | false | null | undefined][] = [
     ["batch_name", jobName(context, (name) => name.replace(/["\\]|\$(?=\$)/g, "_"))],
     ...universe(context),
-    ["request_cpus", layout.cpusPerNode],
-    ["request_gpus", layout.gpusPerNode],
+    ["request_cpus", shape.cpusPerNode],
+    ["request_gpus", shape.gpusPerNode],
     [
       "require_gpus",
-      gpuModel(context) && `regexp("${plain(context, "gpuType", /^\w[\w. -]*$/)}", DeviceName, "i")`,
+      gpuModel(context) && `regexp("${listSafe(context, "gpuType", /^\w[\w. -]*$/)}", DeviceName, "i")`,
     ],
     [
       "request_memory",
-      layout.memoryBytesPerNode && sized(mebibytes(context, layout.memoryBytesPerNode), ["MB", "GB"]),
+      shape.memoryBytesPerNode && sized(mebibytes(context, shape.memoryBytesPerNode), ["MB", "GB"]),
     ],
     // Not allowed_execute_duration, which 23.9 does not enforce for a job with no file transfer.
-    ["allowed_job_duration", layout.timeSeconds],
-    ["accounting_group", plain(context, "account")],
+    ["allowed_job_duration", shape.timeSeconds],
+    ["accounting_group", listSafe(context, "account")],
     ["requirements", request.constraint],
   ];
   const own = wanted.flatMap(([key, value]): Commands => (value ? [[key, literal(String(value))]] : []));
@@ -78,9 +78,9 @@ export function renderHtcondor(context: Context): Written {
 }
 
 function universe(context: Context): [string, string | number | undefined][] {
-  const { request, layout, notes } = context;
-  const image = plain(context, "image", /^[^\s"'$\\]+$/);
-  if (layout.nodes === 1) {
+  const { request, shape, notes } = context;
+  const image = listSafe(context, "image", /^[^\s"'$\\]+$/);
+  if (shape.nodes === 1) {
     const isFile = /^[./]|:\/\/|\.sif$/.test(image ?? "");
     const docker = String(context.extras.get("universe")).toLowerCase() === "docker";
     return docker
@@ -93,16 +93,16 @@ function universe(context: Context): [string, string | number | undefined][] {
   );
   return [
     ["universe", "parallel"],
-    ["machine_count", layout.nodes],
+    ["machine_count", shape.nodes],
   ];
 }
 
 /** There is one `environment`, so the user's own is joined to allot's. */
 function environment(context: Context): Commands {
-  const { layout } = context;
+  const { shape } = context;
   const own = takeExtra(context, "environment").at(-1);
-  if (layout.nodes * layout.cpusPerNode === 1) return own ? [["environment", unbroken(own)]] : [];
-  const ours = taskVariables(context);
+  if (shape.nodes * shape.cpusPerNode === 1) return own ? [["environment", unbroken(own)]] : [];
+  const ours = taskCountVariables(context);
   // Without quotes it is in the old form, whose separator is a semicolon.
   if (own && !/^".*"$/.test(own)) return [["environment", `${own};${ours.join(";")}`]];
   return [["environment", `"${[own?.slice(1, -1), ...ours].filter(Boolean).join(" ")}"`]];

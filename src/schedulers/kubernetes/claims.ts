@@ -1,11 +1,11 @@
 import type { Data } from "../../request/data.js";
 import { sum } from "../../units/numbers.js";
 import { field, listAt, mapAt, textAt, wholeAt } from "./fields.js";
-import { labelOf, type Manifest } from "./manifest.js";
+import { type Manifest, objectLabel } from "./manifest.js";
 import type { Workload } from "./workloads.js";
 
 /** A pod's dynamic resource claim. */
-export interface Claim {
+export interface DeviceClaim {
   name: string;
   /** `null` if the input does not tell. */
   gpus: number | null;
@@ -17,9 +17,9 @@ export interface Claim {
 const GPU_CLASS = /gpu|(^|[.-])mig([.-]|$)/i;
 const OTHER_CLASS = /(^|[.-])(compute-domain|imex|tpu|fpga|rdma|nic|net|dranet|sriov\w*|cpu)([.-]|$)/i;
 
-export function claimsOf({ spec, object, label }: Workload, manifest: Manifest): Claim[] {
+export function claimsOf({ spec, object, label }: Workload, manifest: Manifest): DeviceClaim[] {
   const declared = listAt(spec, "resourceClaims", label);
-  const claims = declared.map((entry): Claim => {
+  const claims = declared.map((entry): DeviceClaim => {
     const name = `claim ${textAt(entry, "name")}`;
     // Before Kubernetes 1.31 the reference lay under `source`.
     const source = { ...mapAt(entry, "source", label), ...entry };
@@ -29,7 +29,7 @@ export function claimsOf({ spec, object, label }: Workload, manifest: Manifest):
       : ["ResourceClaim", textAt(source, "resourceClaimName")];
     const found = manifest.find(kind, wanted, object);
     if (!found) return { name, gpus: null, reason: `${kind}/${wanted} is not in the input` };
-    const where = labelOf(found);
+    const where = objectLabel(found);
     const requests = listAt(found, template ? "spec.spec.devices.requests" : "spec.devices.requests", where);
     const counts = requests.map((request) => gpusIn(request, where));
     if (counts.length === 0 || counts.includes(null)) {

@@ -1,5 +1,5 @@
 import { parseWhole } from "../../units/numbers.js";
-import { indicesIn, jsonFrom, type Report } from "../controlling.js";
+import { indicesIn, jsonFrom, type Report } from "../kit/control.js";
 
 export const TAG_LABEL = "allot-submission";
 /** Tells a Job that allot suspended from one that its user did. */

@@ -1,6 +1,14 @@
 import { shellLine } from "../../units/shell.js";
-import { ask, type Control, idsOf, jsonFrom, type Order, type Sending, type Site } from "../controlling.js";
-import { unsupported } from "../rendering.js";
+import {
+  ask,
+  type ClientCall,
+  type ClientRequest,
+  type Control,
+  idsOf,
+  jsonFrom,
+  type Site,
+} from "../kit/control.js";
+import { unsupported } from "../kit/render.js";
 import { HELD_LABEL, parseObjects, TAG_LABEL } from "./control-output.js";
 
 /** Where a sweep's pods find their commands. */
@@ -8,7 +16,7 @@ export const SWEEP_SCRIPT = "/allot-sweep/run.sh";
 /** A ConfigMap holds a MiB. */
 const MAX_SCRIPT_BYTES = 900_000;
 
-export const kubernetes: Control = {
+export const kubernetesControl: Control = {
   client: "kubectl",
   jobVariables: () => /^JOB_COMPLETION_INDEX$/,
   siteVariables: /^(KUBECONFIG|KUBECACHEDIR)$/,
@@ -37,7 +45,7 @@ export const kubernetes: Control = {
   // A Job of several nodes needs its indices for them.
   arrayLimit: async (_site, { nodes, longest }) =>
     nodes > 1 ? 1 : Math.max(1, Math.floor(MAX_SCRIPT_BYTES / (longest + 20))),
-  sending,
+  submitCall,
   idIn: (stdout) => /^job\.batch\/(\S+)/m.exec(stdout)?.[1],
   // With the Job as their owner, its Service and ConfigMap go when it does.
   async sent(id, { rendering, array }, site) {
@@ -48,7 +56,9 @@ export const kubernetes: Control = {
     await kubectl(site, ["patch", kind, id, "--type=merge", "-p", JSON.stringify(patch)]);
   },
   async find(tag, site) {
-    return kubernetes.idIn(await kubectl(site, ["get", "jobs", "-l", `${TAG_LABEL}=${tag}`, "-o", "name"]));
+    return kubernetesControl.idIn(
+      await kubectl(site, ["get", "jobs", "-l", `${TAG_LABEL}=${tag}`, "-o", "name"]),
+    );
   },
   async list(jobs, site) {
     const selector = jobs.length > 50 ? TAG_LABEL : `job-name in (${idsOf(jobs)})`;
@@ -86,7 +96,7 @@ interface Pod {
   containers: { env: unknown[]; volumeMounts?: unknown[] }[];
 }
 
-function sending({ rendering, tag, array, carried, held }: Order, site: Site): Sending {
+function submitCall({ rendering, tag, array, carried, held }: ClientRequest, site: Site): ClientCall {
   const objects = structuredClone(rendering.objects ?? []) as unknown as Manifest[];
   const { spec, metadata } = objects.at(-1) as Manifest;
   const { name, namespace } = metadata;

@@ -1,13 +1,13 @@
 import { type Data, isData, MAX_DEPTH } from "../../request/data.js";
 import { parseDocuments } from "../../request/documents.js";
 import { sum } from "../../units/numbers.js";
-import { wholeUnits } from "../../units/quantity.js";
 import { count } from "../../units/words.js";
-import { type Claim, claimsOf } from "./claims.js";
+import { claimsOf, type DeviceClaim } from "./claims.js";
 import { cardsIn, type Meaning, meanings } from "./devices.js";
 import { field, mapAt, textAt, wrongField } from "./fields.js";
-import { labelOf, type Manifest, openManifest } from "./manifest.js";
+import { type Manifest, objectLabel, openManifest } from "./manifest.js";
 import { type Amounts, listAmounts, podAmounts } from "./pod.js";
+import { wholeUnits } from "./quantity.js";
 import { type Workload, workloadsOf } from "./workloads.js";
 
 /**
@@ -37,11 +37,11 @@ export interface GpuCount {
 }
 
 /** Copies of one set of resources. */
-export interface Part {
+export interface CountedPart {
   label: string;
   pods: number;
   amounts: Amounts;
-  claims: Claim[];
+  claims: DeviceClaim[];
 }
 
 /**
@@ -59,7 +59,7 @@ export function countGpus(input: string | object, { name = "the input" }: { name
   return countParts(partsOf(openManifest(documents, name), name, notes), notes);
 }
 
-export function partOf(workload: Workload, manifest: Manifest, notes: Set<string>): Part {
+export function partOf(workload: Workload, manifest: Manifest, notes: Set<string>): CountedPart {
   const { label, pods, spec } = workload;
   return { label, pods, amounts: podAmounts(spec, label, notes), claims: claimsOf(workload, manifest) };
 }
@@ -67,7 +67,7 @@ export function partOf(workload: Workload, manifest: Manifest, notes: Set<string
 /** What a Node offers. Where a second plugin lists the same cards in hundredths, they count once. */
 export function nodeAmounts(node: Data, meaningOf: (name: string) => Meaning): Amounts {
   const path = field(node, "status.allocatable") ? "status.allocatable" : "status.capacity";
-  const amounts = listAmounts(mapAt(node, path, labelOf(node)), labelOf(node));
+  const amounts = listAmounts(mapAt(node, path, objectLabel(node)), objectLabel(node));
   const cards = [...amounts]
     .filter(([name, amount]) => cardsIn(amount, meaningOf(name)) > 0)
     .map(([name]) => name);
@@ -76,7 +76,7 @@ export function nodeAmounts(node: Data, meaningOf: (name: string) => Meaning): A
   return amounts;
 }
 
-function partsOf(manifest: Manifest, name: string, notes: Set<string>): Part[] {
+function partsOf(manifest: Manifest, name: string, notes: Set<string>): CountedPart[] {
   const meaningOf = meanings();
   const workloads = workloadsOf(manifest, notes);
   const parts = workloads.map((workload) => partOf(workload, manifest, notes));
@@ -87,10 +87,15 @@ function partsOf(manifest: Manifest, name: string, notes: Set<string>): Part[] {
     notes.add(`the count includes ${count(ended.length, "pod")} that ended and hold nothing now`);
 
   const seen = new Set(workloads.map(({ object }) => object));
-  const nodes: Part[] = [];
+  const nodes: CountedPart[] = [];
   for (const object of manifest.objects.filter((each) => !seen.has(each))) {
-    const label = labelOf(object);
-    const one = (amounts: Amounts, claims: Claim[] = []): Part => ({ label, pods: 1, amounts, claims });
+    const label = objectLabel(object);
+    const one = (amounts: Amounts, claims: DeviceClaim[] = []): CountedPart => ({
+      label,
+      pods: 1,
+      amounts,
+      claims,
+    });
     if (object.kind === "Node") nodes.push(one(nodeAmounts(object, meaningOf)));
     else if (object.kind === undefined) parts.push(bare(object, name, manifest, notes));
     else if (asksElsewhere(object.spec, meaningOf, 0) === true) {
@@ -106,7 +111,7 @@ function partsOf(manifest: Manifest, name: string, notes: Set<string>): Part[] {
 }
 
 /** A container, a `{requests, limits}` block or a resource list, with no object around it. */
-function bare(object: Data, label: string, manifest: Manifest, notes: Set<string>): Part {
+function bare(object: Data, label: string, manifest: Manifest, notes: Set<string>): CountedPart {
   const isBlock =
     ["requests", "limits", "claims"].some((key) => key in object) ||
     ["request", "limit"].some((key) => isData(object[key]));
@@ -136,7 +141,7 @@ function asksElsewhere(
   return below.includes("template") ? "template" : below.includes(true);
 }
 
-export function countParts(parts: readonly Part[], notes: Set<string>): GpuCount {
+export function countParts(parts: readonly CountedPart[], notes: Set<string>): GpuCount {
   const meaningOf = meanings();
   const result: GpuCount = { gpus: 0, workloads: [], resources: [], accelerators: {}, notes: [] };
   const kinds = new Set<string>();

@@ -1,9 +1,9 @@
 import { type Host, variable, warn } from "../../host/host.js";
 import { MAX_HOSTS } from "../../units/host-list.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
-import type { Allocation, Detector } from "../allocation.js";
+import type { Allocation, Detector } from "../kit/detect.js";
 
-export const kubernetes: Detector = {
+export const kubernetesDetector: Detector = {
   present: (host) => Boolean(host.env("KUBERNETES_SERVICE_HOST")),
   detect,
 };

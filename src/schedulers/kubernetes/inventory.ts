@@ -1,12 +1,12 @@
-import { isRefusal, runClient } from "../client.js";
+import { isRefusal, runClient } from "../kit/client.js";
 import {
   type Inventory,
   type InventoryOptions,
   NO_LIMITS,
   once,
-  type Pool,
+  type PartitionState,
   unreadable,
-} from "../inventory.js";
+} from "../kit/inventory.js";
 import { type Meaning, meanings } from "./devices.js";
 import { textAt } from "./fields.js";
 import { json, nodeOf, podsByNode, stockIn } from "./inventory-node.js";
@@ -61,7 +61,7 @@ export async function kubernetesInventory({ env, signal, profile }: InventoryOpt
   const used = pods === undefined ? undefined : podsByNode(pods);
   const meaningOf = meanings();
   const offered = once((text) => stockIn(text, meaningOf));
-  const pools = new Map<string, Pool>();
+  const pools = new Map<string, PartitionState>();
   for (const line of nodes.split("\n")) {
     if (!line) continue;
     const [host = "", partition = "", allocatable = "", model = "", cordoned, ready, taints] =

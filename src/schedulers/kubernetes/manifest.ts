@@ -29,8 +29,8 @@ export function openManifest(documents: readonly unknown[], name: string): Manif
   const objects = open(documents, 0);
   const byName = new Map<string, Data>();
   for (const object of objects) {
-    byName.set(`${namespaceOf(object)} ${labelOf(object)}`, object);
-    byName.set(labelOf(object), object);
+    byName.set(`${namespaceOf(object)} ${objectLabel(object)}`, object);
+    byName.set(objectLabel(object), object);
   }
   return {
     objects,
@@ -43,7 +43,7 @@ export function openManifest(documents: readonly unknown[], name: string): Manif
 }
 
 /** "Job/train". */
-export function labelOf(object: Data): string {
+export function objectLabel(object: Data): string {
   const name = textAt(object, "metadata.name") ?? textAt(object, "metadata.generateName");
   return `${textAt(object, "kind") ?? "resources"}${name ? `/${name}` : ""}`;
 }

@@ -1,6 +1,6 @@
 import type { Data } from "../../request/data.js";
 import type { ExtraValue } from "../../request/extras.js";
-import type { Draft } from "../../request/fields.js";
+import type { MutableRequest } from "../../request/fields.js";
 import type { Dialects } from "../../request/profile-format.js";
 import { quoted } from "../../units/words.js";
 import { field, listAt, mapAt, sortedEntries, textAt } from "./fields.js";
@@ -16,7 +16,7 @@ export function placementOf(
   container: Data,
   dialect: Dialects["kubernetes"],
   notes: Set<string>,
-): Draft {
+): MutableRequest {
   const selector = new Map(
     sortedEntries(mapAt(spec, "nodeSelector", label)).map(([key, value]) => [key, String(value)]),
   );

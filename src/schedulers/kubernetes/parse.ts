@@ -1,20 +1,20 @@
 import { isData } from "../../request/data.js";
-import type { Draft } from "../../request/fields.js";
+import type { MutableRequest } from "../../request/fields.js";
 import { type Dialects, USUAL_DIALECTS } from "../../request/profile-format.js";
 import { Resources } from "../../request/resources.js";
 import { within } from "../../request/values.js";
 import { formatMemory } from "../../units/memory.js";
 import { parsePositive, sum } from "../../units/numbers.js";
-import { wholeUnits } from "../../units/quantity.js";
 import { formatTime } from "../../units/time.js";
 import { count } from "../../units/words.js";
 import type { ParsedScript } from "../parsed.js";
 import { countParts, partOf } from "./count.js";
 import { listAt, textAt, wholeAt, wrongField } from "./fields.js";
-import { labelOf, type Manifest, openManifest } from "./manifest.js";
+import { type Manifest, objectLabel, openManifest } from "./manifest.js";
 import { bodyOf, variablesOf } from "./parse-container.js";
 import { placementOf } from "./parse-placement.js";
 import { podAmounts } from "./pod.js";
+import { wholeUnits } from "./quantity.js";
 import { type Workload, workloadsOf } from "./workloads.js";
 
 export interface ManifestOptions {
@@ -72,7 +72,7 @@ function mainWorkload(manifest: Manifest, name: string, notes: Set<string>): Wor
   const all = workloadsOf(manifest, notes);
   const objects = [...new Set(all.map(({ object }) => object))];
   if (objects.length > 1) {
-    const some = objects.slice(0, 3).map(labelOf).join(", ");
+    const some = objects.slice(0, 3).map(objectLabel).join(", ");
     throw wrongField(
       name,
       `it holds ${objects.length} workloads (${some})`,
@@ -110,7 +110,7 @@ function quantities(
   variables: ReadonlyMap<string, string>,
   { gpuResource }: Dialects["kubernetes"],
   notes: Set<string>,
-): Draft {
+): MutableRequest {
   const { label, pods: nodes, spec } = workload;
   const { workloads, resources } = countParts([partOf(workload, manifest, notes)], notes);
   const gpus = workloads[0]?.gpusPerPod ?? null;
@@ -147,7 +147,7 @@ function tasksAndCpus(
   cpusPerNode: number | undefined,
   variables: ReadonlyMap<string, string>,
   notes: Set<string>,
-): Draft {
+): MutableRequest {
   const { label, pods, tasksPerNode } = workload;
   const [nodes = pods, total, cpusPerTask] = ["NODES", "TASKS", "CPUS_PER_TASK"].map((name) =>
     parsePositive(variables.get(`ALLOT_${name}`) ?? ""),

@@ -1,7 +1,7 @@
 import type { Data } from "../../request/data.js";
-import { parseQuantity } from "../../units/quantity.js";
 import { nearest, quoted } from "../../units/words.js";
 import { listAt, mapAt, sortedEntries, textAt, wrongField } from "./fields.js";
+import { parseQuantity } from "./quantity.js";
 
 /** Thousandths of each resource, by name. */
 export type Amounts = Map<string, bigint>;

@@ -1,5 +1,5 @@
 import { unknownKey } from "../../request/values.js";
-import type { Context } from "../rendering.js";
+import type { Context } from "../kit/render.js";
 
 const MAPS = ["label", "annotation", "env", "nodeSelector"] as const;
 
@@ -22,7 +22,7 @@ export type KubernetesExtras = { namespace?: string } & {
 } & { [Key in keyof typeof SCALARS]?: Record<string, unknown> };
 
 /** Kubernetes has no options, so an extra names a field: `label.team`, `env.MODE`, `serviceAccountName`. */
-export function readExtras({ extras }: Context): KubernetesExtras {
+export function readPodExtras({ extras }: Context): KubernetesExtras {
   const found: KubernetesExtras = {};
   for (const [key, values] of extras) {
     const text = String(Array.isArray(values) ? values.at(-1) : values);

@@ -5,13 +5,13 @@ import {
   gpuModel,
   jobName,
   leaveOut,
+  listSafe,
   noteUneven,
-  plain,
   unsupported,
   type Written,
-} from "../rendering.js";
-import { interpreter, scriptParts } from "../script.js";
-import { readExtras } from "./render-extras.js";
+} from "../kit/render.js";
+import { interpreter, scriptParts } from "../kit/write-directives.js";
+import { readPodExtras } from "./render-extras.js";
 
 type Table = Record<string, unknown>;
 
@@ -19,18 +19,18 @@ const LABEL_VALUE = /^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i;
 
 /** A Job with one pod for each node; for several, an Indexed Job whose pods find each other by a headless Service. */
 export function renderKubernetes(context: Context): Written {
-  const { request, layout, profile } = context;
-  const { nodes } = layout;
+  const { request, shape, profile } = context;
+  const { nodes } = shape;
   leaveOut(context, ["account", "exclusive", "signal"]);
   noteUneven(context);
   // A pod's host name is the Job's name and its index, in at most 63 characters.
   const name =
     jobName(context, (text) => mendName(text, nodes > 1 ? 62 - `${nodes - 1}`.length : 63)) ?? "allot-job";
-  const extra = readExtras(context);
+  const extra = readPodExtras(context);
   const namespace = extra.namespace ?? profile.kubernetes.namespace ?? undefined;
   const pods = { "job-name": name };
   // The 64 MiB that a container gets is too little for NCCL, MPI and PyTorch's data loaders.
-  const sharesMemory = layout.gpusPerNode > 0 || layout.tasksPerNode > 1;
+  const sharesMemory = shape.gpusPerNode > 0 || shape.tasksPerNode > 1;
   const job = {
     apiVersion: "batch/v1",
     kind: "Job",
@@ -42,14 +42,14 @@ export function renderKubernetes(context: Context): Written {
       podFailurePolicy: request.requeue
         ? { rules: [{ action: "Ignore", onPodConditions: [{ type: "DisruptionTarget", status: "True" }] }] }
         : undefined,
-      activeDeadlineSeconds: layout.timeSeconds ?? undefined,
+      activeDeadlineSeconds: shape.timeSeconds ?? undefined,
       ...extra.job,
       template: {
         metadata: (extra.label || extra.annotation) && { labels: extra.label, annotations: extra.annotation },
         spec: {
           restartPolicy: "Never",
           ...(nodes > 1 && { subdomain: name, affinity: apart(pods) }),
-          priorityClassName: plain(context, "qos", /^[a-z\d][a-z\d.-]*$/),
+          priorityClassName: listSafe(context, "qos", /^[a-z\d][a-z\d.-]*$/),
           nodeSelector: nodeSelector(context, extra.nodeSelector),
           ...extra.pod,
           containers: [
@@ -84,7 +84,7 @@ function mendName(text: string, longest: number): string {
 }
 
 function container(context: Context, name: string, more: Record<string, string> = {}): Table {
-  const { request, layout, profile } = context;
+  const { request, shape, profile } = context;
   const image = request.image ?? profile.kubernetes.image;
   if (!image) {
     throw unsupported(
@@ -93,17 +93,17 @@ function container(context: Context, name: string, more: Record<string, string> 
     );
   }
   const amounts = {
-    cpu: `${layout.cpusPerNode}`,
-    memory: layout.memoryBytesPerNode ? quantity(layout.memoryBytesPerNode) : undefined,
-    ...(layout.gpusPerNode > 0 && { [profile.kubernetes.gpuResource]: `${layout.gpusPerNode}` }),
+    cpu: `${shape.cpusPerNode}`,
+    memory: shape.memoryBytesPerNode ? quantity(shape.memoryBytesPerNode) : undefined,
+    ...(shape.gpusPerNode > 0 && { [profile.kubernetes.gpuResource]: `${shape.gpusPerNode}` }),
   };
   const variables = {
     ...more,
     ALLOT_JOB_NAME: name,
-    ALLOT_NODES: `${layout.nodes}`,
-    ...(countsTasks(request) && { ALLOT_TASKS: `${layout.tasks}` }),
-    ALLOT_CPUS_PER_TASK: `${layout.cpusPerTask}`,
-    ...(layout.nodes > 1 && { ALLOT_SUBDOMAIN: name }),
+    ALLOT_NODES: `${shape.nodes}`,
+    ...(countsTasks(request) && { ALLOT_TASKS: `${shape.tasks}` }),
+    ALLOT_CPUS_PER_TASK: `${shape.cpusPerTask}`,
+    ...(shape.nodes > 1 && { ALLOT_SUBDOMAIN: name }),
   };
   return {
     name: "main",
@@ -136,7 +136,7 @@ function nodeSelector(context: Context, more: Record<string, string> = {}): Tabl
   if (pairs.includes(null)) leaveOut(context, ["constraint"], "write node labels, such as disk=ssd");
   else for (const pair of pairs) labels.set(String(pair?.[1]), String(pair?.[2]));
   if (gpuModel(context)) {
-    labels.set(gpuTypeLabel, String(plain(context, "gpuType", LABEL_VALUE)));
+    labels.set(gpuTypeLabel, String(listSafe(context, "gpuType", LABEL_VALUE)));
     if (gpuTypeLabel === "nvidia.com/gpu.product" && !request.gpuType?.includes("-")) {
       notes.push(
         `gpuType must be the whole value of the nodes' ${gpuTypeLabel} label, such as NVIDIA-A100-SXM4-80GB`,
@@ -144,7 +144,7 @@ function nodeSelector(context: Context, more: Record<string, string> = {}): Tabl
     }
   }
   if (!partitionLabel) leaveOut(context, ["partition"], "a profile's partition_label can name a node label");
-  else if (request.partition) labels.set(partitionLabel, String(plain(context, "partition", LABEL_VALUE)));
+  else if (request.partition) labels.set(partitionLabel, String(listSafe(context, "partition", LABEL_VALUE)));
   return labels.size > 0 ? Object.fromEntries(labels) : undefined;
 }
 

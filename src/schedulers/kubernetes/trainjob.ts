@@ -2,7 +2,7 @@ import type { Data } from "../../request/data.js";
 import { parsePositive } from "../../units/numbers.js";
 import { quoted } from "../../units/words.js";
 import { field, listAt, mapAt, textAt, wholeAt, wrongField } from "./fields.js";
-import { labelOf, type Manifest } from "./manifest.js";
+import { type Manifest, objectLabel } from "./manifest.js";
 import type { Workload } from "./workloads.js";
 
 const STEP = "trainer.kubeflow.org/trainjob-ancestor-step";
@@ -23,7 +23,7 @@ export function trainingOf(
   manifest: Manifest,
   notes: Set<string>,
 ): { nodes: Workload; others: Data[] } {
-  const label = labelOf(object);
+  const label = objectLabel(object);
   const runtime = isRuntime(object) ? object : runtimeOf(object, manifest);
   if (!runtime) {
     const name = quoted(textAt(object, "spec.runtimeRef.name") ?? "");

@@ -1,7 +1,7 @@
 import { type Data, isData, MAX_DEPTH, TOO_DEEP } from "../../request/data.js";
 import { count } from "../../units/words.js";
 import { listAt, sortedEntries, textAt, wholeAt, wrongField } from "./fields.js";
-import { labelOf, type Manifest } from "./manifest.js";
+import { type Manifest, objectLabel } from "./manifest.js";
 import { isRuntime, runtimeOf, trainingOf } from "./trainjob.js";
 
 /** Pods of one template. */
@@ -26,7 +26,7 @@ export function workloadsOf(manifest: Manifest, notes: Set<string>): Workload[] 
     objects.map((object) => [object, used.has(object) ? [] : partsOf(object, manifest, notes)]),
   );
   const owned = objects.filter((object) =>
-    listAt(object, "metadata.ownerReferences", labelOf(object)).some((reference) => {
+    listAt(object, "metadata.ownerReferences", objectLabel(object)).some((reference) => {
       const owner = manifest.find(String(reference.kind), textAt(reference, "name"), object);
       return owner && owner !== object && all.get(owner)?.length && all.get(object)?.length;
     }),
@@ -38,7 +38,7 @@ export function workloadsOf(manifest: Manifest, notes: Set<string>): Workload[] 
 }
 
 function partsOf(object: Data, manifest: Manifest, notes: Set<string>): Workload[] {
-  const label = labelOf(object);
+  const label = objectLabel(object);
   if (object.kind === "TrainJob" || isRuntime(object)) {
     const { nodes, others } = trainingOf(object, manifest, notes);
     return [nodes, ...templatesIn({ others }, object)];
@@ -56,7 +56,7 @@ function partsOf(object: Data, manifest: Manifest, notes: Set<string>): Workload
 
 /** Finds pod templates wherever they lie, so that no list of kinds is needed, and multiplies the counts above each. */
 function templatesIn(root: Data, object: Data): Workload[] {
-  const where = labelOf(object);
+  const where = objectLabel(object);
   const found: Workload[] = [];
   const visit = (value: unknown, role: string, parent: Data | undefined, depth: number): void => {
     if (depth > MAX_DEPTH) throw wrongField(where, TOO_DEEP);

@@ -1,17 +1,17 @@
 import { FIELDS, type Field } from "../../request/fields.js";
 import { lowerWords } from "../../request/values.js";
 import { shellLine } from "../../units/shell.js";
-import { type Context, gnuOption, leaveOut, optionsFrom, unsupported, type Written } from "../rendering.js";
-import { scriptParts } from "../script.js";
+import { type Context, gnuOption, leaveOut, optionsFrom, unsupported, type Written } from "../kit/render.js";
+import { scriptParts } from "../kit/write-directives.js";
 
 const PLACEMENT: Field[] = ["partition", "account", "qos", "constraint", "requeue", "image"];
 
 /** With no scheduler, the arguments are those of `allot submit`. */
 export function renderLocal(context: Context): Written {
-  const { request, layout, extras, notes } = context;
-  if (layout.nodes > 1) {
+  const { request, shape, extras, notes } = context;
+  if (shape.nodes > 1) {
     throw unsupported(
-      `this machine is one node, not ${layout.nodes}`,
+      `this machine is one node, not ${shape.nodes}`,
       "ask for one node, or name a scheduler",
     );
   }

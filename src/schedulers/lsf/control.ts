@@ -1,26 +1,27 @@
 // Not run against LSF. docs/submit.md says what was checked, and against what.
+
 import { parseWhole } from "../../units/numbers.js";
 import { shellLine } from "../../units/shell.js";
 import {
   ask,
+  type ClientCall,
+  type ClientRequest,
   type Control,
   clockSeconds,
   indicesIn,
   type JobState,
   jsonFrom,
   lastValue,
-  type Order,
   type Report,
   respell,
-  type Sending,
   type Site,
   sizeBytes,
   type Target,
-} from "../controlling.js";
+} from "../kit/control.js";
 
 const FIELDS = "jobid jobindex stat exit_code exit_reason pend_reason run_time cpu_used max_mem output_file";
 
-export const lsf: Control = {
+export const lsfControl: Control = {
   client: "bsub",
   jobVariables: () => /^(LSB_(?!DEFAULT|BJOBS|NTRIES)|LS_(JOBPID|SUBCWD|EXECCWD)$|__LSF_JOB_)/,
   siteVariables: /^LSF_(ENVDIR|SERVERDIR|LIBDIR|BINDIR)$/,
@@ -49,7 +50,7 @@ export const lsf: Control = {
   async arrayLimit(site) {
     return Number(/MAX_JOB_ARRAY_SIZE\s*=\s*(\d+)/.exec(await ask(site, "bparams", ["-a"]))?.[1] ?? 1000);
   },
-  sending,
+  submitCall,
   idIn: (stdout) => /Job <(\d+)> is submitted/.exec(stdout)?.[1],
   find: async (tag, site) => (await list([], site)).find((report) => report.tag?.includes(tag))?.id,
   list,
@@ -61,7 +62,16 @@ export const lsf: Control = {
   locate: (env) => ({ id: env.LSB_JOBID, index: parseWhole(env.LSB_JOBINDEX ?? "") || undefined }),
 };
 
-function sending({ rendering, script, log, cwd, array, ownArray, afterSuccess, afterEnd }: Order): Sending {
+function submitCall({
+  rendering,
+  script,
+  log,
+  cwd,
+  array,
+  ownArray,
+  afterSuccess,
+  afterEnd,
+}: ClientRequest): ClientCall {
   const args = [...(rendering.args ?? [])];
   const take = (option: string): string[] =>
     args.includes(option) ? args.splice(args.indexOf(option), 2).slice(1) : [];
@@ -84,7 +94,7 @@ function sending({ rendering, script, log, cwd, array, ownArray, afterSuccess, a
 }
 
 async function list(_jobs: readonly Target[], site: Site): Promise<Report[]> {
-  return parseJobs(await ask(site, "bjobs", ["-a", "-json", "-o", FIELDS], /no (unfinished )?job found/i));
+  return parseLsfJobs(await ask(site, "bjobs", ["-a", "-json", "-o", FIELDS], /no (unfinished )?job found/i));
 }
 
 /** The keyword of a termination reason, or the words that bjobs prints for it. */
@@ -101,7 +111,7 @@ function endOf(reason: string): JobState | undefined {
 }
 
 /** `bjobs -json`, in which every value is text. */
-export function parseJobs(text: string): Report[] {
+export function parseLsfJobs(text: string): Report[] {
   // While LSF is slow to answer, its clients say so ahead of their output.
   const json = text.replace(/^.*(please wait|still trying)[ .]*$/gim, "").trim();
   if (!text.trim() || /^no .*job found/i.test(json)) return [];

@@ -1,9 +1,9 @@
 import { type Host, variable } from "../../host/host.js";
 import { parseIdList } from "../../units/id-list.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
-import { type Allocation, bound, type Detector, namedFile, tally } from "../allocation.js";
+import { type Allocation, bound, type Detector, namedFile, tally } from "../kit/detect.js";
 
-export const lsf: Detector = { present: (host) => Boolean(host.env("LSB_JOBID")), detect };
+export const lsfDetector: Detector = { present: (host) => Boolean(host.env("LSB_JOBID")), detect };
 
 type Entry = readonly [string, number];
 

@@ -2,10 +2,9 @@ import { signalName } from "../../request/signal.js";
 import { parseMemory } from "../../units/memory.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
-import { type Directive, type Syntax, scanHeader, wordOptions } from "../header.js";
 import {
-  attempt,
   bad,
+  collectFailure,
   item,
   keep,
   memoryText,
@@ -16,8 +15,9 @@ import {
   set,
   splitVariables,
   whole,
-} from "../reading.js";
-import { unsupported } from "../rendering.js";
+} from "../kit/parse.js";
+import { type Directive, type Syntax, scanHeader, wordOptions } from "../kit/read-directives.js";
+import { unsupported } from "../kit/render.js";
 import { BSUB_VALUED, bsubArity } from "./options.js";
 
 const BSUB: Syntax = { program: "bsub", marker: "#BSUB", scansAll: true };
@@ -39,7 +39,7 @@ export function parseLsf(reading: Reading, text: string): string {
     wordOptions(reading, detached(each), BSUB, bsubArity, BSUB_VALUED),
   )) {
     const { line, key, value } = setting;
-    if (key === "R") attempt(reading, line, () => readRequirement(reading, needs, setting));
+    if (key === "R") collectFailure(reading, line, () => readRequirement(reading, needs, setting));
     else if (key === "r" || key === "rn") reading.fields.requeue = key === "r";
     else if (key === "f" || key === "data") keep(reading, key, value, true);
     else options.add(setting);
@@ -58,7 +58,7 @@ export function parseLsf(reading: Reading, text: string): string {
     options.left.delete("wa");
     options.take("wt", (value) => set(reading, { signal: `${warning}@${duration(value, "-wt") ?? "1m"}` }));
   }
-  attempt(reading, null, () => {
+  collectFailure(reading, null, () => {
     const perHost = readCounts(reading, options, needs);
     readGpus(reading, options, needs, perHost);
     readMemory(reading, options, needs, perHost);

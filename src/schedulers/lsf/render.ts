@@ -7,27 +7,27 @@ import {
   jobName,
   keysOf,
   leaveOut,
+  listSafe,
   mebibytes,
   minutes,
   noteUneven,
   optionsFrom,
-  plain,
   sized,
   takeExtra,
-  taskVariables,
+  taskCountVariables,
   type Written,
-} from "../rendering.js";
-import { quoteSimply, withHeader } from "../script.js";
+} from "../kit/render.js";
+import { quoteSimply, withHeader } from "../kit/write-directives.js";
 
 export function renderLsf(context: Context): Written {
-  const { request, layout } = context;
-  const slots = layout.nodes * layout.cpusPerNode;
+  const { request, shape } = context;
+  const slots = shape.nodes * shape.cpusPerNode;
   const warning = request.signal ? parseSignal(request.signal) : undefined;
-  const limit = layout.timeSeconds && minutes(context, layout.timeSeconds);
+  const limit = shape.timeSeconds && minutes(context, shape.timeSeconds);
   leaveOut(context, ["qos", "image"]);
   noteUneven(context);
   const own = context.extras.get("M");
-  if (own && layout.memoryBytesPerNode) {
+  if (own && shape.memoryBytesPerNode) {
     context.notes.push(`the extra option M ${own} stays the job's limit, whatever memory is reserved`);
   }
   const options = optionsFrom(
@@ -37,7 +37,7 @@ export function renderLsf(context: Context): Written {
       ...requirements(context).map((text): [string, string] => ["R", text]),
       ["gpu", gpus(context)],
       ["W", limit && `${Math.floor(limit / 60)}:${String(limit % 60).padStart(2, "0")}`],
-      ["q", plain(context, "partition", /^\w[\w., -]*$/)?.replace(/ *, */g, " ")],
+      ["q", listSafe(context, "partition", /^\w[\w., -]*$/)?.replace(/ *, */g, " ")],
       ["P", request.account],
       ["x", request.exclusive],
       [request.requeue ? "r" : "rn", request.requeue !== undefined],
@@ -47,7 +47,7 @@ export function renderLsf(context: Context): Written {
       [
         "env",
         slots > 1 &&
-          [takeExtra(context, "env").at(-1) ?? "all", ...taskVariables(context)]
+          [takeExtra(context, "env").at(-1) ?? "all", ...taskCountVariables(context)]
             .join(", ")
             .replace(/^none, /, ""),
       ],
@@ -71,14 +71,14 @@ function name(context: Context): string | undefined {
 }
 
 function requirements(context: Context): string[] {
-  const { request, layout, extras } = context;
-  const open = extras.get("span") === false && !request.nodes && layout.nodes === 1;
+  const { request, shape, extras } = context;
+  const open = extras.get("span") === false && !request.nodes && shape.nodes === 1;
   const span =
-    takeExtra(context, "span").at(-1) ?? (layout.nodes > 1 ? `ptile=${layout.cpusPerNode}` : "hosts=1");
+    takeExtra(context, "span").at(-1) ?? (shape.nodes > 1 ? `ptile=${shape.cpusPerNode}` : "hosts=1");
   const usage = takeExtra(context, "rusage");
   // The unit and the scope are each a site's setting unless they are written out.
-  if (layout.memoryBytesPerNode) {
-    usage.unshift(`mem=${sized(mebibytes(context, layout.memoryBytesPerNode), ["MB", "GB"])}/host`);
+  if (shape.memoryBytesPerNode) {
+    usage.unshift(`mem=${sized(mebibytes(context, shape.memoryBytesPerNode), ["MB", "GB"])}/host`);
   }
   const selectable = /^[^[\]"'#$`\\]+$/.test(request.constraint ?? "");
   if (!selectable) leaveOut(context, ["constraint"], "write what goes inside select[]");
@@ -92,11 +92,11 @@ function requirements(context: Context): string[] {
 
 function gpus(context: Context): string | undefined {
   const settings = takeExtra(context, "gpu");
-  if (context.layout.gpusPerNode === 0) {
+  if (context.shape.gpusPerNode === 0) {
     if (settings.length > 0)
       context.notes.push("the extra option gpu is left out, since no GPUs are asked for");
     return undefined;
   }
-  const model = gpuModel(context) ? [`gmodel=${plain(context, "gpuType")}`] : [];
-  return [`num=${context.layout.gpusPerNode}/host`, ...model, ...settings].join(":");
+  const model = gpuModel(context) ? [`gmodel=${listSafe(context, "gpuType")}`] : [];
+  return [`num=${context.shape.gpusPerNode}/host`, ...model, ...settings].join(":");
 }

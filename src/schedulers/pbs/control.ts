@@ -1,7 +1,10 @@
 // Not run against PBS Professional or Torque. docs/submit.md says what was checked, and against what.
+
 import { parseWhole } from "../../units/numbers.js";
 import {
   ask,
+  type ClientCall,
+  type ClientRequest,
   type Control,
   clockSeconds,
   hasEnded,
@@ -9,18 +12,16 @@ import {
   type JobState,
   lastValue,
   namesSet,
-  type Order,
   type Report,
   respell,
-  type Sending,
   type Site,
   sizeBytes,
   type Target,
-} from "../controlling.js";
+} from "../kit/control.js";
 
 const GONE = /(unknown|nonexistent) job id|job has finished|invalid for state/i;
 
-export const pbs: Control = {
+export const pbsControl: Control = {
   client: "qsub",
   jobVariables: (env) =>
     env.PBS_JOBID
@@ -65,15 +66,15 @@ export const pbs: Control = {
     const server = await ask(site, "qstat", ["-B", "-f"]);
     return Number(/^\s*max_(?:job_)?array_size = (\d+)/m.exec(server)?.[1] ?? 10_000);
   },
-  sending,
+  submitCall,
   idIn: (stdout) => /^(\d+)(?:\[\])?(?:\.\S+)?\s*$/m.exec(stdout)?.[1],
   find: async (tag, site) =>
-    parseJobs(await ask(site, "qstat", ["-f"])).find((report) => report.tag?.includes(tag))?.id,
-  list: async (jobs, site) => parseJobs(await ask(site, "qstat", ["-f", "-t", ...jobs.map(named)], GONE)),
+    parsePbsJobs(await ask(site, "qstat", ["-f"])).find((report) => report.tag?.includes(tag))?.id,
+  list: async (jobs, site) => parsePbsJobs(await ask(site, "qstat", ["-f", "-t", ...jobs.map(named)], GONE)),
   async history(jobs, _since, site) {
     // Torque's -x means XML; it keeps finished jobs in the usual list.
     if (isTorque(site)) return [];
-    return parseJobs(await ask(site, "qstat", ["-x", "-f", "-t", ...jobs.map(named)], GONE));
+    return parsePbsJobs(await ask(site, "qstat", ["-x", "-f", "-t", ...jobs.map(named)], GONE));
   },
   endIn(log) {
     const limit = /PBS: job killed: (\w+)/.exec(log)?.[1];
@@ -94,10 +95,10 @@ export const pbs: Control = {
   }),
 };
 
-function sending(
-  { rendering, script, log, array, ownArray, afterSuccess, afterEnd }: Order,
+function submitCall(
+  { rendering, script, log, array, ownArray, afterSuccess, afterEnd }: ClientRequest,
   site: Site,
-): Sending {
+): ClientCall {
   const torque = isTorque(site);
   const depend = (kind: string) => (target: Target) =>
     `${kind}${torque && target.array ? "array" : ""}:${named({ ...target, index: undefined })}`;
@@ -122,7 +123,7 @@ const LIMITS: Record<"pro" | "torque", Record<number, JobState>> = {
 };
 
 /** `qstat -f`, whose long values go on after a line break and a tab. */
-export function parseJobs(text: string): Report[] {
+export function parsePbsJobs(text: string): Report[] {
   return text
     .replaceAll("\n\t", "")
     .split(/^Job Id: /m)

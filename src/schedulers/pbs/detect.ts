@@ -1,9 +1,9 @@
 import { type Host, variable } from "../../host/host.js";
 import { sameHost } from "../../units/host-list.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
-import { type Allocation, bound, type Detector, type GpuShare, namedFile, tally } from "../allocation.js";
+import { type Allocation, bound, type Detector, type GpuShare, namedFile, tally } from "../kit/detect.js";
 
-export const pbs: Detector = { present: (host) => Boolean(host.env("PBS_JOBID")), detect };
+export const pbsDetector: Detector = { present: (host) => Boolean(host.env("PBS_JOBID")), detect };
 
 function detect(host: Host, hostname: string): Allocation {
   // Torque writes a line for each CPU. PBS Pro writes one for each MPI rank, and NCPUS is a rank's threads.

@@ -14,8 +14,8 @@ import {
   Settings,
   set,
   whole,
-} from "../reading.js";
-import { sized } from "../rendering.js";
+} from "../kit/parse.js";
+import { sized } from "../kit/render.js";
 
 /** Some number of like chunks, or of Torque's like nodes. */
 interface Chunk {

@@ -1,9 +1,8 @@
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
-import { checkVariables, type Directive, noSuchOption, type Syntax, scanHeader } from "../header.js";
 import {
-  attempt,
   bad,
+  collectFailure,
   item,
   keep,
   type Reading,
@@ -12,7 +11,14 @@ import {
   set,
   splitVariables,
   yesOrNo,
-} from "../reading.js";
+} from "../kit/parse.js";
+import {
+  type Directive,
+  noSuchOption,
+  reportShellVariables,
+  type Syntax,
+  scanHeader,
+} from "../kit/read-directives.js";
 import { PBS_OPTIONS } from "./options.js";
 import { readPlacement } from "./parse-chunks.js";
 
@@ -47,7 +53,7 @@ export function parsePbs(reading: Reading, text: string): string {
   });
   const { ours, others } = splitVariables(options.take("v", (value) => value.split(",")) ?? []);
   if (others.length > 0) keep(reading, "v", others.join(","));
-  attempt(reading, null, () => readPlacement(reading, resources, ours));
+  collectFailure(reading, null, () => readPlacement(reading, resources, ours));
   for (const rest of resources.rest()) keep(reading, "l", rest, true);
   for (const { key, value } of options.left.values()) keep(reading, key, value);
   return body;
@@ -56,7 +62,7 @@ export function parsePbs(reading: Reading, text: string): string {
 /** As getopt reads them: a value may touch its letter, and switches may share a dash. */
 function letterOptions(reading: Reading, { line, words }: Directive): Setting[] {
   const settings: Setting[] = [];
-  attempt(reading, line, () => {
+  collectFailure(reading, line, () => {
     for (let at = 0; at < words.length; ) {
       const word = words[at++] ?? "";
       if (!/^-[a-z]/i.test(word)) throw noSuchOption(word, QSUB);
@@ -71,7 +77,7 @@ function letterOptions(reading: Reading, { line, words }: Directive): Setting[] 
       }
     }
   });
-  for (const setting of settings) checkVariables(reading, setting, QSUB);
+  for (const setting of settings) reportShellVariables(reading, setting, QSUB);
   return settings;
 }
 

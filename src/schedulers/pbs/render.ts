@@ -8,22 +8,22 @@ import {
   jobName,
   keysOf,
   leaveOut,
+  listSafe,
   mebibytes,
   noteUneven,
   optionsFrom,
-  plain,
   refuseTwice,
   sized,
   takeExtra,
-  taskVariables,
+  taskCountVariables,
   type Written,
-} from "../rendering.js";
-import { quoteSimply, withHeader } from "../script.js";
+} from "../kit/render.js";
+import { quoteSimply, withHeader } from "../kit/write-directives.js";
 
 const UNITS = ["mb", "gb"] as const;
 
 export function renderPbs(context: Context): Written {
-  const { request, layout, profile, work, extras } = context;
+  const { request, shape, profile, work, extras } = context;
   const torque = profile.pbs.dialect === "torque";
   leaveOut(context, torque ? ["signal", "image"] : ["qos", "signal", "image"]);
   const foreign = torque ? [] : [..."bdDFtTwx"].filter((key) => extras.get(key));
@@ -34,7 +34,7 @@ export function renderPbs(context: Context): Written {
   }
   const more = takeExtra(context, "l");
   const items = torque ? torqueItems(context) : proItems(context);
-  if (layout.timeSeconds) items.push(`walltime=${clock(layout.timeSeconds)}`);
+  if (shape.timeSeconds) items.push(`walltime=${clock(shape.timeSeconds)}`);
   // qsub's options are single letters, so a longer extra can only be a resource.
   for (const [key, value] of [...extras]) {
     if (key.length === 1) continue;
@@ -55,7 +55,7 @@ export function renderPbs(context: Context): Written {
     [
       ["N", name],
       ...[...items, ...more].map((item): [string, string] => ["l", item]),
-      ["q", plain(context, "partition", /^[\w@][\w.@:-]*$/)],
+      ["q", listSafe(context, "partition", /^[\w@][\w.@:-]*$/)],
       ["A", request.account],
       ["n", torque && request.exclusive],
       ["r", request.requeue !== undefined && (request.requeue ? "y" : "n")],
@@ -63,7 +63,7 @@ export function renderPbs(context: Context): Written {
       [
         "v",
         [
-          ...(torque && layout.nodes * layout.cpusPerNode > 1 ? taskVariables(context) : []),
+          ...(torque && shape.nodes * shape.cpusPerNode > 1 ? taskCountVariables(context) : []),
           ...takeExtra(context, "v"),
         ].join(","),
       ],
@@ -81,14 +81,14 @@ export function renderPbs(context: Context): Written {
 
 /** One chunk for each node. Uneven tasks make two kinds of chunk. */
 function proItems(context: Context): string[] {
-  const { request, layout, profile } = context;
-  const { nodes, tasks, tasksPerNode, cpusPerTask, cpusPerNode, gpusPerNode, memoryBytesPerNode } = layout;
+  const { request, shape, profile } = context;
+  const { nodes, tasks, tasksPerNode, cpusPerTask, cpusPerNode, gpusPerNode, memoryBytesPerNode } = shape;
   const shared: string[] = [];
   if (memoryBytesPerNode) shared.push(`mem=${sized(mebibytes(context, memoryBytesPerNode), UNITS)}`);
   if (gpusPerNode > 0) shared.push(`${profile.pbs.gpuResource}=${gpusPerNode}`);
   if (gpuModel(context)) {
     if (profile.pbs.gpuTypeResource)
-      shared.push(`${profile.pbs.gpuTypeResource}=${plain(context, "gpuType")}`);
+      shared.push(`${profile.pbs.gpuTypeResource}=${listSafe(context, "gpuType")}`);
     else leaveOut(context, ["gpuType"], "a profile's gpu_type_resource can name one");
   }
   const more = [...features(context), ...takeExtra(context, "select").flatMap((list) => list.split(":"))].map(
@@ -115,12 +115,12 @@ function proItems(context: Context): string[] {
 }
 
 function torqueItems(context: Context): string[] {
-  const { request, layout } = context;
-  const { nodes, cpusPerNode, gpusPerNode, memoryBytesPerNode } = layout;
+  const { request, shape } = context;
+  const { nodes, cpusPerNode, gpusPerNode, memoryBytesPerNode } = shape;
   noteUneven(context);
   const properties = [
     ...(gpusPerNode > 0 ? [`gpus=${gpusPerNode}`] : []),
-    ...(gpuModel(context) ? [plain(context, "gpuType")] : []),
+    ...(gpuModel(context) ? [listSafe(context, "gpuType")] : []),
     ...features(context, /^[\w.-]+([&,:][\w.-]+)*$/),
     ...takeExtra(context, "select"),
   ];
@@ -130,7 +130,7 @@ function torqueItems(context: Context): string[] {
     items.push(`mem=${sized(mebibytes(context, parseMemory(request.memory)), UNITS)}`);
   else if (memoryBytesPerNode)
     items.push(`pmem=${sized(mebibytes(context, memoryBytesPerNode, cpusPerNode), UNITS)}`);
-  if (request.qos) items.push(`qos=${plain(context, "qos")}`);
+  if (request.qos) items.push(`qos=${listSafe(context, "qos")}`);
   return items;
 }
 

@@ -1,5 +1,5 @@
 import { parseWhole } from "../../units/numbers.js";
-import { clockSeconds, hasEnded, indicesIn, type JobState, type Report, sizeBytes } from "../controlling.js";
+import { clockSeconds, hasEnded, indicesIn, type JobState, type Report, sizeBytes } from "../kit/control.js";
 
 /** With no width, squeue cuts nothing short. The command, which may hold anything, comes last. */
 export const QUEUE_FIELDS = "ArrayJobID:|,ArrayTaskID:|,State:|,exit_code:|,TimeUsed:|,Reason:|,Command:";
@@ -22,7 +22,7 @@ function stateOf(word: string): JobState {
   );
 }
 
-export function parseQueue(text: string): Report[] {
+export function parseSqueue(text: string): Report[] {
   return text.split("\n").flatMap((line): Report[] => {
     const [id = "", index = "", word = "", status, time, why = "", ...command] = line.split("|");
     if (!/^\d+$/.test(id)) return [];
@@ -48,7 +48,7 @@ export function parseQueue(text: string): Report[] {
 }
 
 /** A job's own line has its state and all its CPU time; only its steps' lines have memory. */
-export function parseAccounting(text: string): Report[] {
+export function parseSacct(text: string): Report[] {
   const reports = new Map<string, Report>();
   for (const line of text.split("\n")) {
     const [name = "", word = "", status = "", elapsed, cpu, memory] = line.split("|");

@@ -2,23 +2,23 @@ import { extrasFor } from "../../request/extras.js";
 import { parseWhole } from "../../units/numbers.js";
 import {
   ask,
+  type ClientCall,
+  type ClientRequest,
   type Control,
-  type Extras,
+  type ExtraOptions,
   idsOf,
   indicesIn,
   type JobState,
   lastValue,
-  type Order,
   type OwnOptions,
   type Report,
   respell,
-  type Sending,
   type Site,
   type Target,
-} from "../controlling.js";
-import { parseAccounting, parseQueue, QUEUE_FIELDS } from "./control-output.js";
+} from "../kit/control.js";
+import { parseSacct, parseSqueue, QUEUE_FIELDS } from "./control-output.js";
 
-export const slurm: Control = {
+export const slurmControl: Control = {
   client: "sbatch",
   jobVariables: (env) =>
     env.SLURM_JOB_ID
@@ -55,7 +55,7 @@ export const slurm: Control = {
     // MaxArraySize is one more than the highest index.
     return Math.max(1, Math.min(size - 1, tasks));
   },
-  sending,
+  submitCall,
   idIn: (stdout) => /^(\d+)(?:;\S+)?\s*$/m.exec(stdout)?.[1],
   find: async (tag, site) => (await list([], site)).find((report) => report.tag?.includes(tag))?.id,
   list,
@@ -65,7 +65,7 @@ export const slurm: Control = {
     const args = ["-n", "-P", "-S", `now-${hours}hours`, "-j", idsOf(jobs), "-o", fields];
     // It would cut a list of array elements short at 64 bytes.
     const whole = { ...site, env: { ...site.env, SLURM_BITSTR_LEN: "0" } };
-    return parseAccounting(await ask(whole, "sacct", [...cluster(site), ...args]));
+    return parseSacct(await ask(whole, "sacct", [...cluster(site), ...args]));
   },
   endIn: (log) => ENDS.find(([pattern]) => pattern.test(log))?.[1],
   async cancel(targets, site) {
@@ -87,7 +87,16 @@ const ENDS: [RegExp, JobState][] = [
   [/CANCELLED AT \S+ \*\*\*/, "cancelled"],
 ];
 
-function sending({ rendering, script, log, cwd, array, ownArray, afterSuccess, afterEnd }: Order): Sending {
+function submitCall({
+  rendering,
+  script,
+  log,
+  cwd,
+  array,
+  ownArray,
+  afterSuccess,
+  afterEnd,
+}: ClientRequest): ClientCall {
   const asked = rendering.args ?? [];
   // A later --dependency would replace the request's own.
   const dependencies = [
@@ -112,10 +121,10 @@ function sending({ rendering, script, log, cwd, array, ownArray, afterSuccess, a
 /** All of the user's jobs: naming one that Slurm has forgotten would fail the whole call. */
 async function list(_jobs: readonly Target[], site: Site): Promise<Report[]> {
   const args = ["-h", "-a", "-r", "-t", "all", "-u", `${process.getuid?.()}`, "-O", QUEUE_FIELDS];
-  return parseQueue(await ask(plain(site, "SQUEUE_"), "squeue", [...cluster(site), ...args]));
+  return parseSqueue(await ask(plain(site, "SQUEUE_"), "squeue", [...cluster(site), ...args]));
 }
 
-function ownOptions(extras: Extras): OwnOptions {
+function ownOptions(extras: ExtraOptions): OwnOptions {
   const path = (...keys: string[]): string | undefined =>
     respell(
       lastValue(extras, ...keys),

@@ -3,7 +3,7 @@ import type { Bound } from "../../node/cpus.js";
 import { parseHostList, parseRunLengths } from "../../units/host-list.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
 import { parseStat } from "../../units/proc-stat.js";
-import { checkedRanks, type SchedulerTask } from "../allocation.js";
+import { checkedRanks, type SchedulerTask } from "../kit/detect.js";
 
 /** The task that srun started, if this is one. A batch script has SLURM_PROCID too, but is one process. */
 export function detectStep(

@@ -3,10 +3,10 @@ import type { Bound } from "../../node/cpus.js";
 import { parseHostList, parseRunLengths, sameHost } from "../../units/host-list.js";
 import { MiB } from "../../units/memory.js";
 import { parsePositive, parseWhole, sum } from "../../units/numbers.js";
-import { type Allocation, bound, type Detector, type GpuShare } from "../allocation.js";
+import { type Allocation, bound, type Detector, type GpuShare } from "../kit/detect.js";
 import { detectStep } from "./detect-step.js";
 
-export const slurm: Detector = { present: (host) => Boolean(jobId(host)), detect };
+export const slurmDetector: Detector = { present: (host) => Boolean(jobId(host)), detect };
 
 const jobId = (host: Host): string | undefined => host.env("SLURM_JOB_ID") || host.env("SLURM_JOBID");
 

@@ -1,15 +1,15 @@
 import { MiB } from "../../units/memory.js";
-import { runClient } from "../client.js";
+import { runClient } from "../kit/client.js";
 import {
   type GpuState,
   type Inventory,
   type InventoryOptions,
   type NodeState,
   once,
-  type Pool,
+  type PartitionState,
   unreadable,
   vendorOf,
-} from "../inventory.js";
+} from "../kit/inventory.js";
 
 /** Not sinfo, which leaves out the cores and the memory that a node keeps for itself. */
 export async function slurmInventory({ env, signal, hidden }: InventoryOptions): Promise<Inventory> {
@@ -23,7 +23,7 @@ export async function slurmInventory({ env, signal, hidden }: InventoryOptions):
   ]);
   const setting = (key: string): string | undefined =>
     new RegExp(`^${key} *= *(\\S+)`, "m").exec(config)?.[1];
-  const pools = new Map<string, Pool>();
+  const pools = new Map<string, PartitionState>();
   for (const line of records(partitions, "PartitionName=")) {
     const pool = readPartition(` ${line}`, setting);
     pools.set(pool.name ?? "", pool);
@@ -57,7 +57,7 @@ function value(line: string, key: string): string {
   return line.slice(start + key.length, end < 0 ? undefined : end);
 }
 
-function readPartition(line: string, setting: (key: string) => string | undefined): Pool {
+function readPartition(line: string, setting: (key: string) => string | undefined): PartitionState {
   const limit = (text: string | undefined, unit = 1): number | null => Number(text) * unit || null;
   const own = (key: string): string => value(line, ` ${key}=`);
   // A partition's own memory limit, of either kind, replaces the cluster's.

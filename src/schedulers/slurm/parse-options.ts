@@ -1,7 +1,7 @@
 import { nearest, quoted } from "../../units/words.js";
-import { checkVariables, type Directive, noSuchOption, type Syntax } from "../header.js";
-import { attempt, bad, type Reading, type Setting, worthGuessing } from "../reading.js";
-import { unsupported } from "../rendering.js";
+import { bad, collectFailure, type Reading, type Setting, worthGuessing } from "../kit/parse.js";
+import { type Directive, noSuchOption, reportShellVariables, type Syntax } from "../kit/read-directives.js";
+import { unsupported } from "../kit/render.js";
 import { longOptions, type SbatchOption, sbatchOptions, shortOption } from "./options.js";
 
 export const SBATCH: Syntax = { program: "sbatch", marker: "#SBATCH", escapes: true, comments: "unquoted" };
@@ -34,7 +34,7 @@ export function sbatchSettings(reading: Reading, { line, words }: Directive): Se
     }
     settings.push({ line, key: name, value });
   };
-  attempt(reading, line, () => {
+  collectFailure(reading, line, () => {
     while (at < words.length) {
       const word = words[at++] ?? "";
       if (/^(hetjob|packjob|:)$/i.test(word)) {
@@ -61,7 +61,7 @@ export function sbatchSettings(reading: Reading, { line, words }: Directive): Se
       }
     }
   });
-  for (const setting of settings) checkVariables(reading, setting, SBATCH);
+  for (const setting of settings) reportShellVariables(reading, setting, SBATCH);
   return settings;
 }
 

@@ -3,10 +3,9 @@ import { MiB, parseMemory } from "../../units/memory.js";
 import { sum } from "../../units/numbers.js";
 import { formatTime } from "../../units/time.js";
 import { count, quoted } from "../../units/words.js";
-import { scanHeader } from "../header.js";
 import {
-  attempt,
   bad,
+  collectFailure,
   counts,
   keep,
   memoryText,
@@ -16,8 +15,9 @@ import {
   Settings,
   set,
   whole,
-} from "../reading.js";
-import { sized, unsupported } from "../rendering.js";
+} from "../kit/parse.js";
+import { scanHeader } from "../kit/read-directives.js";
+import { sized, unsupported } from "../kit/render.js";
 import { gpuEntry } from "./options.js";
 import { SBATCH, sbatchSettings } from "./parse-options.js";
 
@@ -61,7 +61,7 @@ export function parseSlurm(reading: Reading, text: string): string {
   if (settings.left.get("exclusive")?.value === undefined)
     settings.take("exclusive", () => set(reading, { exclusive: true }));
   settings.take("signal", (value) => readSignal(reading, value));
-  attempt(reading, null, () => readAmounts(reading, settings));
+  collectFailure(reading, null, () => readAmounts(reading, settings));
   for (const { key, value } of settings.left.values()) keep(reading, key, value);
   return body;
 }

@@ -10,21 +10,21 @@ import {
   gpuModel,
   keysOf,
   leaveOut,
+  listSafe,
   mebibytes,
   minutes,
   type Option,
   optionsFrom,
-  plain,
   sized,
   takeExtra,
   unsupported,
   type Written,
-} from "../rendering.js";
-import { quoteWithEscapes, withHeader } from "../script.js";
+} from "../kit/render.js";
+import { quoteWithEscapes, withHeader } from "../kit/write-directives.js";
 import { gpuEntry, longOptions, shortOption } from "./options.js";
 
 export function renderSlurm(context: Context): Written {
-  const { request, layout, extras } = context;
+  const { request, shape, extras } = context;
   for (const [key, value] of [...extras]) {
     const [only, other] = key.length === 1 ? [shortOption(key)] : longOptions(key);
     extras.delete(key);
@@ -35,10 +35,10 @@ export function renderSlurm(context: Context): Written {
     [
       ["job-name", request.name],
       ["nodes", nodes(context)],
-      ["ntasks", countsTasks(request) && layout.tasks],
-      ["ntasks-per-node", countsTasks(request) && layout.nodes > 1 && layout.tasksPerNode],
-      ["cpus-per-task", (request.cpus ?? request.cpusPerTask ?? request.cpusPerNode) && layout.cpusPerTask],
-      ["mincpus", layout.cpusPerNode > layout.tasksPerNode * layout.cpusPerTask && layout.cpusPerNode],
+      ["ntasks", countsTasks(request) && shape.tasks],
+      ["ntasks-per-node", countsTasks(request) && shape.nodes > 1 && shape.tasksPerNode],
+      ["cpus-per-task", (request.cpus ?? request.cpusPerTask ?? request.cpusPerNode) && shape.cpusPerTask],
+      ["mincpus", shape.cpusPerNode > shape.tasksPerNode * shape.cpusPerTask && shape.cpusPerNode],
       ...devices(context),
       ...memory(context),
       ["time", time(context)],
@@ -54,8 +54,8 @@ export function renderSlurm(context: Context): Written {
     gnuOption,
   );
   const written = keysOf(options);
-  if (layout.gpusPerNode > 0) written.push("gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket");
-  if (layout.memoryBytesPerNode) written.push("mem", "mem-per-cpu", "mem-per-gpu");
+  if (shape.gpusPerNode > 0) written.push("gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket");
+  if (shape.memoryBytesPerNode) written.push("mem", "mem-per-cpu", "mem-per-gpu");
   return withHeader(context, [...options, ...extraOptions(context, written, gnuOption)], {
     marker: "#SBATCH",
     quote: quoteWithEscapes,
@@ -68,18 +68,18 @@ export function renderSlurm(context: Context): Written {
 
 /** A script may have left the count to Slurm, or given a range. That holds until the request says otherwise. */
 function nodes(context: Context): number | string | undefined {
-  const { request, layout, extras } = context;
+  const { request, shape, extras } = context;
   const extra = extras.get("nodes");
   const least = /^(\d+)-\d+$/.exec(String(extra))?.[1];
-  if (extra !== false && least === undefined) return layout.nodes;
+  if (extra !== false && least === undefined) return shape.nodes;
   extras.delete("nodes");
-  if (extra === false) return request.nodes || layout.nodes > 1 ? layout.nodes : undefined;
-  return Number(least) === layout.nodes ? String(extra) : layout.nodes;
+  if (extra === false) return request.nodes || shape.nodes > 1 ? shape.nodes : undefined;
+  return Number(least) === shape.nodes ? String(extra) : shape.nodes;
 }
 
 /** Always per node: GPUs per task would bind each task to its card, which breaks NCCL. */
 function devices(context: Context): [string, string][] {
-  const { request, layout, profile } = context;
+  const { request, shape, profile } = context;
   const entries = takeExtra(context, "gres").flatMap((list) => list.split(","));
   const others = entries.filter((entry) => !gpuEntry(entry));
   const mixed = entries.filter((entry) => gpuEntry(entry));
@@ -88,13 +88,13 @@ function devices(context: Context): [string, string][] {
   }
   // Several models on one node fit no field, so a script's own list stays for as long as it agrees.
   if (mixed.length > 0) {
-    const agrees = sum(mixed.map((entry) => gpuEntry(entry)?.count ?? 0)) === layout.gpusPerNode;
+    const agrees = sum(mixed.map((entry) => gpuEntry(entry)?.count ?? 0)) === shape.gpusPerNode;
     if (agrees && !request.gpuType) return [["gres", entries.join(",")]];
     context.notes.push(`the extra option gres ${mixed.join(",")} gives way to the request's own GPUs`);
   }
-  if (layout.gpusPerNode === 0) return [["gres", others.join(",")]];
+  if (shape.gpusPerNode === 0) return [["gres", others.join(",")]];
   const typed = profile.slurm.gpuTypeAs === "gres" && request.gpuType;
-  const amount = typed ? `${plain(context, "gpuType")}:${layout.gpusPerNode}` : `${layout.gpusPerNode}`;
+  const amount = typed ? `${listSafe(context, "gpuType")}:${shape.gpusPerNode}` : `${shape.gpusPerNode}`;
   if (profile.slurm.gpuOption === "gres") return [["gres", [`gpu:${amount}`, ...others].join(",")]];
   return [
     ["gpus-per-node", amount],
@@ -110,7 +110,7 @@ function memory(context: Context): [string, string][] {
 }
 
 function time(context: Context): string | undefined {
-  const { timeSeconds } = context.layout;
+  const { timeSeconds } = context.shape;
   if (!timeSeconds) return undefined;
   if (String(context.extras.get("time")) === "0") context.extras.delete("time");
   const seconds = minutes(context, timeSeconds) * 60;
@@ -120,7 +120,7 @@ function time(context: Context): string | undefined {
 function constraint(context: Context): string | undefined {
   const own = context.request.constraint;
   if (context.profile.slurm.gpuTypeAs !== "constraint" || !gpuModel(context)) return own;
-  const model = plain(context, "gpuType");
+  const model = listSafe(context, "gpuType");
   return own ? `${own.includes("|") ? `(${own})` : own}&${model}` : model;
 }
 

@@ -1,0 +1,73 @@
+import { AllotError } from "../../errors.js";
+import type { Waiting } from "../../lease/acquire.js";
+import type { GpuRequest } from "../../lease/eligible.js";
+import { parseWhole } from "../../units/numbers.js";
+import { exportLines, SHELLS, type Variables } from "../../units/shell.js";
+import { parseTime } from "../../units/time.js";
+import { quoted } from "../../units/words.js";
+import type { Call, Flag } from "../command.js";
+import { print, say } from "../output.js";
+
+export const LEASE_FLAGS: Record<string, Flag> = {
+  gpus: { value: "N|all", help: "wait for this many GPUs, and hold them" },
+  "gpu-type": { value: "MODEL", help: "only GPUs of this model, such as a100" },
+  "gpu-ids": { value: "LIST", help: "only these GPUs, by index or UUID; all of them unless --gpus is given" },
+  "gpu-memory": { value: "SIZE", help: "take a share of each card, such as 10G" },
+  "no-wait": { help: "exit with 75 if the GPUs are not free now" },
+  timeout: { value: "TIME", help: "exit with 75 if they do not come free within this time" },
+};
+
+/** While it waits, it tells the user why. */
+export function leaseFlags(call: Call): Partial<GpuRequest> & Waiting {
+  const [gpuType, gpuMemory, timeout] = ["gpu-type", "gpu-memory", "timeout"].map(call.text);
+  const gpuIds = call
+    .text("gpu-ids")
+    ?.split(/[\s,]+/)
+    .filter(Boolean);
+  if (gpuIds?.length === 0)
+    throw new AllotError("usage", "--gpu-ids names no GPU", { hint: "write --gpu-ids 0,1" });
+  if (call.has("no-wait") && timeout !== undefined) {
+    throw new AllotError("usage", "--no-wait and --timeout contradict each other", {
+      hint: "give one of them",
+    });
+  }
+  const gpus = gpuCount(call.text("gpus"));
+  if (gpus === 0 && (gpuIds ?? gpuType ?? gpuMemory) !== undefined) {
+    throw new AllotError("usage", "--gpus 0 hides every GPU, so there is none to choose or share", {
+      hint: "leave out --gpu-type, --gpu-ids and --gpu-memory",
+    });
+  }
+  return {
+    gpus,
+    gpuType,
+    gpuIds,
+    gpuMemory,
+    wait: !call.has("no-wait"),
+    timeoutSeconds: secondsFlag(call, "timeout"),
+    onWait: say,
+  };
+}
+
+/** A flag that says how long to wait. As with timeout(1), a bare number is seconds. */
+export function secondsFlag(call: Call, flag: string): number | undefined {
+  const typed = call.text(flag);
+  return typed === undefined ? undefined : parseTime(typed.replace(/^[\d.]+$/, "$&s"), `--${flag}`);
+}
+
+function gpuCount(typed: string | undefined): number | "all" | undefined {
+  if (typed === undefined || typed === "all") return typed;
+  const gpus = parseWhole(typed);
+  if (gpus !== undefined) return gpus;
+  const hint = typed.includes(",")
+    ? `to name cards, write --gpu-ids ${typed}`
+    : "write a whole number, or all";
+  throw new AllotError("usage", `--gpus cannot be ${quoted(typed)}`, { hint });
+}
+
+export const SHELL_FLAG: Record<string, Flag> = {
+  shell: { value: "NAME", help: "the syntax to print, sh unless given", choices: SHELLS },
+};
+
+export function printExports(variables: Variables, call: Call): void {
+  print(exportLines(variables, SHELLS.find((shell) => shell === call.text("shell")) ?? "sh"));
+}

@@ -1,0 +1,134 @@
+// What `submit --wait`, `wait` and `logs -f` share.
+
+import { writeSync } from "node:fs";
+import { AllotError } from "../errors.js";
+import { logsOf, saveOutput } from "../submit/follow/logs.js";
+import { untilEnded } from "../submit/follow/poll.js";
+import { exitStatusOf, stateCounts, statusOf } from "../submit/follow/status.js";
+import { itemsIn, type Selection, type SubmissionState, select } from "../submit/record/submission.js";
+import type { Call } from "./command.js";
+import { print, printJson, say } from "./output.js";
+import { countsText, failures, hasFailed, summary } from "./views/submission.js";
+
+/** Left alone, V8 gives a process that polls for hours some 40 MB more than it needs, and login nodes are crowded. */
+export function keepHeapSmall(): void {
+  if (process.versions.bun) return;
+  const { setFlagsFromString } = require("node:v8") as typeof import("node:v8");
+  setFlagsFromString("--semi-space-growth-factor=1");
+  setFlagsFromString("--optimize-for-size");
+}
+
+/** The jobs that a command line names. */
+export function selectAll(call: Call, name: string): Selection[] {
+  if (call.args.length === 0) {
+    throw new AllotError("usage", `${name} needs a job's id`, { hint: "allot status lists your jobs" });
+  }
+  const known = new Map<string, SubmissionState>();
+  return call.args.map((id) => select(id, call.env, known));
+}
+
+/** Ctrl-C ends the waiting and not the job. */
+export async function interruptibly(
+  selections: readonly Selection[],
+  work: (signal: AbortSignal) => Promise<number>,
+): Promise<number> {
+  keepHeapSmall();
+  const stop = new AbortController();
+  (require("node:events") as typeof import("node:events")).setMaxListeners(0, stop.signal);
+  const interrupt = (): void => stop.abort();
+  process.on("SIGINT", interrupt);
+  try {
+    return await work(stop.signal);
+  } catch (error) {
+    if (!stop.signal.aborted) throw error;
+    const ids = selections.map(({ submission, item }) => submission.idOf(item));
+    const [all, first] = [ids.join(" "), ids[0]];
+    clearLine();
+    say(
+      `${all} ${ids.length > 1 ? "go" : "goes"} on\n  attach again with allot wait ${all} or allot logs -f ${first}; end it with allot cancel ${all}`,
+    );
+    return 130;
+  } finally {
+    process.off("SIGINT", interrupt);
+    stop.abort();
+  }
+}
+
+/** Waits for the jobs, says how they ended, and gives the status of the first that did not complete. */
+export function awaitJobs(
+  call: Call,
+  selections: readonly Selection[],
+  withOutput: boolean,
+): Promise<number> {
+  return interruptibly(selections, async (signal) => {
+    const onLook = reporter(selections);
+    await Promise.all(
+      selections.map(async (selection) => {
+        if (withOutput && !isSweep(selection) && !call.has("json")) {
+          for await (const chunk of logsOf(selection, { follow: true, signal }, onLook)) print(chunk);
+        } else await untilEnded(selection, signal, onLook);
+        await saveOutput(selection, signal);
+      }),
+    );
+    clearLine();
+    const statuses = selections.map((selection) =>
+      statusOf(selection, call.has("json") ? undefined : hasFailed),
+    );
+    if (call.has("json")) printJson(statuses.length > 1 ? statuses : statuses[0]);
+    else {
+      for (const status of statuses) {
+        const table = failures(status);
+        print(table);
+        say(summary(status) + (table && `\n  run those again with allot submit --retry-failed ${status.id}`));
+      }
+    }
+    return statuses.map(exitStatusOf).find((status) => status !== 0) ?? 0;
+  });
+}
+
+function isSweep({ submission, item }: Selection): boolean {
+  return item === null && submission.record.kind !== "job";
+}
+
+let drawn = "";
+
+/** Says why a job waits and when its scheduler is silent. On a terminal it keeps a line of progress for several. */
+export function reporter(selections: readonly Selection[]): () => void {
+  const { isatty } = require("node:tty") as typeof import("node:tty");
+  const items = selections.flatMap(itemsIn);
+  const submissions = [...new Set(selections.map(({ submission }) => submission))];
+  const began = Date.now();
+  const last = { at: 0, reason: "", silent: false };
+  return () => {
+    if (Date.now() - last.at < 100) return;
+    last.at = Date.now();
+    const problem = submissions.find((submission) => submission.problem?.code === "scheduler")?.problem;
+    if (problem && !last.silent) {
+      clearLine();
+      say(`warning: ${problem.message}\n  the job is not affected; still trying`);
+    }
+    last.silent = problem !== undefined;
+
+    const counts = stateCounts(items);
+    // Most jobs wait for a moment, which is not worth a line.
+    const reason =
+      counts.pending === items.length && last.at - began > 2000 ? items[0]?.outcome.reason : undefined;
+    if (reason && reason !== last.reason) {
+      clearLine();
+      say(`${selections[0]?.submission.idOf(selections[0].item)} is pending: ${reason}`);
+      last.reason = reason;
+    }
+    if (items.length === 1) return;
+    const done = items.length - (counts.pending ?? 0) - (counts.running ?? 0);
+    const line = `${done}/${items.length} ended (${countsText(counts)})`;
+    if (isatty(2) && line !== drawn) {
+      writeSync(2, `\r${line.padEnd(drawn.length)}`);
+      drawn = line;
+    }
+  };
+}
+
+function clearLine(): void {
+  if (drawn) writeSync(2, `\r${" ".repeat(drawn.length)}\r`);
+  drawn = "";
+}

@@ -1,0 +1,67 @@
+import { choose } from "./choose.js";
+import { afterLine, ahead, freeCpus, hasRoom, type Vacancy, vacancies, wants } from "./free-cards.js";
+import type { Ticket } from "./read-tickets.js";
+import type { Need } from "./resolve.js";
+
+/** Behind more than this, a request's turn is not about to come. */
+const SHORT_LINE = 16;
+
+/** Where a request stands at one moment. */
+export interface Outlook {
+  tickets: Ticket[];
+  earlier: Ticket[];
+  /** Candidates that no lease fills. */
+  free: Vacancy[];
+  /** There is room, were there no line and no strangers. */
+  enough: boolean;
+  /** There is room after the line, were there no strangers. */
+  hasTurn: boolean;
+  /** What it would take now. */
+  chosen: Vacancy[] | undefined;
+  /** Those in its way only until they finish a step. */
+  moving: Ticket[];
+}
+
+/** `busy` has the keys of the cards on which strangers were last seen. Pure. */
+export function outlook(
+  need: Need,
+  id: string,
+  tickets: Ticket[],
+  busy: ReadonlyMap<string, unknown>,
+): Outlook {
+  const earlier = ahead(need, id, tickets);
+  const free = vacancies(need, tickets);
+  const cpus = freeCpus(need, tickets);
+  const open = afterLine(need, earlier, free, cpus);
+  const usable = ({ place, booked }: Vacancy): boolean => booked > 0 || !busy.has(place.key);
+  const chosen = open && choose(open.filter(usable), need.gpus);
+  const enough = free.length >= need.gpus && cpus >= need.cpus;
+  const moving =
+    earlier.length > 0
+      ? aboutToGo(earlier, enough ? free.filter(usable) : undefined, cpus)
+      : aboutToEnd(need, enough ? [] : tickets);
+  return { tickets, earlier, free, enough, hasTurn: open !== undefined, chosen, moving };
+}
+
+/** The head of the line, if there is room for it. */
+function aboutToGo(earlier: readonly Ticket[], free: readonly Vacancy[] | undefined, cpus: number): Ticket[] {
+  const [head] = earlier;
+  if (!head?.request || !free || earlier.length > SHORT_LINE) return [];
+  const fitting = free.filter(
+    ({ place, booked }) => wants(head, place) && (booked === 0 || head.request?.share),
+  );
+  return head.claim || (fitting.length >= head.request.gpus && cpus >= head.request.cpus) ? [head] : [];
+}
+
+/** Claims that may yet be withdrawn, and leases whose keeper is taking its last look, if they are all that is in the way. */
+function aboutToEnd(need: Need, tickets: readonly Ticket[]): Ticket[] {
+  const ending = tickets.filter(
+    ({ claim, waiting, silent, heldBy }) => claim && ((waiting && !silent) || heldBy === "keep"),
+  );
+  return hasRoom(
+    need,
+    tickets.filter((ticket) => !ending.includes(ticket)),
+  )
+    ? ending
+    : [];
+}

@@ -1,0 +1,158 @@
+import { lstatSync } from "node:fs";
+import { AllotError } from "../errors.js";
+import type { Env } from "../host/host.js";
+import type { Detection } from "../job/job.js";
+import type { Device } from "../node/gpu.js";
+import { shellLine, shellQuote, type Variables } from "../units/shell.js";
+import { type Attempt, acquireLease, type Waiting } from "./acquire.js";
+import { describeHolder } from "./describe.js";
+import { labelOf, placeOf, showOnly } from "./devices.js";
+import { FORMAT, type Request } from "./format.js";
+import { holdersOf } from "./free-cards.js";
+import { openLeaseDirectory, scan } from "./read-tickets.js";
+import { type LeaseRequest, leaseIds, type Need, resolveNeed } from "./resolve.js";
+import { type OwnTicket, takeTicket } from "./ticket.js";
+import { lookOut, noSightings, type Sightings } from "./unleased-use.js";
+
+export type { Waiting } from "./acquire.js";
+export { eligible, type GpuRequest } from "./eligible.js";
+export type { LeaseRequest } from "./resolve.js";
+
+export interface TakeOptions extends Waiting, Pick<Attempt, "onQueued"> {
+  env: Env;
+  /** What others are told that it is for. */
+  command: string[];
+  /**
+   * For a process that takes many leases with one `found`: for how long a card that the driver showed
+   * idle is granted without asking again.
+   */
+  trustDriverSeconds?: number;
+  /** Whom others are told that it is for; this process's user unless given. */
+  user?: string;
+  /** Hold it for this long with no process. */
+  reserveSeconds?: number;
+}
+
+export interface HeldLease {
+  id: string;
+  /** With the ids to show a child. */
+  devices: Device[];
+  /** All that a child needs. With no GPU, they hide every card. */
+  variables: Variables;
+  /** What the user should know, such as that the driver could not be asked. */
+  warnings: string[];
+  /** Makes it last as long as that shell, which must run the text that is returned, or any of its descendants. */
+  handTo(pid: number): string;
+  /** The descriptors for every child to inherit. */
+  share(): number[];
+  /** Lets go. Descendants that still live keep it. */
+  close(): void;
+  ticket: OwnTicket;
+}
+
+const kept = new WeakMap<Detection, Sightings>();
+
+/** Waits for GPUs, CPUs or both. `found` was detected with detail, and can serve many calls. */
+export async function takeLease(
+  request: LeaseRequest,
+  detection: Detection,
+  options: TakeOptions,
+): Promise<HeldLease> {
+  const { env, signal, trustDriverSeconds, reserveSeconds, timeoutSeconds = 0 } = options;
+  signal?.throwIfAborted();
+  if (!(timeoutSeconds >= 0))
+    throw new AllotError("usage", `the timeout cannot be ${timeoutSeconds}`, {
+      hint: "give a number of seconds",
+    });
+  const leaseDir = openLeaseDirectory(env);
+  const need = resolveNeed(request, detection, leaseDir, env);
+  const ticket = takeTicket(leaseDir.directory, requestOf(need, options), !reserveSeconds);
+  const seen = (trustDriverSeconds && kept.get(detection)) || noSightings();
+  if (trustDriverSeconds) kept.set(detection, seen);
+  // A question to the driver that no later request can use must not keep this process alive.
+  const done = new AbortController();
+  const trustMs = Math.max(1, trustDriverSeconds ?? 0) * 1000;
+  const lookout = lookOut(need, seen, trustMs, env, trustDriverSeconds ? undefined : done.signal);
+  const chosen = await acquireLease({ ...options, leaseDir, need, ticket, lookout }).finally(
+    () => seen.asking && done.abort(),
+  );
+  const devices = chosen.map(({ device }) => device);
+  const bytes = chosen[0]?.bytes;
+  const warnings = [
+    seen.failure &&
+      need.gpus > 0 &&
+      `a card that is in use without a lease cannot be told from an idle one: ${seen.failure}`,
+    request.gpuMemory !== undefined &&
+      chosen.some((one) => one.bytes === null) &&
+      "the card's memory is unknown, so it is leased whole",
+  ];
+  return {
+    id: ticket.id,
+    devices,
+    variables: {
+      ...showOnly(devices, detection),
+      ALLOT_LEASE: [...need.within, ticket.id].join(","),
+      ...((bytes || env.ALLOT_GPU_MEMORY_BYTES) && { ALLOT_GPU_MEMORY_BYTES: bytes ? `${bytes}` : null }),
+    },
+    warnings: warnings.filter((warning): warning is string => Boolean(warning)),
+    handTo(pid) {
+      ticket.follow(pid);
+      // Scripts favour 3 and 9 for their own ends. With none to spare, the keeper alone holds the lease.
+      const fd = [8, 7, 6, 5, 4].find(
+        (one) => !lstatSync(`/proc/${pid}/fd/${one}`, { throwIfNoEntry: false }),
+      );
+      return fd ? `command exec ${fd}<>${shellQuote(`${ticket.path}/hold`)} || exit 125\n` : "";
+    },
+    share: () => [ticket.hold],
+    close: ticket.close,
+    ticket,
+  };
+}
+
+/** A warning if a visible card is someone's. It starts no process and creates nothing. */
+export function heldByOthers(detection: Detection, env: Env): string | undefined {
+  if (!detection.devices?.length) return undefined;
+  try {
+    const tickets = scan(openLeaseDirectory(env), { before: "" });
+    const taken = detection.devices.flatMap((device) => {
+      const [holder] = holdersOf(placeOf(device), leaseIds(env), tickets);
+      return holder ? [{ label: labelOf(device, detection), holder }] : [];
+    });
+    if (!taken[0]) return undefined;
+    const others = new Set(taken.map(({ holder }) => holder)).size > 1 ? "; and others" : "";
+    const cards = `GPU ${taken.map(({ label }) => label).join(",")} ${taken.length > 1 ? "are" : "is"}`;
+    return `${cards} leased (${describeHolder(taken[0].holder)}${others}) but visible to this command; --gpus N waits for cards of its own, and --gpus 0 hides them all`;
+  } catch {
+    // A run that leases nothing does not fail for the directory's sake.
+    return undefined;
+  }
+}
+
+function requestOf(
+  { line, gpus, cpus, cpuSet, candidates }: Need,
+  { user, env, command }: TakeOptions,
+): Request {
+  return {
+    version: FORMAT,
+    user: user ?? userName(env),
+    pid: process.pid,
+    command: shellLine(command).slice(0, 500),
+    line,
+    gpus,
+    share: candidates.some(({ bytes }) => bytes !== null),
+    wants: candidates.map(({ place }) => place),
+    cpus,
+    cpuSet,
+  };
+}
+
+function userName(env: Env): string {
+  try {
+    const { username } = (require("node:os") as typeof import("node:os")).userInfo();
+    // Bun reads the name from the environment.
+    if (username !== "unknown") return username;
+  } catch {
+    // A container's user often has no name.
+  }
+  return env.USER ?? `uid ${process.getuid?.()}`;
+}

@@ -1,0 +1,84 @@
+import type { Host } from "../../host/host.js";
+import { parsePositive } from "../../units/numbers.js";
+import { type Device, type Gpu, numaNodeOf, type Survey, type Vendor } from "../gpu.js";
+import { applyMask } from "../mask.js";
+
+const DRM = "/sys/class/drm";
+const MASK = "ZE_AFFINITY_MASK";
+/** Integrated graphics always sit here. They drive a screen, and are not counted as a job's GPU. */
+const INTEGRATED = "0000:00:02.0";
+
+// Level Zero takes an empty mask for no mask, so "none" is an index that no machine has.
+export const intel: Vendor = { survey, show: (ids) => ({ [MASK]: ids.join(",") || "10000" }) };
+
+interface Found {
+  card: Gpu;
+  key: string;
+  tiles: number;
+}
+
+function survey(host: Host): Survey | undefined {
+  const names = host.list(DRM).filter((name) => name.startsWith("card") && !name.includes("-"));
+  const found = names
+    .sort((a, b) => Number(a.slice(4)) - Number(b.slice(4)))
+    .flatMap((name) => readCard(host, name) ?? [])
+    .sort(
+      (a, b) =>
+        Number(`${a.card.pciAddress}` > `${b.card.pciAddress}`) -
+        Number(`${a.card.pciAddress}` < `${b.card.pciAddress}`),
+    );
+  if (found.length === 0) return undefined;
+  const cards = found.map(({ card }, index) => Object.assign(card, { index }));
+  const open = found.filter(({ card }) => card.reachable);
+
+  const device = ({ card, key }: Found, id: string, tile?: number): Device => ({
+    id,
+    key: tile === undefined ? key : `${key}/${tile}`,
+    vendor: "intel",
+    card,
+    slice: null,
+  });
+  // Unless the hierarchy is COMPOSITE, each tile is a device with an index of its own.
+  const flat = host.env("ZE_FLAT_DEVICE_HIERARCHY") !== "COMPOSITE";
+  const reachable = open
+    .flatMap((one) =>
+      flat && one.tiles > 1
+        ? Array.from({ length: one.tiles }, (_, tile) => device(one, "", tile))
+        : [device(one, "")],
+    )
+    .map((one, index) => ({ ...one, id: String(index) }));
+  const resolve = (entry: string): Device[] | undefined => {
+    const [, index, tile] = /^(\d+)(?:\.(\d+))?$/.exec(entry) ?? [];
+    const [whole, parent] = [reachable[Number(index)], open[Number(index)]];
+    if (tile === undefined) return whole && [whole];
+    return parent && Number(tile) < (parent.tiles || 2) ? [device(parent, entry, Number(tile))] : undefined;
+  };
+  const mask = host.env(MASK) ? applyMask(host, MASK, resolve) : undefined;
+  return { vendor: "intel", cards, source: DRM, reachable, masks: mask ? [mask] : [] };
+}
+
+function readCard(host: Host, name: string): Found | undefined {
+  const directory = `${DRM}/${name}`;
+  if (host.read(`${directory}/device/vendor`)?.trim() !== "0x8086") return undefined;
+  const uevent = host.read(`${directory}/device/uevent`) ?? "";
+  const field = (key: string): string | null => new RegExp(`^${key}=(.+)$`, "m").exec(uevent)?.[1] ?? null;
+  const pciAddress = field("PCI_SLOT_NAME");
+  if (pciAddress === INTEGRATED) return undefined;
+  const render = host.list(`${directory}/device/drm`).find((entry) => entry.startsWith("renderD"));
+  const tiles = [...host.list(`${directory}/gt`), ...host.list(`${directory}/device`)].filter((entry) =>
+    /^(gt|tile)\d+$/.test(entry),
+  ).length;
+  const card: Gpu = {
+    index: 0,
+    vendor: "intel",
+    model: field("PCI_ID") && `Intel ${field("PCI_ID")}`,
+    uuid: null,
+    pciAddress,
+    numaNode: numaNodeOf(host, pciAddress),
+    memoryBytes: parsePositive(host.read(`${directory}/lmem_total_bytes`) ?? "") ?? null,
+    driver: field("DRIVER"),
+    reachable: host.reachable(`/dev/dri/${render ?? name}`),
+    slices: [],
+  };
+  return { card, key: `intel:${pciAddress ?? name}`, tiles };
+}

@@ -1,0 +1,58 @@
+import { AllotError } from "../../errors.js";
+import { sleep } from "../../system/timers.js";
+import { formatTime } from "../../units/time.js";
+import type { Supervision } from "../types.js";
+
+/** A watch that also aborts if any host has not started in time. */
+export function awaitStart(
+  supervision: Supervision,
+  missing: () => string[],
+): { supervision: Supervision; cancel(): void } {
+  const controller = new AbortController();
+  const relay = (): void => controller.abort(supervision.signal?.reason);
+  supervision.signal?.addEventListener("abort", relay);
+  if (supervision.signal?.aborted) relay();
+  const timer = setTimeout(
+    () => {
+      const hosts = missing();
+      if (hosts.length > 0) controller.abort(neverStarted(hosts, supervision));
+    },
+    Math.min(2 ** 31 - 1, supervision.startTimeoutSeconds * 1000),
+  );
+  return {
+    supervision: { ...supervision, signal: controller.signal },
+    cancel() {
+      clearTimeout(timer);
+      supervision.signal?.removeEventListener("abort", relay);
+    },
+  };
+}
+
+function neverStarted(hosts: readonly string[], { startTimeoutSeconds }: Supervision): AllotError {
+  const names =
+    hosts.length > 20 ? `${hosts.slice(0, 20).join(", ")} and ${hosts.length - 20} more` : hosts.join(", ");
+  return new AllotError(
+    "scheduler",
+    `nothing started on ${names} within ${formatTime(startTimeoutSeconds)}`,
+    {
+      hint: "check that those nodes are up and can read allot; --start-timeout waits longer",
+    },
+  );
+}
+
+/** A pod's name resolves once it is running, so its peers wait here, and not silently inside a framework. */
+export async function awaitPods(hosts: readonly string[], supervision: Supervision): Promise<void> {
+  const { lookup } = require("node:dns/promises") as typeof import("node:dns/promises");
+  const missing = new Set(hosts);
+  const timeout = awaitStart(supervision, () => [...missing]);
+  try {
+    for (let pause = 50; ; pause = Math.min(2000, pause * 2)) {
+      await Promise.allSettled([...missing].map((host) => lookup(host).then(() => missing.delete(host))));
+      if (missing.size === 0) return;
+      await sleep(pause);
+      timeout.supervision.signal?.throwIfAborted();
+    }
+  } finally {
+    timeout.cancel();
+  }
+}

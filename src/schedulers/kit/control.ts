@@ -1,0 +1,255 @@
+// What every scheduler's control is given, what it gives back, and the steps that they share.
+
+import { AllotError } from "../../errors.js";
+import type { Env } from "../../host/host.js";
+import type { Profile } from "../../request/profile.js";
+import { quoted } from "../../units/words.js";
+import type { Rendering } from "../render.js";
+import { type ClientResult, failure, tryClient } from "./client.js";
+
+export const STATES = [
+  "pending",
+  "running",
+  "completed",
+  "failed",
+  "timeout",
+  "out-of-memory",
+  "preempted",
+  "cancelled",
+  "lost",
+] as const;
+
+/**
+ * Where a submitted job stands. All but `pending` and `running` are ends.
+ *
+ * @example
+ * const state: JobState = (await attach("slurm:81").wait()).state;
+ */
+export type JobState = (typeof STATES)[number];
+
+export function hasEnded(state: JobState): boolean {
+  return state !== "pending" && state !== "running";
+}
+
+/** One installation of a scheduler, and the way to it. */
+export interface Site {
+  env: Env;
+  /** What `Control.pin` gave at submission. */
+  settings: Readonly<Record<string, string>>;
+  signal?: AbortSignal;
+}
+
+/** A job, a whole array, or one element of an array. */
+export interface Target {
+  id: string;
+  array: boolean;
+  index?: number;
+}
+
+/** One submission: a job, or an array of jobs with one request. */
+export interface ClientRequest {
+  rendering: Rendering;
+  /** Unique to it, so that it can be found if the answer is lost. `script` and `log` hold it too. */
+  tag: string;
+  script: string;
+  /** The scheduler's own messages go to this path, a dash, the array index or 0, and `.log` if it can. */
+  log: string;
+  cwd: string;
+  array?: { size: number; maxRunning: number | undefined };
+  /** The request's own options make it an array. */
+  ownArray: boolean;
+  /** For a scheduler with no shared files: each element's command, and the variables to add. */
+  carried?: { commands: readonly (readonly string[])[]; variables: Record<string, string> };
+  afterSuccess: Target[];
+  afterEnd: Target[];
+  held: boolean;
+}
+
+/** One call of a client. */
+export interface ClientCall {
+  command: string;
+  args: string[];
+  input?: string;
+}
+
+/** What a scheduler says of one job. With no `index` it also stands for the elements that have no report. */
+export interface Report {
+  id: string;
+  index?: number;
+  state: JobState;
+  reason?: string;
+  /** It will wait until someone acts. */
+  stuck?: boolean;
+  /** It is not listed, and is only taken to be waiting: any sign that it ran overrules this. */
+  guess?: boolean;
+  /** It was ended from outside, by a person or by a limit. */
+  vague?: boolean;
+  /** It waits for `release`. */
+  held?: boolean;
+  /** The limit that ended it may as well have been memory, of which it had this much mapped. */
+  orMemory?: number;
+  exitCode?: number;
+  /** Text that holds its order's tag, where the listing has it. Ids are used again; tags are not. */
+  tag?: string;
+  seconds?: number;
+  cpuSeconds?: number;
+  memoryBytes?: number;
+}
+
+export type ExtraOptions = ReadonlyMap<string, boolean | string[]>;
+
+/** What a request's own options say of things that allot does itself. */
+export interface OwnOptions {
+  /** The options to keep from the scheduler. */
+  drop: string[];
+  /** Paths in which `{id}`, `{index}` and `{name}` are filled in. */
+  output?: string;
+  errors?: string;
+  cwd?: string;
+  /** The program that reads a script with no `#!` line. */
+  shell?: string;
+  /** The variables that they set, which the caller's must not replace. */
+  sets?: string[];
+  /** The elements of an array that they ask for. */
+  indices?: number[];
+}
+
+export interface Control {
+  client: string;
+  /** The variables by which its clients find their server. */
+  siteVariables: RegExp;
+  /** The variables that describe one of its jobs, and hold in no other. Common words count only inside a job. */
+  jobVariables(env: Env): RegExp;
+  /** The user's defaults for its client that would undo what allot sends, or make a job of it twice. */
+  contraryVariables?: RegExp;
+  /** `client`: it passes the client's variables on, in private. `file`: others could read them. `none`: no files are shared. */
+  variablesBy: "client" | "file" | "none";
+  /** What it can wait for by itself. */
+  waitsFor: "success" | "end" | "nothing";
+  firstIndex: 0 | 1;
+  /** The time limit is allot's to enforce. */
+  laxTime?: boolean;
+  /** Statuses that a batch script must not exit with, since they are orders to the scheduler. */
+  reserved?: readonly number[];
+  /** The field to change, by the words of a refusal. */
+  hints: readonly (readonly [RegExp, string])[];
+  ownOptions(extras: ExtraOptions): OwnOptions;
+  /** The name to submit under, where names must be unique. */
+  name?(own: string | undefined, tag: string): string;
+  /** What later calls need in order to reach the same place. */
+  pin?(rendering: Rendering, profile: Profile, site: Site): Promise<Record<string, string>>;
+  /** The account that root's jobs run as, where that is another. */
+  standIn?(site: Site): Promise<{ uid: number; gid: number } | undefined>;
+  /** The most elements in one array; 1 where there are no arrays. `longest` is a command's size in bytes. */
+  arrayLimit(site: Site, job: { nodes: number; longest: number }): Promise<number>;
+  submitCall(order: ClientRequest, site: Site): ClientCall;
+  idIn(stdout: string): string | undefined;
+  /** A last step, whose failure does the job no harm. */
+  sent?(id: string, order: ClientRequest, site: Site): Promise<void>;
+  find(tag: string, site: Site): Promise<string | undefined>;
+  /** One call, however many jobs. It may report other jobs too. */
+  list(jobs: readonly Target[], site: Site): Promise<Report[]>;
+  /** One call to the accounting, for jobs submitted after `since`. It is refused where there is none. */
+  history?(jobs: readonly Target[], since: number, site: Site): Promise<Report[]>;
+  /** Why jobs wait, by id, where the listing does not say. */
+  explain?(ids: readonly string[], site: Site): Promise<Map<string, string>>;
+  /** The end that the scheduler's own messages tell of. */
+  endIn?(log: string): JobState | undefined;
+  cancel(targets: readonly Target[], site: Site): Promise<void>;
+  release?(id: string, site: Site): Promise<void>;
+  /** The call that prints a job's output, where no file holds it. */
+  output?(target: Target, follow: boolean, site: Site): ClientCall;
+  /** Which job a batch script is. An `extra` copy runs on the job's further nodes. */
+  locate(env: Env): { id: string | undefined; index: number | undefined; extra?: boolean };
+}
+
+/** A client's output. A failure whose every line is `harmless`, such as a job that has just gone, is none. */
+export async function ask(
+  site: Site,
+  command: string,
+  args: readonly string[],
+  harmless?: RegExp,
+): Promise<string> {
+  const result = await tryClient(command, args, { env: site.env, signal: site.signal });
+  if (result.status === 0 || (harmless && excused(result, harmless))) return result.stdout;
+  throw failure(command, result);
+}
+
+function excused({ stdout, stderr }: ClientResult, harmless: RegExp): boolean {
+  const lines = (stderr.trim() || stdout.trim()).split("\n").filter((line) => line.trim());
+  return lines.length > 0 && lines.every((line) => harmless.test(line));
+}
+
+export function jsonFrom<Shape>(command: string, text: string): Shape {
+  try {
+    return JSON.parse(text) as Shape;
+  } catch (cause) {
+    throw new AllotError("scheduler", `${command} printed ${quoted(text.trim())}, not JSON`, { cause });
+  }
+}
+
+/** The last value of the first of these options that has one. */
+export function lastValue(extras: ExtraOptions, ...keys: string[]): string | undefined {
+  return keys
+    .map((key) => extras.get(key))
+    .find(Array.isArray)
+    ?.at(-1);
+}
+
+/** The names in an option's lists of NAME=VALUE. */
+export function namesSet(values: boolean | string[] | undefined): string[] {
+  return Array.isArray(values) ? (values.join(" ").match(/(?<=^|[\s,;"])\w+(?==)/g) ?? []) : [];
+}
+
+export function idsOf(targets: readonly Target[]): string {
+  return targets.map(({ id }) => id).join();
+}
+
+export const MAX_ITEMS = 100_000;
+
+/** `1-9:2,20%4`, as every scheduler writes an array's range. */
+export function indicesIn(text: string | undefined): number[] | undefined {
+  if (text === undefined) return undefined;
+  const indices = new Set<number>();
+  for (const range of text.replace(/%\d+$|[[\]]/g, "").split(",")) {
+    const [, first, last = first, step = "1"] = /^(\d+)(?:-(\d+)(?::([1-9]\d*))?)?$/.exec(range.trim()) ?? [];
+    const size = (Number(last) - Number(first)) / Number(step) + 1;
+    if (!(size >= 1 && indices.size + size <= MAX_ITEMS)) {
+      throw new AllotError("bad-input", `the array range ${quoted(text)} cannot be read, or is too large`, {
+        hint: `write one like 1-10 or 0-99:3, with at most ${MAX_ITEMS} elements`,
+      });
+    }
+    for (let index = Number(first); index <= Number(last); index += Number(step)) indices.add(index);
+  }
+  return [...indices].sort((a, b) => a - b);
+}
+
+/** `[D-][[HH:]MM:]SS[.mmm]`, as seconds. */
+export function clockSeconds(text: string | undefined): number | undefined {
+  const [, days = "0", rest] = /^(?:(\d+)-)?(\d[\d:.]*)$/.exec(text?.trim() ?? "") ?? [];
+  return rest === undefined
+    ? undefined
+    : Number(days) * 86_400 + rest.split(":").reduce((total, part) => total * 60 + Number(part), 0);
+}
+
+/** `3500kb`, `1.5G`, `12 Mbytes`, as bytes. Zero is how schedulers say that they did not measure. */
+export function sizeBytes(text: string | undefined, bare = 1): number | undefined {
+  const [, amount, unit] = /^(\d+\.?\d*)\s*([kmgt])?/i.exec(text?.trim() ?? "") ?? [];
+  const scale = unit ? 1024 ** ("kmgt".indexOf(unit.toLowerCase()) + 1) : bare;
+  return Math.round(Number(amount) * scale) || undefined;
+}
+
+export function userOf({ env }: Site): string {
+  try {
+    const { username } = (require("node:os") as typeof import("node:os")).userInfo();
+    if (username !== "unknown") return username;
+  } catch {
+    // A container's user often has no name.
+  }
+  return env.USER ?? env.LOGNAME ?? `${process.getuid?.()}`;
+}
+
+/** Gives each of a scheduler's file-name patterns allot's own spelling. */
+export function respell(path: string | undefined, ...pairs: [RegExp, string][]): string | undefined {
+  return path && pairs.reduce((text, [pattern, ours]) => text.replace(pattern, ours), path);
+}

@@ -1,0 +1,166 @@
+// What has become of a submission. Every file has one writer, so none needs a lock or a shared append.
+
+import { closeSync, openSync, readFileSync, readSync } from "node:fs";
+import { join } from "node:path";
+import { type JobState, STATES } from "../../schedulers/kit/control.js";
+import { type ProcessId, readOrEmpty } from "../../system/process-id.js";
+import { namesIn, randomName, writeAtomically } from "./store.js";
+
+export interface Usage {
+  cpuSeconds?: number;
+  memoryBytes?: number;
+}
+
+/** What an item's supervisor has seen of it so far. Times are milliseconds since 1970. */
+export interface Trace extends Usage {
+  item: number;
+  /** The last sign of life. */
+  at: number;
+  /** The scheduler's id for its part. */
+  id?: string;
+  host?: string;
+  pid?: number;
+  start?: string;
+  output?: string;
+  startedAt?: number;
+  endedAt?: number;
+  exitCode?: number;
+  /** It was told to end, or warned of its time limit. */
+  stopped?: boolean;
+  warned?: boolean;
+  /** An end that the supervisor itself brought about or saw the cause of. */
+  state?: JobState;
+  reason?: string;
+}
+
+/** Where an item stands, all things considered. */
+export interface Outcome extends Usage {
+  state: JobState;
+  reason?: string;
+  exitCode?: number;
+  seconds?: number;
+  host?: string;
+  output?: string;
+  startedAt?: number;
+  endedAt?: number;
+}
+
+/** What a command did to a submission, or learnt of it. */
+export interface Note {
+  at: number;
+  sent?: { part: number; id: string };
+  /** Submission stopped at this part, which may have arrived if it was `unanswered`. */
+  halted?: { part: number; reason: string; unanswered: boolean };
+  /** With no items, all of them. */
+  cancelled?: { items?: number[]; reason?: string };
+  ended?: [item: number, outcome: Outcome][];
+}
+
+/** A local submission's dispatcher. */
+export interface Dispatcher extends ProcessId {
+  at: number;
+  waiting?: string;
+}
+
+export const DISPATCHER_FILE = "dispatcher.json";
+export const DISPATCH_LOG = "traces.jsonl";
+
+export function addNote(directory: string, note: Omit<Note, "at">): void {
+  const at = Date.now();
+  writeAtomically(
+    join(directory, "notes", `${at}-${randomName()}.json`),
+    JSON.stringify({ at, ...note }),
+    true,
+  );
+}
+
+export function tracePath(spool: string, item: number): string {
+  return join(spool, "traces", `${item}.json`);
+}
+
+/** A file that is missing or damaged says nothing; the scheduler is then asked instead. */
+export function readJson<Shape>(path: string): Shape | undefined {
+  return parsed(readOrEmpty(() => readFileSync(path, "utf8")));
+}
+
+function parsed<Shape>(text: string): Shape | undefined {
+  try {
+    const data = text && JSON.parse(text);
+    return typeof data === "object" && data !== null ? data : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Reads a record's notes and traces, and on each later call only what is new. */
+export class Journal {
+  readonly ids = new Map<number, string>();
+  /** Ends that nothing can change. */
+  readonly ended = new Map<number, Outcome>();
+  readonly traces = new Map<number, Trace>();
+  halted: Note["halted"];
+  private readonly cancels = new Map<number | "all", Note>();
+  private readonly seen = new Set<string>();
+  private offset = 0;
+
+  constructor(
+    private readonly directory: string,
+    private readonly spool: string,
+  ) {}
+
+  get cancelCount(): number {
+    return this.cancels.size;
+  }
+
+  cancelOf(item: number | "all"): Note | undefined {
+    return this.cancels.get(item) ?? this.cancels.get("all");
+  }
+
+  readNotes(): void {
+    for (const name of namesIn(join(this.directory, "notes")).sort()) {
+      const note = this.seen.has(name) ? undefined : readJson<Note>(join(this.directory, "notes", name));
+      if (!note) continue;
+      this.seen.add(name);
+      if (typeof note.sent?.id === "string") this.ids.set(note.sent.part, note.sent.id);
+      this.halted ??= note.halted;
+      const { items } = note.cancelled ?? {};
+      if (note.cancelled)
+        for (const item of Array.isArray(items) ? items : ["all" as const]) this.cancels.set(item, note);
+      for (const entry of Array.isArray(note.ended) ? note.ended : []) {
+        if (STATES.includes(entry?.[1]?.state)) this.ended.set(entry[0], entry[1]);
+      }
+    }
+  }
+
+  readTraces(): void {
+    for (const name of namesIn(join(this.spool, "traces"))) {
+      const item = Number.parseInt(name, 10);
+      if (!this.ended.has(item)) this.add(readJson(tracePath(this.spool, item)));
+    }
+  }
+
+  /** The dispatcher's log, up to its last whole line. */
+  readLog(): void {
+    let fd: number;
+    try {
+      fd = openSync(join(this.directory, DISPATCH_LOG), "r");
+    } catch {
+      return;
+    }
+    const buffer = Buffer.allocUnsafe(64 * 1024);
+    for (let length = 1; length > 0; this.offset += length) {
+      const read = readSync(fd, buffer, 0, buffer.length, this.offset);
+      // A line that fills the buffer is damage, and is passed over.
+      length = buffer.subarray(0, read).lastIndexOf("\n") + 1 || (read === buffer.length ? read : 0);
+      for (const line of buffer.toString("utf8", 0, length).split("\n")) this.add(parsed(line));
+    }
+    closeSync(fd);
+  }
+
+  private add(trace: Trace | undefined): void {
+    const times = [trace?.at, trace?.startedAt ?? 0, trace?.endedAt ?? 0];
+    if (trace && times.every((time) => typeof time === "number" && time >= 0 && time < 8e15)) {
+      this.traces.set(trace.item, trace);
+    }
+  }
+}

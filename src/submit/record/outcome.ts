@@ -1,0 +1,138 @@
+// Weighs what the job's supervisor, the scheduler and the user's own commands say of one item. Pure.
+import type { FullShape } from "../../request/shape.js";
+import { hasEnded, type JobState, type Report } from "../../schedulers/kit/control.js";
+import type { Note, Outcome, Trace } from "./journal.js";
+
+export interface Evidence {
+  shape: FullShape;
+  trace: Trace | undefined;
+  /** From the scheduler's queue, else from its accounting. */
+  report: Report | undefined;
+  /** When the scheduler last listed its jobs; `undefined` if it has not answered. */
+  listedAt: number | undefined;
+  cancel: Note | undefined;
+  /** It may put itself back in the queue and exit 0, so only the scheduler knows whether it is over. */
+  mayRequeue: boolean;
+  /** A job that it waited for and that did not succeed. */
+  failedBefore: string | undefined;
+  /** The scheduler's own messages for it, and the end that they tell of. */
+  messages(): { text: string; end: JobState | undefined };
+}
+
+export interface ItemState extends Outcome {
+  /** `sure` is for good. `due` has ended as far as its files tell, so the scheduler should be asked soon. */
+  certainty: "sure" | "open" | "due";
+}
+
+/** Schedulers start their clock before the job's first command, and check it only now and then. */
+const slack = (limit: number): number => Math.min(60, 2 + limit / 20);
+
+export function decideState(evidence: Evidence): ItemState {
+  const { trace, listedAt, shape } = evidence;
+  const report =
+    evidence.report?.guess && (trace || hasEnded(evidence.report.state)) ? undefined : evidence.report;
+  const facts = factsOf(trace, report);
+  const over = trace?.endedAt !== undefined;
+  if (over && trace.state) return { ...facts, state: trace.state, certainty: "sure" };
+  // A command that saves its work and exits 0 when told to stop has not completed, nor has one that requeued itself.
+  const doubted = evidence.mayRequeue || trace?.warned || trace?.stopped;
+  if (over && trace.exitCode === 0 && !doubted && !ranOut(trace, shape)) {
+    return { ...facts, state: "completed", certainty: "sure" };
+  }
+  if (report && hasEnded(report.state)) return { ...facts, ...reported(evidence, report), certainty: "sure" };
+
+  if (report) {
+    // A trace that is older than the listing is from a run that the scheduler has since requeued.
+    const waits = report.state === "pending" && !(trace && trace.at > (listedAt ?? 0));
+    if (waits) return { state: "pending", reason: report.reason, output: trace?.output, certainty: "open" };
+    const reason = report.state === "running" ? report.reason : undefined;
+    return {
+      ...facts,
+      exitCode: undefined,
+      endedAt: undefined,
+      state: "running",
+      reason,
+      certainty: over ? "due" : "open",
+    };
+  }
+  if (listedAt !== undefined) return { ...facts, ...forgotten(evidence) };
+  // The scheduler is silent, which ends no job. Only one that ended by itself is known to be over.
+  if (over && !trace.stopped && Number(trace.exitCode) < 128) {
+    return { ...facts, state: trace.exitCode === 0 ? "completed" : "failed", certainty: "due" };
+  }
+  const state = trace ? "running" : "pending";
+  return { ...facts, exitCode: undefined, endedAt: undefined, state, certainty: over ? "due" : "open" };
+}
+
+/** The scheduler's end, made more exact by what else is known. */
+function reported(evidence: Evidence, report: Report): Pick<ItemState, "state" | "reason"> {
+  const { trace, shape, cancel, failedBefore } = evidence;
+  const { state, reason = trace?.reason, orMemory, seconds = 0 } = report;
+  if (state === "timeout" && orMemory !== undefined && shape.memoryBytesPerNode) {
+    const limit = shape.timeSeconds;
+    const early = limit ? seconds < limit - slack(limit) : orMemory > 0.9 * shape.memoryBytesPerNode;
+    return { state: early && !trace?.warned ? "out-of-memory" : "timeout", reason };
+  }
+  if (state !== "completed" && state !== "failed" && state !== "cancelled") return { state, reason };
+  if (!trace && failedBefore) return { state: "cancelled", reason: `${failedBefore} did not succeed` };
+  // The batch script's own status may stand for one that the scheduler would take as an order.
+  if (endedAlone(trace) && (state !== "cancelled" || Number(trace.exitCode) < 128)) return byStatus(trace);
+  if (cancel && state !== "completed") return { state: "cancelled", reason: cancel.cancelled?.reason };
+  if (trace?.warned && trace.endedAt === undefined) return { state: "timeout" };
+  const limit = report.vague && (evidence.messages().end ?? (trace && ranOut(trace, shape) && "timeout"));
+  if (limit) return { state: limit };
+  return { state, reason: reason ?? (state === "failed" && !trace ? lastWords(evidence) : undefined) };
+}
+
+/** Neither the queue nor the accounting knows it. */
+function forgotten(evidence: Evidence): Pick<ItemState, "state" | "reason" | "certainty"> {
+  const { trace, shape, cancel, failedBefore } = evidence;
+  const sure = (state: JobState, reason?: string): ItemState => ({ state, reason, certainty: "sure" });
+  const { end } = evidence.messages();
+  if (end) return sure(end);
+  const killed = trace?.exitCode === 137 || trace?.exitCode === 143;
+  if (endedAlone(trace) && !killed) return { ...byStatus(trace), certainty: "sure" };
+  if (cancel) return sure("cancelled", cancel.cancelled?.reason);
+  if (trace && (ranOut(trace, shape) || trace.warned)) return sure("timeout");
+  if (trace?.stopped) return sure("cancelled");
+  if (endedAlone(trace)) return { ...byStatus(trace), certainty: "sure" };
+  if (!trace && failedBefore) return sure("cancelled", `${failedBefore} did not succeed`);
+  const words = trace ? undefined : lastWords(evidence);
+  if (words) return sure("failed", words);
+  const reason = `the scheduler no longer knows it, and it left no word of ${trace ? "its end" : "a start"}`;
+  return { state: "lost", reason, certainty: "due" };
+}
+
+function endedAlone(trace: Trace | undefined): trace is Trace & { endedAt: number } {
+  return trace?.endedAt !== undefined && !trace.stopped;
+}
+
+export function byStatus({ exitCode, reason }: Trace): Pick<ItemState, "state" | "reason"> {
+  return { state: exitCode === 0 ? "completed" : "failed", reason };
+}
+
+function ranOut({ startedAt, at }: Trace, { timeSeconds }: FullShape): boolean {
+  return Boolean(timeSeconds && startedAt && (at - startedAt) / 1000 >= timeSeconds - slack(timeSeconds));
+}
+
+/** A job that failed before its supervisor started, as when the node cannot see allot. */
+function lastWords(evidence: Evidence): string | undefined {
+  const line = evidence.messages().text.trim().split("\n").at(-1);
+  return line ? `allot did not start in the job: ${line}` : undefined;
+}
+
+export function factsOf(trace: Trace | undefined, report?: Report): Omit<Outcome, "state"> {
+  const until = trace?.endedAt ?? (report && hasEnded(report.state) ? undefined : trace?.at);
+  const own = trace?.startedAt && until ? (until - trace.startedAt) / 1000 : undefined;
+  return {
+    reason: trace?.reason,
+    exitCode: trace?.exitCode ?? report?.exitCode,
+    seconds: own ?? report?.seconds ?? (trace?.startedAt && (trace.at - trace.startedAt) / 1000),
+    cpuSeconds: trace?.cpuSeconds ?? report?.cpuSeconds,
+    memoryBytes: trace?.memoryBytes ?? report?.memoryBytes,
+    host: trace?.host,
+    output: trace?.output,
+    startedAt: trace?.startedAt,
+    endedAt: trace?.endedAt,
+  };
+}

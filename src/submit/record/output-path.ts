@@ -1,0 +1,58 @@
+import { closeSync, constants, existsSync, openSync, statSync } from "node:fs";
+import { dirname, extname, resolve } from "node:path";
+import { errno } from "../../errors.js";
+import { userOf } from "../../schedulers/kit/control.js";
+import { makeDirectories } from "../../system/files.js";
+import { identify } from "../../system/process-id.js";
+import type { JobRecord } from "./format.js";
+
+/** Where an item's output goes, given its submission's id and the path that the user asked for. */
+export function outputPath(record: JobRecord, id: string, item: number, asked = record.output): string {
+  const job = record.kind === "job" ? id : `${id}_${item}`;
+  const usual = `allot-${job}.out`;
+  if (asked === null) return resolve(record.cwd, usual);
+  const part = record.parts.find(({ items }) => items.some(([first, last]) => first <= item && item <= last));
+  const values: Record<string, () => string> = {
+    id: () => id,
+    job: () => job,
+    index: () => `${item}`,
+    name: () => record.requests[part?.request ?? 0]?.name ?? "allot",
+    user: () => userOf({ env: {}, settings: {} }),
+    host: () => identify().host,
+  };
+  const path = asked.replace(
+    /\{(id|job|index|name|user|host)\}/g,
+    (all, key: string) => values[key]?.() ?? all,
+  );
+  if (path.endsWith("/")) return resolve(record.cwd, path, usual);
+  // Items that shared one file would overwrite each other.
+  if (record.kind === "job" || /\{(job|index)\}|^\/dev\//.test(asked)) return resolve(record.cwd, path);
+  const ending = extname(path);
+  return resolve(record.cwd, `${path.slice(0, path.length - ending.length)}_${item}${ending}`);
+}
+
+/** Two schedulers can give one id, and the output of the first job must outlast the second. */
+export function freshOutputPath(record: JobRecord, id: string, item: number, before = Infinity): string {
+  const path = outputPath(record, id, item);
+  const usual = record.output === null || record.output.endsWith("/");
+  const taken =
+    usual && existsSync(path) && (statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0) < before;
+  return taken ? path.replace(/\.out$/, `.${record.tag.slice(0, 6)}.out`) : path;
+}
+
+/** Opens it to append, so that several tasks and a requeued job lose nothing. */
+export function openOutput(path: string, fresh: boolean): number {
+  const { O_WRONLY, O_CREAT, O_APPEND, O_TRUNC } = constants;
+  const open = (): number => openSync(path, O_WRONLY | O_CREAT | O_APPEND | (fresh ? O_TRUNC : 0), 0o666);
+  try {
+    return open();
+  } catch (error) {
+    if (errno(error) !== "ENOENT") throw error;
+    makeDirectories(dirname(path));
+    return open();
+  }
+}
+
+export function closeAll(fds: readonly number[]): void {
+  for (const fd of new Set(fds)) closeSync(fd);
+}

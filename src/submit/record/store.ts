@@ -1,0 +1,107 @@
+// Nothing here takes a lock. Files appear by rename and ids by symlink, both atomic on NFS too.
+
+import { readdirSync, readlinkSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { AllotError, errno, messageOf } from "../../errors.js";
+import { makePrivateDirectories } from "../../system/files.js";
+import { readOrEmpty } from "../../system/process-id.js";
+import { parseScheduler, SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
+import { quoted } from "../../units/words.js";
+
+export function recordDirectory(state: string, tag: string): string {
+  return join(state, "jobs", tag);
+}
+
+export function randomName(): string {
+  // Not node:crypto, which is slow to load. A name need only be unlike the others; it guards nothing.
+  const digits = (): string => Math.random().toString(36).slice(2, 8).padEnd(6, "0");
+  return digits() + digits();
+}
+
+export function writeAtomically(path: string, text: string, flush = false): void {
+  const draft = join(dirname(path), `.${randomName()}`);
+  try {
+    writeFileSync(draft, text, { mode: 0o600, flag: "wx", flush });
+    renameSync(draft, path);
+  } catch (error) {
+    rmSync(draft, { force: true });
+    throw error;
+  }
+}
+
+export function unwritable(state: string, cause: unknown): AllotError {
+  return new AllotError("failed", `the job's record cannot be written in ${state}: ${messageOf(cause)}`, {
+    hint: "make room there, or set XDG_STATE_HOME to a directory that you and your jobs can write to",
+    cause,
+  });
+}
+
+/** The names in a directory that may not be there, less the drafts. */
+export function namesIn(directory: string): string[] {
+  try {
+    return readdirSync(directory).filter((name) => !name.startsWith("."));
+  } catch (error) {
+    if (errno(error) === "ENOENT" || errno(error) === "ENOTDIR") return [];
+    throw error;
+  }
+}
+
+export function linkPath(state: string, scheduler: Scheduler, id: string): string {
+  return join(state, "ids", `${scheduler}-${id}`);
+}
+
+/** A scheduler that starts counting again gives an id to a new job, which then has it. */
+export function linkId(state: string, scheduler: Scheduler, id: string, tag: string): void {
+  const draft = join(state, "ids", `.${randomName()}`);
+  makePrivateDirectories(dirname(draft));
+  symlinkSync(`../jobs/${tag}`, draft);
+  renameSync(draft, linkPath(state, scheduler, id));
+}
+
+export function tagOf(state: string, scheduler: Scheduler, id: string): string {
+  return basename(readOrEmpty(() => readlinkSync(linkPath(state, scheduler, id))));
+}
+
+export function lastLocalId(state: string): number {
+  const numbers = namesIn(join(state, "ids")).map((name) => Number(/^local-(\d+)$/.exec(name)?.[1] ?? 0));
+  return numbers.reduce((most, number) => Math.max(most, number), 0);
+}
+
+/** The next number that no other submission has taken. */
+export function takeLocalId(state: string, tag: string): string {
+  makePrivateDirectories(join(state, "ids"));
+  for (let id = lastLocalId(state) + 1; ; id++) {
+    try {
+      symlinkSync(`../jobs/${tag}`, linkPath(state, "local", `${id}`));
+      return `${id}`;
+    } catch (error) {
+      if (errno(error) !== "EEXIST") throw error;
+    }
+  }
+}
+
+/** `slurm:81`, a bare `81`, or `slurm:81_3` for one item of a sweep. */
+export function lookUp(state: string, typed: string): { tag: string; item: number | null } {
+  const [, prefix, id, item] =
+    /^(?:([a-z\d]+):)?([a-z\d][a-z\d-]*)(?:\.0|_(\d+))?$/i.exec(typed.trim()) ?? [];
+  if (id === undefined) {
+    throw new AllotError("bad-input", `${quoted(typed)} is not a job's id`, {
+      hint: "write it as allot submit printed it, such as slurm:81, or slurm:81_3 for one item of a sweep",
+    });
+  }
+  const schedulers = prefix ? [parseScheduler(prefix, `in ${typed},`)] : SCHEDULERS;
+  const found = schedulers.flatMap((scheduler) => {
+    const tag = tagOf(state, scheduler, id);
+    return tag && namesIn(recordDirectory(state, tag)).length > 0 ? [{ scheduler, tag }] : [];
+  });
+  const [only, other] = found;
+  if (only && !other) return { tag: only.tag, item: item === undefined ? null : Number(item) };
+  if (!only) {
+    throw new AllotError("not-found", `there is no record of a job ${typed} in ${state}`, {
+      hint: "allot status lists the jobs that allot submitted and that have not been pruned",
+    });
+  }
+  throw new AllotError("usage", `${typed} names more than one job`, {
+    hint: `write ${found.map(({ scheduler }) => `${scheduler}:${typed}`).join(" or ")}`,
+  });
+}

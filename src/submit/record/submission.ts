@@ -1,0 +1,209 @@
+import { rmSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { AllotError } from "../../errors.js";
+import type { Env } from "../../host/host.js";
+import { type FullShape, fullShapeOf } from "../../request/shape.js";
+import { type Control, hasEnded, type Report, type Site, type Target } from "../../schedulers/kit/control.js";
+import { controlOf } from "../../schedulers/tables/control.js";
+import { stateDirectory } from "../../system/files.js";
+import { indexOf, itemsOf, type JobRecord, readRecord } from "./format.js";
+import { addNote, Journal, type Outcome } from "./journal.js";
+import type { ItemState } from "./outcome.js";
+import { lookUp, recordDirectory } from "./store.js";
+import { ENVIRONMENT_FILE } from "./variables.js";
+
+/** One item of a submission, and where it is in the scheduler's terms. */
+export interface Item {
+  number: number;
+  part: number;
+  index: number | undefined;
+  outcome: ItemState;
+  missingSince: number | undefined;
+}
+
+/** A whole submission, or one item of it. */
+export interface Selection {
+  submission: SubmissionState;
+  item: number | null;
+}
+
+/** A process that cannot be seen from here is taken to live for this long after its last sign. */
+export const SILENCE_MS = 5 * 60_000;
+/** For this long after a job goes missing, its last file or its accounting entry may still be on the way. */
+const GRACE_MS = 20_000;
+
+const UNSEEN: ItemState = { state: "pending", certainty: "open" };
+
+/** A record, and all that this process has learnt of it. */
+export class SubmissionState {
+  readonly record: JobRecord;
+  readonly directory: string;
+  readonly spool: string;
+  readonly control: Control | undefined;
+  readonly journal: Journal;
+  readonly shapes: FullShape[];
+  /** By number. */
+  readonly items: Item[];
+  /** By `reportKey`: the scheduler's queue as last listed, and its accounting. */
+  queue = new Map<string, Report>();
+  readonly accounts = new Map<string, Report>();
+  /** The ids that it was last asked about, and when it answered. */
+  listed = new Set<string>();
+  listedAt: number | undefined;
+  /** Why the scheduler could not be asked last time. */
+  problem: AllotError | undefined;
+  private earlier: Selection[] | undefined;
+  private readonly unsaved: [number, Outcome][] = [];
+
+  constructor(
+    readonly state: string,
+    tag: string,
+    readonly env: Env,
+    name = `job ${tag}`,
+  ) {
+    this.directory = recordDirectory(state, tag);
+    this.record = readRecord(this.directory, name);
+    const { record } = this;
+    this.spool = record.spool ?? this.directory;
+    this.control = controlOf(record.scheduler);
+    this.journal = new Journal(this.directory, this.spool);
+    this.journal.readNotes();
+    this.shapes = record.requests.map(fullShapeOf);
+    const first = this.control?.firstIndex ?? 1;
+    this.items = record.parts
+      .flatMap((each, part) =>
+        itemsOf(each).map((number, at) => ({
+          number,
+          part,
+          index: indexOf(record, each, [at, number], first),
+          outcome: UNSEEN,
+          missingSince: undefined,
+        })),
+      )
+      .sort((a, b) => a.number - b.number);
+  }
+
+  /** The scheduler's id for the first part; until that is known, the tag. */
+  get ownId(): string {
+    return this.journal.ids.get(0) ?? this.record.tag;
+  }
+
+  idOf(item: number | null = null): string {
+    const suffix = item === null || this.record.kind === "job" ? "" : `_${item}`;
+    return `${this.record.scheduler}:${this.ownId}${suffix}`;
+  }
+
+  shapeOf({ part }: Item): FullShape {
+    return this.shapes[this.record.parts[part]?.request ?? 0] as FullShape;
+  }
+
+  targetOf(part: number): Target | undefined {
+    const id = this.journal.ids.get(part);
+    return id === undefined ? undefined : { id, array: this.record.parts[part]?.array ?? false };
+  }
+
+  /** The jobs that it waits for. One whose record has gone is left out. */
+  get after(): Selection[] {
+    this.earlier ??= this.record.after.flatMap(({ tag, item }) => {
+      try {
+        return [{ submission: new SubmissionState(this.state, tag, this.env), item }];
+      } catch {
+        return [];
+      }
+    });
+    return this.earlier;
+  }
+
+  /** The scheduler that took it, whatever this shell is set up for. */
+  site(signal?: AbortSignal): Site {
+    const { variables, clients, settings } = this.record.site;
+    const kept = Object.entries(this.env).filter(([name]) => !this.control?.siteVariables.test(name));
+    const PATH = [this.env.PATH, clients].filter(Boolean).join(delimiter);
+    return { env: { ...Object.fromEntries(kept), ...variables, PATH }, settings, signal };
+  }
+
+  settle(item: Item, verdict: ItemState): void {
+    item.outcome = verdict;
+    if (verdict.certainty !== "sure") return;
+    this.journal.traces.delete(item.number);
+    if (!this.control || this.journal.ended.has(item.number)) return;
+    const { certainty: _, ...outcome } = verdict;
+    this.journal.ended.set(item.number, outcome);
+    this.unsaved.push([item.number, outcome]);
+  }
+
+  /** Keeps the ends that were learnt, since the scheduler will forget them. */
+  save(): void {
+    if (this.unsaved.length === 0) return;
+    try {
+      addNote(this.directory, { ended: this.unsaved.splice(0) });
+      if (this.items.every(isSure)) {
+        rmSync(join(this.spool, ENVIRONMENT_FILE), { force: true });
+      }
+    } catch {
+      // A full or read-only disk must not hide a job's state.
+    }
+  }
+}
+
+export function select(id: string, env: Env, known = new Map<string, SubmissionState>()): Selection {
+  const state = stateDirectory(env);
+  const { tag, item } = lookUp(state, id);
+  const submission = known.get(tag) ?? new SubmissionState(state, tag, env, id);
+  known.set(tag, submission);
+  if (
+    item === null ||
+    (submission.record.kind !== "job" && submission.items.some(({ number }) => number === item))
+  ) {
+    return { submission, item };
+  }
+  const [first, last] = [submission.items[0]?.number, submission.items.at(-1)?.number];
+  throw new AllotError("not-found", `${submission.idOf()} has no item ${item}`, {
+    hint: submission.record.kind === "job" ? "it is not a sweep" : `its items are ${first} to ${last}`,
+  });
+}
+
+export function itemsIn({ submission, item }: Selection): Item[] {
+  return item === null ? submission.items : submission.items.filter(({ number }) => number === item);
+}
+
+export function isOver(selection: Selection): boolean {
+  return itemsIn(selection).every(({ outcome }) => hasEnded(outcome.state));
+}
+
+export function isSure({ outcome }: Item): boolean {
+  return outcome.certainty === "sure";
+}
+
+/** Whether an item has ended, and is not just missing for the moment. */
+export function isDone(submission: SubmissionState, item: Item): boolean {
+  if (item.outcome.state !== "lost" || isSure(item)) {
+    item.missingSince = undefined;
+    return hasEnded(item.outcome.state);
+  }
+  item.missingSince ??= Date.now();
+  const lastSign = submission.journal.traces.get(item.number)?.at ?? Date.now();
+  return Date.now() - item.missingSince > GRACE_MS || Date.now() - lastSign > 3 * SILENCE_MS;
+}
+
+/** How the jobs that it waits for stand: the first that failed, and the first that has not completed. */
+export function gateOf(submission: SubmissionState): {
+  failed: string | undefined;
+  waiting: string | undefined;
+} {
+  const first = (test: (earlier: SubmissionState, item: Item) => boolean): string | undefined => {
+    const found = submission.after.find((each) => itemsIn(each).some((item) => test(each.submission, item)));
+    return found?.submission.idOf(found.item);
+  };
+  const gone = submission.record.after.find(
+    ({ tag }) => !submission.after.some((each) => each.submission.record.tag === tag),
+  );
+  return {
+    failed: gone?.id ?? first((earlier, item) => item.outcome.state !== "completed" && isDone(earlier, item)),
+    waiting: first((_, { outcome }) => outcome.state !== "completed"),
+  };
+}
+
+export function reportKey(id: string, index?: number): string {
+  return `${id}_${index ?? ""}`;
+}

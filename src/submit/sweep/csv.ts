@@ -1,0 +1,142 @@
+import { AllotError, messageOf } from "../../errors.js";
+import { MAX_ITEMS } from "../../schedulers/kit/control.js";
+import { count, quoted } from "../../units/words.js";
+import type { Entry, Sweep } from "./read.js";
+
+const DELIMITERS = [",", ";", "\t", "|"];
+/** A title and a few remarks may stand above the header. */
+const MAX_HEADER_ROW = 20;
+
+interface Row {
+  line: number;
+  cells: string[];
+}
+
+/** CSV as a spreadsheet saves it. `used` are the columns that the command names, by which the header is known. */
+export function readCsv(whole: string, name: string, used: readonly string[]): Sweep {
+  // Excel's own way to name the delimiter.
+  const [, told] = /^"?sep=(.)"?\n/i.exec(whole) ?? [];
+  const text = told ? whole.slice(whole.indexOf("\n")) : whole;
+  const { delimiter, header } = findHeader(text, told ? [told] : DELIMITERS, used);
+  // A header may be capitalised where the command is not.
+  const columns = (header?.cells ?? []).map(
+    (cell, _, all) => used.find((each) => !all.includes(each) && alike(each, cell)) ?? cell,
+  );
+  const twice = used.find((column) => column && columns.indexOf(column) !== columns.lastIndexOf(column));
+  if (twice) {
+    throw new AllotError("bad-input", `${name} has two columns named ${quoted(twice)}`, {
+      hint: "rename one of them",
+    });
+  }
+
+  let rows: Row[];
+  try {
+    rows = rowsOf(text, delimiter, MAX_HEADER_ROW + MAX_ITEMS + 1).filter(
+      ({ line }) => line > (header?.line ?? 0),
+    );
+  } catch (cause) {
+    throw new AllotError("bad-input", `${name} cannot be read as CSV: ${messageOf(cause)}`, {
+      hint: 'close each quote, and write "" for one inside a value',
+      cause,
+    });
+  }
+  const needed = columns.findLastIndex((column) => used.includes(column)) + 1;
+  const entries = rows.map(({ line, cells }): Entry => {
+    if (cells.length < needed || cells.slice(columns.length).some(Boolean)) {
+      throw new AllotError(
+        "bad-input",
+        `${name}, line ${line} has ${count(cells.length, "value")}, but the header has ${columns.length}`,
+        { hint: `give each column a value, and put quotes round one that holds ${quoted(delimiter)}` },
+      );
+    }
+    const pairs = columns.flatMap((column, at) => (column ? [[column, cells[at] ?? ""]] : []));
+    return { line, cells: Object.fromEntries(pairs) };
+  });
+  const notes =
+    delimiter === ";" ? used.flatMap((column) => readDecimalCommas(entries, column, name, text)) : [];
+  notes.push(...used.flatMap((column) => (columns.includes(column) ? oddOneOut(entries, column, name) : [])));
+  return { name, entries, columns: columns.filter(Boolean), notes };
+}
+
+export function alike(a: string, b: string): boolean {
+  return a.toLowerCase() === b.toLowerCase();
+}
+
+/** A row of units, an empty cell or a spreadsheet's #DIV/0! would start a job all the same. */
+function oddOneOut(entries: readonly Entry[], column: string, name: string): string[] {
+  const odd = entries.filter(
+    ({ cells }) => !/^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(cells?.[column] ?? ""),
+  );
+  const [first] = odd;
+  if (!first || odd.length * 2 >= entries.length) return [];
+  return [
+    `${name}, line ${first.line}: ${column} is ${quoted(first.cells?.[column] ?? "")} among numbers, and is passed as it is`,
+  ];
+}
+
+/** The row and delimiter that give the most of the used columns, and then the most columns. */
+function findHeader(
+  text: string,
+  delimiters: string[],
+  used: readonly string[],
+): { delimiter: string; header?: Row } {
+  let best: { delimiter: string; header?: Row; score: number } = { delimiter: ",", score: -1 };
+  for (const delimiter of delimiters) {
+    const top: Row[] = [];
+    try {
+      rowsOf(text.slice(0, 1_000_000), delimiter, MAX_HEADER_ROW, top);
+    } catch {
+      // Under the wrong delimiter, quotes look misplaced. The rows before that still count.
+    }
+    for (const [at, header] of top.entries()) {
+      const named = used.filter(
+        (column) => column && header.cells.some((cell) => alike(cell, column)),
+      ).length;
+      const score = named * 1e6 + (named > 0 || at === 0 ? header.cells.length : 0);
+      if (score > best.score) best = { delimiter, header, score };
+    }
+  }
+  return best;
+}
+
+function rowsOf(text: string, delimiter: string, most: number, rows: Row[] = []): Row[] {
+  const { parse } = require("csv-parse/sync") as typeof import("csv-parse/sync");
+  parse(text, {
+    delimiter,
+    record_delimiter: "\n",
+    trim: true,
+    relax_quotes: true,
+    relax_column_count: true,
+    skip_records_with_empty_values: true,
+    skip_empty_lines: true,
+    to: most,
+    on_record(cells: string[], { lines }) {
+      rows.push({ line: lines, cells });
+      return [];
+    },
+  });
+  return rows;
+}
+
+/** A spreadsheet that puts semicolons between values writes 0.01 as 0,01, and quotes only what is text. */
+function readDecimalCommas(entries: Entry[], column: string, name: string, text: string): string[] {
+  const valueIn = ({ cells }: Entry): string => cells?.[column] ?? "";
+  const marked = entries.filter((entry) => valueIn(entry).includes(","));
+  const [first] = marked;
+  const numeric = entries.every((entry) => /^([+-]?\d+(,\d+)?(e[+-]?\d+)?)?$/i.test(valueIn(entry)));
+  if (!first || !numeric || text.includes(`"${valueIn(first)}"`)) return [];
+  const typed = valueIn(first);
+  if (marked.every((entry) => /^[+-]?[1-9]\d{0,2},\d{3}$/.test(valueIn(entry)))) {
+    throw new AllotError(
+      "bad-input",
+      `${name}, line ${first.line}: ${typed} may be a decimal, a thousand or a list`,
+      {
+        hint: `write ${typed.replace(",", ".")} or ${typed.replace(",", "")}, or "${typed}" to pass it as it is`,
+      },
+    );
+  }
+  for (const { cells } of marked) if (cells) cells[column] = String(cells[column]).replace(",", ".");
+  return [
+    `in ${name}, ${column} has decimal commas, so ${typed} is passed as ${valueIn(first)}; in quotes it would stay as it is`,
+  ];
+}

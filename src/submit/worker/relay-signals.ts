@@ -1,0 +1,48 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { WARNING_SIGNALS } from "../../request/signal.js";
+import { signalTo } from "../../system/process-id.js";
+import { signalChild } from "../../system/signals.js";
+
+/** How long a signal for the whole job may take to reach its last process. */
+const SPREAD_MS = 150;
+
+/**
+ * Passes signals on to the command, once. Schedulers send some to the batch script alone and others to
+ * every process, and nothing says which. So an idle child stands witness: if it died, the command was hit too.
+ */
+export function relaySignals(target: () => number | undefined, onSignal: (name: string) => void): () => void {
+  const witnessed = new Map<string, number>();
+  let witness: ChildProcess | undefined;
+  let over = false;
+  const post = (): void => {
+    witness = spawn("/bin/sh", ["-c", "ulimit -c 0; read _"], {
+      cwd: "/",
+      env: {},
+      stdio: ["pipe", "ignore", "ignore"],
+    });
+    witness.on("error", () => {});
+    witness.on("exit", (_, signal) => {
+      if (!signal || over) return;
+      witnessed.set(signal, Date.now());
+      post();
+    });
+  };
+  post();
+  // CONT is only ever of use to a process that was stopped together with this one.
+  for (const name of Object.keys(WARNING_SIGNALS).filter((each) => each !== "CONT")) {
+    const signal = `SIG${name}` as NodeJS.Signals;
+    process.on(signal, () => {
+      const came = Date.now();
+      onSignal(name);
+      setTimeout(() => {
+        const pid = target();
+        if (pid && !over && (witnessed.get(signal) ?? 0) < came - SPREAD_MS) signalTo(pid, signal);
+      }, SPREAD_MS).unref();
+    });
+  }
+  return () => {
+    over = true;
+    witness?.stdin?.destroy();
+    signalChild(witness, "SIGKILL");
+  };
+}
