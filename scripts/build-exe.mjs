@@ -1,13 +1,16 @@
 // Builds dist-exe/: allot-bin, which holds its own runtime, and the shell front `allot` beside it.
-import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { execFileSync, spawnSync } from "node:child_process";
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { bundleOptions, front, root } from "./bundle.mjs";
 
 process.chdir(root);
-// Bun's own package picks a binary in an install script, and allot is installed with those off.
-const bun = readdirSync("node_modules/@oven")
-  .map((name) => `node_modules/@oven/${name}/bin/bun`)
-  .find((path) => existsSync(path) && !path.includes("musl"));
+// Bun's install script moves the binary out of its platform's package. Where scripts are off, it stays there.
+const unmoved = readdirSync("node_modules/@oven")
+  .filter((name) => !name.includes("musl"))
+  .map((name) => `node_modules/@oven/${name}/bin/bun`);
+const bun = [...unmoved, "node_modules/bun/bin/bun.exe"].find(
+  (path) => spawnSync(path, ["--version"]).status === 0,
+);
 if (!bun) throw new Error("Bun has no build for this platform");
 
 rmSync("dist-exe", { recursive: true, force: true });

@@ -48,3 +48,15 @@ export function errno(error: unknown): string | undefined {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+export function usageError(message: string, hint?: string): AllotError {
+  return new AllotError("usage", message, { hint });
+}
+
+export function badInput(message: string, hint?: string): AllotError {
+  return new AllotError("bad-input", message, { hint });
+}
+
+export function unsupported(message: string, hint: string): AllotError {
+  return new AllotError("unsupported", message, { hint });
+}

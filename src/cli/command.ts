@@ -1,4 +1,4 @@
-import type { Env } from "../host/host.js";
+import type { Env } from "../units/env.js";
 
 export interface Flag {
   /** The placeholder for its value in the help, such as `N`. A flag without one is a switch. */

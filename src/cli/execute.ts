@@ -1,5 +1,5 @@
 import { AllotError, messageOf } from "../errors.js";
-import type { Env } from "../host/host.js";
+import type { Env } from "../units/env.js";
 import type { Command } from "./command.js";
 import { helpFor } from "./help.js";
 import { print, say } from "./output.js";

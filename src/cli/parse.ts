@@ -1,5 +1,5 @@
 import { AllotError } from "../errors.js";
-import type { Env } from "../host/host.js";
+import type { Env } from "../units/env.js";
 import { parseWhole } from "../units/numbers.js";
 import { nearest, quoted } from "../units/words.js";
 import type { Call, Command, Flag } from "./command.js";

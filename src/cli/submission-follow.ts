@@ -2,7 +2,7 @@
 
 import { writeSync } from "node:fs";
 import { AllotError } from "../errors.js";
-import { logsOf, saveOutput } from "../submit/follow/logs.js";
+import { logsOf, saveOutputOf } from "../submit/follow/logs.js";
 import { untilEnded } from "../submit/follow/poll.js";
 import { exitStatusOf, stateCounts, statusOf } from "../submit/follow/status.js";
 import { itemsIn, type Selection, type SubmissionState, select } from "../submit/record/submission.js";
@@ -67,7 +67,7 @@ export function awaitJobs(
         if (withOutput && !isSweep(selection) && !call.has("json")) {
           for await (const chunk of logsOf(selection, { follow: true, signal }, onLook)) print(chunk);
         } else await untilEnded(selection, signal, onLook);
-        await saveOutput(selection, signal);
+        await saveOutputOf(selection, signal);
       }),
     );
     clearLine();

@@ -1,45 +1,51 @@
-import { AllotError } from "../errors.js";
-import { findScheduler } from "../schedulers/find.js";
-import { rehearsalText, rehearse, sendSubmission } from "../submit/backends/scheduler/send.js";
+import { AllotError, usageError } from "../errors.js";
+import { lowerWords } from "../request/values.js";
+import type { PlannedCall } from "../submit/backends/backend.js";
+import { backendFor } from "../submit/backends/table.js";
 import { statusOf } from "../submit/follow/status.js";
-import { prepare, type Wish } from "../submit/prepare.js";
+import { prepare } from "../submit/prepare.js";
+import { RUN_CHOICES, type RunChoices } from "../submit/record/format.js";
 import { select } from "../submit/record/submission.js";
 import { retryOf } from "../submit/retry.js";
-import { scriptOf } from "../submit/submit.js";
+import { type OpenSpec, type SpecChanges, specOf } from "../submit/spec.js";
 import { readSweep } from "../submit/sweep/read.js";
+import { shellLine } from "../units/shell.js";
 import { count, quoted } from "../units/words.js";
 import type { Call } from "./command.js";
-import { readRequest } from "./flags/request.js";
+import { PLAN_FLAGS } from "./flags/plan.js";
+import { asFlag, givenRequest } from "./flags/request.js";
 import { print, printJson, say, sayNotes } from "./output.js";
 import { awaitJobs, keepHeapSmall } from "./submission-follow.js";
 import { nearby } from "./views/submission.js";
 
 export async function submitCall(call: Call): Promise<number> {
   if (call.has("wait")) keepHeapSmall();
-  const wish = await wishOf(call);
-  if (!wish) {
+  const open = await specOfCall(call);
+  if (!open) {
     say(`all of ${call.text("retry-failed")} completed, so there is nothing to run again`);
     return 0;
   }
-  const draft = await prepare(wish);
+  const prepared = await prepare(open, asFlag);
+  const { scheduler } = open.spec;
+  const backend = backendFor(scheduler);
   if (call.has("dry-run")) {
-    const calls = rehearse(draft);
-    const output = rehearsalText(calls);
-    if (call.has("json")) printJson({ scheduler: wish.scheduler, calls, output, notes: draft.notes });
+    const calls = backend.calls(prepared);
+    const output = callsText(calls);
+    if (call.has("json")) printJson({ scheduler, calls, output, notes: prepared.notes });
     else {
       print(output);
-      sayNotes(draft.notes);
+      sayNotes(prepared.notes);
     }
     return 0;
   }
 
-  const selection = { submission: await sendSubmission(draft), item: null };
+  const selection = { submission: await backend.send(prepared), item: null };
   const status = statusOf(selection, () => false);
   if (call.has("json") && !call.has("wait")) {
-    printJson({ ...status, items: undefined, notes: draft.notes });
+    printJson({ ...status, items: undefined, notes: prepared.notes });
     return 0;
   }
-  sayNotes(draft.notes);
+  sayNotes(prepared.notes);
   if (!call.has("wait")) {
     print(`${status.id}\n`);
     return 0;
@@ -51,49 +57,45 @@ export async function submitCall(call: Call): Promise<number> {
   return awaitJobs(call, [selection], true);
 }
 
-async function wishOf(call: Call): Promise<Wish | undefined> {
-  const { request, own, profile, file, notes } = await readRequest(call);
-  const given = {
+/** `undefined` for a retry that has nothing to run. */
+export async function specOfCall(call: Call): Promise<OpenSpec | undefined> {
+  const request = givenRequest(call);
+  const changes: SpecChanges = {
+    ...runChoices(call),
     after: call.all("after").flatMap((list) => list.split(",")),
     output: call.text("output"),
-    framework: call.text("framework") as Wish["framework"],
-    threads: call.text("threads") as Wish["threads"],
     maxRunning: call.whole("max-running"),
     cleanEnv: call.has("clean-env") || undefined,
+    variables: Object.fromEntries(call.all("env").map((text) => variableOf(text, call))),
   };
-  const variables = Object.fromEntries(call.all("env").map((text) => variableOf(text, call)));
-
   const retried = call.text("retry-failed");
   if (retried !== undefined) {
-    const extra =
-      call.args.length > 0
-        ? "a command"
-        : ["each", "file", "to", "profile"].filter(call.has).map((flag) => `--${flag}`)[0];
+    const flag = ["each", "file", "to", "profile"].find(call.has);
+    const extra = call.args.length > 0 ? "a command" : flag && `--${flag}`;
     if (extra)
-      throw new AllotError("usage", `--retry-failed runs the same again, so it does not take ${extra}`, {
-        hint: "leave it out",
-      });
-    const wish = await retryOf(select(retried, call.env), own);
-    const changes = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
-    return wish && { ...wish, ...changes, variables: { ...wish.variables, ...variables } };
+      throw usageError(`--retry-failed runs the same again, so it does not take ${extra}`, "leave it out");
+    return retryOf(select(retried, call.env), { ...changes, request });
   }
+  const [each, to, profile, file] = ["each", "to", "profile", "file"].map(call.text);
+  const sweep = each === undefined ? undefined : readSweep(each, call.args);
+  return specOf(call.args, { ...changes, sweep, requests: [request], to, profile, file, env: call.env });
+}
 
-  const found = findScheduler({ to: call.text("to"), profile, env: call.env });
-  const [each, script] = [call.text("each"), scriptOf(call.text("file"), file)];
-  const command = call.args;
-  return {
-    ...given,
-    command,
-    script,
-    sweep: each === undefined ? undefined : readSweep(each, command),
-    requests: [request],
-    scheduler: found.scheduler,
-    profile,
-    profileName: call.text("profile"),
-    variables,
-    env: call.env,
-    notes: [...notes, ...found.notes],
-  };
+function runChoices(call: Call): RunChoices {
+  const values = RUN_CHOICES.filter((key) => call.has(lowerWords(key))).map((key) => {
+    return [key, PLAN_FLAGS[lowerWords(key)]?.value ? call.text(lowerWords(key)) : true];
+  });
+  return Object.fromEntries(values);
+}
+
+function callsText(calls: readonly PlannedCall[]): string {
+  const texts = calls.map(({ command, args, input, script }) => {
+    const line = shellLine([command, ...args]);
+    const call = input === undefined ? `${line}\n` : `${line} <<'END'\n${input}END\n`;
+    return script ? `${call}\n# ${script.path}\n${script.text}` : call;
+  });
+  const areLong = calls.every(({ input, script }) => input ?? script);
+  return texts.join(areLong ? "\n" : "");
 }
 
 /** A bare name passes the caller's own value, as is of use beside --clean-env. */

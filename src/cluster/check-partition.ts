@@ -1,7 +1,6 @@
 import type { RequestFields } from "../request/fields.js";
 import { fullShapeOf } from "../request/shape.js";
-import type { PartitionState } from "../schedulers/kit/inventory.js";
-import type { FeatureTest } from "../schedulers/slurm/constraint.js";
+import type { FeatureTest, PartitionState } from "../schedulers/kit/inventory.js";
 import { formatMemory, showMemory } from "../units/memory.js";
 import { sum } from "../units/numbers.js";
 import { formatTime } from "../units/time.js";

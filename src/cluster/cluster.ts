@@ -1,8 +1,8 @@
 import { AllotError } from "../errors.js";
-import type { Env } from "../host/host.js";
 import { loadProfile } from "../request/profile.js";
 import { findScheduler } from "../schedulers/find.js";
 import type { Limits } from "../schedulers/kit/inventory.js";
+import type { Env } from "../units/env.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { quoted } from "../units/words.js";
 import { nameOf, readInventory, titleOf } from "./inventory.js";

@@ -1,22 +1,21 @@
 import type { MutableRequest, RequestFields } from "../request/fields.js";
+import type { Dialects } from "../request/profile-format.js";
 import { fullShapeOf } from "../request/shape.js";
-import { dividesAmongSlots } from "../schedulers/gridengine/options.js";
-import type { PartitionState } from "../schedulers/kit/inventory.js";
+import type { FitRules, PartitionState } from "../schedulers/kit/inventory.js";
 import { formatMemory, MiB } from "../units/memory.js";
 import { least, type Offer } from "./offers.js";
 
 /**
  * The CPUs and memory that a request leaves open, as the same share of a node that it takes of the rest.
  * Where nodes differ it takes the least, so that the job is fair on each and can start on any.
- * Memory is a multiple of `step` MiB, since the scheduler would round it up, past what a whole node has.
- * With `gpusPerSlot`, the CPUs are a number among which the GPUs divide exactly.
+ * Memory is rounded down to the scheduler's step, since it would round it up, past what a whole node has.
  */
 export function fillShare(
   request: RequestFields,
   pool: PartitionState,
   offers: readonly Offer[],
-  step: number | "cpus",
-  gpusPerSlot: boolean,
+  { memoryStep, canPair = () => true }: FitRules,
+  profile: Dialects,
 ): MutableRequest {
   const { tasksPerNode, cpusPerNode: asked, gpusPerNode, memoryBytesPerNode } = fullShapeOf(request);
   const perCpuLimit = pool.maxMemoryBytesPerCpu ?? Infinity;
@@ -44,7 +43,7 @@ export function fillShare(
       Math.floor(least(offers, (offer) => offer.cpus) / tasksPerNode),
     );
     let each = Math.max(1, Math.floor(fair / tasksPerNode), forMemory);
-    while (gpusPerSlot && each > 1 && !dividesAmongSlots(gpusPerNode, each * tasksPerNode)) each--;
+    while (each > 1 && !canPair(gpusPerNode, each * tasksPerNode, profile)) each--;
     // With no task count a framework may yet make several, and they must split these CPUs, not multiply them.
     const counted = request.tasks ?? request.tasksPerNode;
     draft[counted ? "cpusPerTask" : request.nodes ? "cpusPerNode" : "cpus"] = each;
@@ -57,7 +56,7 @@ export function fillShare(
       return Math.max(part(mebibytes, gpusPerNode, gpus), part(mebibytes, cpus, all));
     });
     const allowed = Math.min(fair, Math.floor((cpus * perCpuLimit) / MiB));
-    const mebibytes = allowed - (allowed % (step === "cpus" ? cpus : step));
+    const mebibytes = allowed - (allowed % (memoryStep?.(cpus, profile) ?? 1));
     if (mebibytes > 0 && mebibytes < Infinity) draft.memory = formatMemory(mebibytes * MiB);
   }
   return draft;

@@ -1,13 +1,12 @@
-import { extrasFor } from "../request/extras.js";
 import type { MutableRequest } from "../request/fields.js";
 import type { Dialects } from "../request/profile-format.js";
 import type { Resources } from "../request/resources.js";
 import { fullShapeOf } from "../request/shape.js";
-import type { PartitionState } from "../schedulers/kit/inventory.js";
-import { type FeatureTest, featureTest } from "../schedulers/slurm/constraint.js";
+import type { FeatureTest, FitRules, PartitionState } from "../schedulers/kit/inventory.js";
+import { FIT_RULES } from "../schedulers/tables/inventory.js";
 import { parseMemory, showMemory } from "../units/memory.js";
 import { sum } from "../units/numbers.js";
-import type { Scheduler } from "../units/scheduler.js";
+import { type Scheduler, TITLES } from "../units/scheduler.js";
 import { checkPartition } from "./check-partition.js";
 import { fillShare } from "./fill.js";
 import { nameOf } from "./inventory.js";
@@ -39,7 +38,7 @@ export function fit(
   profile: Dialects,
 ): Fit {
   const { constraint } = request;
-  const wanted = constraint && scheduler === "slurm" ? featureTest(constraint) : undefined;
+  const wanted = constraint ? FIT_RULES[scheduler].featureTest?.(constraint) : undefined;
   const ranked = pools.map((pool) => weigh(request, pool, scheduler, profile, wanted));
   const [best] = ranked.filter(({ verdict }) => verdict.fits).sort((a, b) => a.rank - b.rank);
   return {
@@ -68,7 +67,8 @@ function weigh(
     rank: Infinity,
   });
   const all = offersOf(pool);
-  const layouts = scheduler === "local" ? [request] : spreads(request, pool, all);
+  const rules = FIT_RULES[scheduler];
+  const layouts = rules.oneNode ? [request] : spreads(request, pool, all);
   const asked =
     layouts.find((each) => checkPartition(each, pool, all, wanted).reasons.length === 0) ??
     layouts[0] ??
@@ -78,22 +78,18 @@ function weigh(
   if (reasons.length > 0)
     return no(asked === request ? reasons : [`${tasks} tasks need ${nodes} nodes`, ...reasons]);
 
-  const site = scheduler === "gridengine" ? profile.gridengine : undefined;
-  const step = site?.memoryPerSlot ? "cpus" : scheduler === "htcondor" ? 128 : 1;
-  // A script's --mem=0 asks for all of a node's memory, and so does not leave it open.
-  const allMemory = scheduler === "slurm" && String(extrasFor(asked.extraArgs, "slurm").get("mem")) === "0";
   const filled = asked.update({
-    ...fillShare(asked, pool, offers, step, site?.gpuPerSlot ?? false),
-    ...(allMemory && { memory: asked.memory }),
-    ...modelOf(asked, offers, scheduler, profile),
+    ...fillShare(asked, pool, offers, rules, profile),
+    ...(rules.asksAllMemory?.(asked) && { memory: asked.memory }),
+    ...modelOf(asked, offers, rules, profile),
     partition: pool.name,
   });
-  // Slurm adds CPUs to a job that asks for more memory than its own may have; others never start it.
+
   const perCpu = pool.maxMemoryBytesPerCpu ?? Infinity;
   if ((memoryBytesPerNode ?? 0) > perCpu * fullShapeOf(asked.memoryPerCpu ? asked : filled).cpusPerNode) {
     const said = `it allows ${showMemory(perCpu)} of memory per CPU`;
-    if (scheduler !== "slurm") return no([said]);
-    verdict.notes.push(`${said}, so Slurm will add CPUs`);
+    if (!rules.addsCpusForMemory) return no([said]);
+    verdict.notes.push(`${said}, so ${TITLES[scheduler]} will add CPUs`);
   }
   const up = sum(offers.map((offer) => offer.up));
   if (!pool.up) verdict.notes.push("it starts no jobs now");
@@ -127,13 +123,13 @@ function spreads(request: Resources, pool: PartitionState, offers: readonly Offe
 
 /** The model as the scheduler spells it, and in the field where the scheduler will look for it. */
 function modelOf(
-  { constraint }: Resources,
+  request: Resources,
   [offer]: readonly Offer[],
-  scheduler: Scheduler,
+  rules: FitRules,
   profile: Dialects,
 ): MutableRequest {
   if (!offer?.match) return {};
   const { name, feature } = offer.match;
-  if (!feature || scheduler !== "slurm" || profile.slurm.gpuTypeAs === "constraint") return { gpuType: name };
-  return { gpuType: undefined, constraint: constraint ? `${constraint}&${name}` : name };
+  const constraint = feature && rules.constraintForModel?.(name, request, profile);
+  return constraint ? { gpuType: undefined, constraint } : { gpuType: name };
 }

@@ -1,17 +1,8 @@
 import { AllotError } from "../errors.js";
 import type { Inventory, InventoryOptions, PartitionState } from "../schedulers/kit/inventory.js";
+import { INVENTORIES } from "../schedulers/tables/inventory.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { nearest, quoted } from "../units/words.js";
-
-type Reader = (options: InventoryOptions) => Inventory | Promise<Inventory>;
-
-const READERS: Partial<Record<Scheduler, () => Promise<Reader>>> = {
-  local: async () => (await import("./local.js")).localInventory,
-  slurm: async () => (await import("../schedulers/slurm/inventory.js")).slurmInventory,
-  gridengine: async () => (await import("../schedulers/gridengine/inventory.js")).gridEngineInventory,
-  htcondor: async () => (await import("../schedulers/htcondor/inventory.js")).htcondorInventory,
-  kubernetes: async () => (await import("../schedulers/kubernetes/inventory.js")).kubernetesInventory,
-};
 
 /** A scheduler's partitions in the order of their names; all of them, or those named in a list such as "a,b". */
 export async function readInventory(
@@ -20,10 +11,12 @@ export async function readInventory(
   options: InventoryOptions,
 ): Promise<Inventory> {
   options.signal?.throwIfAborted();
-  const load = READERS[scheduler];
+  const load =
+    scheduler === "local" ? async () => (await import("./local.js")).localInventory : INVENTORIES[scheduler];
   if (!load) {
+    const able = Object.entries(INVENTORIES).flatMap(([name, reader]) => (reader ? name : []));
     throw new AllotError("unsupported", `allot cannot list the nodes of ${scheduler}`, {
-      hint: `it can for ${Object.keys(READERS).join(", ")}`,
+      hint: `it can for local, ${able.join(", ")}`,
     });
   }
   const inventory = await (await load())({ ...options, hidden: partition !== undefined });

@@ -1,4 +1,5 @@
 import { type NodeState, once } from "../schedulers/kit/inventory.js";
+import { namesModel } from "../units/gpu-model.js";
 
 /** Cards of one model on a node. */
 export interface Match {
@@ -9,22 +10,15 @@ export interface Match {
   feature: boolean;
 }
 
-/**
- * Finds a model on nodes by whole words, whatever their case and separators: `a100` is in
- * `NVIDIA-A100-SXM4-80GB` and `gtx480` in `GeForce GTX 480`, but `a10` is in neither.
- */
+/** Finds a model on nodes: in their cards' names, or where those have none, among the nodes' features. */
 export function modelFinder(typed: string): (node: NodeState) => Match[] {
-  const wanted = wordsOf(typed).join("");
-  const names = once((model): boolean => {
-    const words = wordsOf(model);
-    return words.some((_, from) =>
-      words.slice(from).some((_, more) => words.slice(from, from + more + 1).join("") === wanted),
-    );
-  });
+  const isNamed = once((model) => namesModel(typed, model));
   return ({ gpus, features }) =>
-    (gpus ?? []).flatMap(({ model, count }) => {
-      const name = model === null ? features.find(names) : names(model) && model;
-      return name ? [{ name, count, feature: model === null }] : [];
+    (gpus ?? []).flatMap(({ vendor, model, count }): Match[] => {
+      if (model !== null)
+        return isNamed(`${vendor ?? ""} ${model}`) ? [{ name: model, count, feature: false }] : [];
+      const name = features.find(isNamed);
+      return name ? [{ name, count, feature: true }] : [];
     });
 }
 
@@ -35,8 +29,4 @@ export function modelsIn(nodes: readonly NodeState[]): string {
   const named = [...models].filter((model) => model !== null).sort();
   if (models.has(null)) named.push("GPUs whose model the scheduler does not tell");
   return `it has ${named.join(", ") || "no GPUs"}`;
-}
-
-function wordsOf(name: string): string[] {
-  return name.toLowerCase().match(/[a-z\d]+/g) ?? [];
 }

@@ -2,8 +2,9 @@
 
 import { readFileSync } from "node:fs";
 import { AllotError } from "../errors.js";
-import type { Env } from "../host/host.js";
+import { gridengineControl } from "../schedulers/gridengine/control.js";
 import { runClient } from "../schedulers/kit/client.js";
+import type { Env } from "../units/env.js";
 import { sum } from "../units/numbers.js";
 import { count, quoted } from "../units/words.js";
 import type { Shepherd } from "./shepherd.js";
@@ -35,7 +36,13 @@ interface JobXml {
 
 export async function readDemand({ jobId, spool }: Shepherd, consumable: string, env: Env): Promise<Demand> {
   const job = parseJob(
-    (await runClient("qstat", ["-xml", "-j", jobId], { env, seconds: CLIENT_SECONDS })).stdout,
+    (
+      await runClient("qstat", ["-xml", "-j", jobId], {
+        env,
+        seconds: CLIENT_SECONDS,
+        unreachable: gridengineControl.unreachable,
+      })
+    ).stdout,
   );
   if (!job) throw new AllotError("not-found", `qstat does not know job ${jobId}`);
   const asked = Object.values(job.JB_hard_resource_list || {})
@@ -72,7 +79,11 @@ export function gpusOnHost(each: number, counted: string, hostfile: string): num
 
 /** By its name or its shortcut. */
 export async function readComplex(name: string, env: Env): Promise<Complex> {
-  const { stdout } = await runClient("qconf", ["-sc"], { env, seconds: CLIENT_SECONDS });
+  const { stdout } = await runClient("qconf", ["-sc"], {
+    env,
+    seconds: CLIENT_SECONDS,
+    unreachable: gridengineControl.unreachable,
+  });
   const rows = stdout.split("\n").map((line) => line.trim().split(/\s+/));
   const consumables = rows.filter(
     ([first = "#", , , , , counted = "NO"]) => !first.startsWith("#") && counted !== "NO",

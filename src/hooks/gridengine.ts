@@ -10,7 +10,7 @@ import { TICKET_NAME } from "../lease/format.js";
 import { removeTicket } from "../lease/read-tickets.js";
 import { takeLease } from "../lease/take.js";
 import { isNoAnswer } from "../schedulers/kit/client.js";
-import type { Variables } from "../units/shell.js";
+import type { Variables } from "../units/env.js";
 import { readDemand } from "./demand.js";
 import { type Hook, type HookSettings, readSettings } from "./settings.js";
 import { findShepherd, type Shepherd } from "./shepherd.js";

@@ -1,16 +1,17 @@
 import { existsSync, rmSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { AllotError, errno } from "../errors.js";
-import { type Env, openHost } from "../host/host.js";
+import { openHost } from "../host/host.js";
 import { whoCanChange } from "../lease/directory.js";
-import { SYSTEM_PATH } from "../lease/keeper.js";
-import { makeDirectories } from "../system/files.js";
+import { makeDirectories, writeAtomically } from "../system/files.js";
+import { SYSTEM_PATH } from "../system/programs.js";
 import { self } from "../system/self.js";
+import type { Env } from "../units/env.js";
 import { quoted } from "../units/words.js";
 import { readComplex } from "./demand.js";
 import { changes, hasRunningJobs, isNone, listQueues, qconf, readHooks } from "./queues.js";
-import { HOOKS, type HookSettings, readSettings, replaceFile, writeSettings } from "./settings.js";
-import { hookCommand, wrapper } from "./wrapper.js";
+import { HOOKS, type HookSettings, readSettings, writeSettings } from "./settings.js";
+import { queueSetting, wrapper } from "./wrapper.js";
 
 /** The installer's variables that the hooks get. Grid Engine's clients find the cell by the first four. */
 const KEPT = ["SGE_ROOT", "SGE_CELL", "SGE_QMASTER_PORT", "SGE_EXECD_PORT", "ALLOT_IGNORE_PROCESSES"];
@@ -48,7 +49,7 @@ export async function install(options: InstallOptions): Promise<Installation> {
     const now = await readHooks(queue, env);
     const saved = { prolog: "NONE", epilog: "NONE", ...replaced[queue] };
     for (const hook of HOOKS) {
-      if (now[hook] === hookCommand(hook, dir)) continue;
+      if (now[hook] === queueSetting(hook, dir)) continue;
       const existing = isNone(now[hook]) ? cluster[hook] : now[hook];
       if (!isNone(existing) && !force) {
         throw new AllotError("failed", `${queue} already runs the ${hook} ${existing}`, {
@@ -56,7 +57,7 @@ export async function install(options: InstallOptions): Promise<Installation> {
         });
       }
       saved[hook] = now[hook];
-      calls.push(...changes(queue, hook, now[hook], hookCommand(hook, dir)));
+      calls.push(...changes(queue, hook, now[hook], queueSetting(hook, dir)));
     }
     replaced[queue] = saved;
   }
@@ -137,7 +138,7 @@ function write(dir: string, settings: HookSettings): void {
   try {
     makeDirectories(dir, 0o755);
     writeSettings(dir, settings);
-    for (const hook of HOOKS) replaceFile(join(dir, hook), wrapper(hook, dir), 0o755);
+    for (const hook of HOOKS) writeAtomically(join(dir, hook), wrapper(hook, dir), { mode: 0o755 });
   } catch (cause) {
     throw new AllotError("failed", `the hooks cannot be written to ${dir} (${errno(cause)})`, {
       hint: `run this as root, or as a user who can write in ${dirname(dir)}`,

@@ -1,13 +1,17 @@
 // Reading and changing the queues' prologs and epilogs.
 
 import { AllotError } from "../errors.js";
-import type { Env } from "../host/host.js";
+import { gridengineControl } from "../schedulers/gridengine/control.js";
 import { runClient, tryClient } from "../schedulers/kit/client.js";
+import type { Env } from "../units/env.js";
 import { quoted } from "../units/words.js";
 import type { Hook } from "./settings.js";
 
 export function qconf(args: readonly string[], env: Env): Promise<string> {
-  return runClient("qconf", args, { env: { ...env, SGE_SINGLE_LINE: "1" } }).then(({ stdout }) => stdout);
+  return runClient("qconf", args, {
+    env: { ...env, SGE_SINGLE_LINE: "1" },
+    unreachable: gridengineControl.unreachable,
+  }).then(({ stdout }) => stdout);
 }
 
 /** The named queues, or all. */

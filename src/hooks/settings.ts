@@ -1,6 +1,8 @@
-import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { AllotError, errno } from "../errors.js";
 import { decodeText } from "../host/user-file.js";
+import { writeAtomically } from "../system/files.js";
+import { having, isText, oneOf, tableOf } from "../units/shape-check.js";
 
 export const HOOKS = ["prolog", "epilog"] as const;
 export type Hook = (typeof HOOKS)[number];
@@ -15,17 +17,19 @@ export interface HookSettings {
   replaced: Record<string, Record<Hook, string>>;
 }
 
+const isSettings = having({
+  version: oneOf([1]),
+  consumable: isText,
+  env: tableOf(isText),
+  replaced: tableOf(having({ prolog: isText, epilog: isText })),
+});
+
 export function readSettings(dir: string): HookSettings | undefined {
   const path = `${dir}/settings.json`;
   try {
-    const v = require("valibot") as typeof import("valibot");
-    const format = v.object({
-      version: v.literal(1),
-      consumable: v.string(),
-      env: v.record(v.string(), v.string()),
-      replaced: v.record(v.string(), v.object({ prolog: v.string(), epilog: v.string() })),
-    });
-    return v.parse(format, JSON.parse(decodeText(readFileSync(path), path).text));
+    const settings: unknown = JSON.parse(decodeText(readFileSync(path), path).text);
+    if (!isSettings(settings)) throw new TypeError("a key is missing, or of the wrong type");
+    return settings as HookSettings;
   } catch (cause) {
     if (errno(cause) === "ENOENT") return undefined;
     const why = errno(cause) ? `cannot be read (${errno(cause)})` : "is damaged, or from a later allot";
@@ -37,12 +41,5 @@ export function readSettings(dir: string): HookSettings | undefined {
 }
 
 export function writeSettings(dir: string, settings: HookSettings): void {
-  replaceFile(`${dir}/settings.json`, `${JSON.stringify(settings, null, 2)}\n`, 0o644);
-}
-
-/** In one step, since a job may be starting. */
-export function replaceFile(path: string, text: string, mode: number): void {
-  const draft = `${path}.${process.pid}`;
-  writeFileSync(draft, text, { mode, flag: "wx" });
-  renameSync(draft, path);
+  writeAtomically(`${dir}/settings.json`, `${JSON.stringify(settings, null, 2)}\n`, { mode: 0o644 });
 }

@@ -1,4 +1,4 @@
-import { SYSTEM_PATH } from "../lease/keeper.js";
+import { SYSTEM_PATH } from "../system/programs.js";
 import { self } from "../system/self.js";
 import { shellLine, shellQuote } from "../units/shell.js";
 import type { Hook } from "./settings.js";
@@ -6,7 +6,7 @@ import type { Hook } from "./settings.js";
 export const LOG_FILE = "hooks.log";
 
 /** What the queue runs. Not even the shell gets to see the submitter's variables. */
-export function hookCommand(hook: Hook, dir: string): string {
+export function queueSetting(hook: Hook, dir: string): string {
   return `root@/usr/bin/env -i /bin/sh ${dir}/${hook}`;
 }
 

@@ -1,30 +1,10 @@
 import { accessSync, constants, existsSync, readdirSync, readFileSync } from "node:fs";
 import { AllotError, errno } from "../errors.js";
+import type { Env } from "../units/env.js";
 import { quoted } from "../units/words.js";
 import { probe } from "./probe.js";
 import { replay, SNAPSHOT_FILE } from "./snapshot.js";
-
-export type Env = Readonly<Record<string, string | undefined>>;
-
-/** What a probing command such as `nvidia-smi` printed, or why there is no answer. */
-export type Probe = { ok: true; stdout: string } | { ok: false; reason: string; missing: boolean };
-
-/** The one door through which detection sees the machine, so that it can be recorded and replayed. */
-export interface Host {
-  /** The directory that stands for `/`, or "" on the real machine. */
-  readonly sysroot: string;
-  /** Sources that were passed over, each with the reason. */
-  readonly warnings: string[];
-  env(name: string): string | undefined;
-  /** `undefined` if the file is missing or cannot be read. */
-  read(path: string): string | undefined;
-  /** Sorted names; none if the directory is missing. */
-  list(path: string): string[];
-  /** Whether this process may open a device. It does not open it, which would wake a card. */
-  reachable(path: string): boolean;
-  /** Returns within a bounded time, even if the command cannot be killed. */
-  probe(command: string, args: readonly string[]): Probe;
-}
+import type { Host } from "./types.js";
 
 export function openHost(env: Env = process.env): Host {
   const sysroot = env.ALLOT_SYSROOT?.replace(/(.)\/+$/, "$1") ?? "";

@@ -1,5 +1,9 @@
 import { signalPid } from "../system/signals.js";
-import type { Env, Probe } from "./host.js";
+import { runBlocking } from "../system/spawn.js";
+import type { Env } from "../units/env.js";
+
+/** What a probing command such as `nvidia-smi` printed, or why there is no answer. */
+export type Probe = { ok: true; stdout: string } | { ok: false; reason: string; missing: boolean };
 
 /** Two seconds is too short for nvidia-smi on a busy node. */
 const DEFAULT_SECONDS = 5;
@@ -15,19 +19,12 @@ printf '%s\\n' "$out"
 exit $status`;
 
 export function probe(command: string, args: readonly string[], env: Env): Probe {
-  // Loaded here because it costs 2 ms, and detection seldom gets this far.
-  const { spawnSync } = require("node:child_process") as typeof import("node:child_process");
-  const asked = Number(env.ALLOT_PROBE_SECONDS);
-  const seconds = asked > 0 && asked < 3600 ? asked : DEFAULT_SECONDS;
-  const result = spawnSync("/bin/sh", ["-c", GUARD, "sh", command, ...args], {
-    env: { ...env, PATH: `${env.PATH ?? ""}:/usr/bin:/bin`.replace(/^:/, "") },
-    encoding: "utf8",
+  const { env: probeEnv, seconds } = probeSettings(env);
+  const result = runBlocking(["/bin/sh", "-c", GUARD, "sh", command, ...args], {
+    env: probeEnv,
     stdio: ["ignore", "pipe", "ignore"],
-    timeout: Math.ceil(seconds * 1000),
-    // spawnSync takes this too, though its types do not say so.
-    ...{ detached: true },
-    killSignal: "SIGKILL",
-    maxBuffer: 16 * 1024 ** 2,
+    ownGroup: true,
+    seconds,
   });
   const failed = (reason: string, missing = false): Probe => ({
     ok: false,
@@ -42,4 +39,13 @@ export function probe(command: string, args: readonly string[], env: Env): Probe
   if (result.status === 127 || result.error) return failed("is not on PATH", true);
   const said = result.stdout.trim().split("\n")[0];
   return failed(`exited with status ${result.status}${said ? `: ${said}` : ""}`);
+}
+
+/** Where a vendor's tool is looked for, and how long it may take. */
+export function probeSettings(env: Env): { env: Env; seconds: number } {
+  const asked = Number(env.ALLOT_PROBE_SECONDS);
+  return {
+    env: { ...env, PATH: `${env.PATH ?? ""}:/usr/bin:/bin`.replace(/^:/, "") },
+    seconds: asked > 0 && asked < 3600 ? asked : DEFAULT_SECONDS,
+  };
 }

@@ -1,4 +1,5 @@
-import type { Host, Probe } from "./host.js";
+import type { Probe } from "./probe.js";
+import type { Host } from "./types.js";
 
 /** Lies at the top of a snapshot. Where a sysroot has one, it stands for the variables and commands too. */
 export const SNAPSHOT_FILE = "/allot-snapshot.json";

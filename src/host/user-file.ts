@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { AllotError, errno, messageOf } from "../errors.js";
 import { MiB, showMemory } from "../units/memory.js";
@@ -8,7 +9,8 @@ export const MAX_FILE_BYTES = 4 * MiB;
 export interface UserText {
   /** With no byte-order mark, and with every line ended by "\n" alone. */
   text: string;
-  encoding: "utf-8" | "utf-16le" | "utf-16be" | "windows-1252";
+  /** `windows-1252` if any line was. */
+  encoding: "utf-8" | "utf-16" | "windows-1252";
   /** Whether it began with a byte-order mark. */
   bom: boolean;
   /** The first line, from 1, that ended in CRLF (or in CR alone); `null` if none did. */
@@ -45,11 +47,13 @@ const PROBLEMS: Record<string, [problem: string, hint: string]> = {
 
 /** Text from bytes, however an editor saved them. A string is only cleaned of its mark and line ends. */
 export function decodeText(input: Uint8Array | string, name = "the input"): UserText {
-  const [decoded, encoding] = typeof input === "string" ? [input, "utf-8" as const] : decode(input, name);
+  const bytes =
+    typeof input === "string" ? undefined : Buffer.from(input.buffer, input.byteOffset, input.byteLength);
+  const encoding = bytes ? encodingOf(bytes) : "utf-8";
+  const decoded = bytes ? decode(bytes, encoding) : String(input);
   // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what marks a binary file
-  if (decoded.includes("\0") || (encoding !== "utf-8" && /[\x01-\x06\x0e-\x19]/.test(decoded))) {
-    throw notText(name);
-  }
+  const isBinary = decoded.includes("\0") || (encoding !== "utf-8" && /[\x01-\x06\x0e-\x19]/.test(decoded));
+  if (isBinary || (encoding === "utf-16" && input.length % 2 === 1)) throw notText(name);
   const bom = decoded.startsWith("\uFEFF");
   const text = bom ? decoded.slice(1) : decoded;
   // A CR inside a line is the user's own, unless the file has no other line end.
@@ -66,31 +70,24 @@ export function lineAt(text: string, offset: number): number {
   return line;
 }
 
-function decode(input: Uint8Array, name: string): [string, UserText["encoding"]] {
-  const bytes = Buffer.from(input.buffer, input.byteOffset, input.byteLength);
-  const wide = utf16Order(bytes);
-  if (wide) {
-    if (bytes.length % 2 === 1) throw notText(name);
-    return [(wide === "utf-16le" ? bytes : Buffer.from(bytes).swap16()).toString("utf16le"), wide];
-  }
-  try {
-    return [new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes), "utf-8"];
-  } catch {
-    // Not TextDecoder, which some builds of Node lack for this encoding and others take for Latin-1.
-    const high = "€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
-    const latin = bytes.toString("latin1").replace(/^\xef\xbb\xbf/, "\uFEFF");
-    return [latin.replace(/[\x80-\x9f]/g, (char) => high.charAt(char.charCodeAt(0) - 0x80)), "windows-1252"];
-  }
+// Not a statistical detector: on files this short, chardet and jschardet take "Müller" for Turkish.
+function encodingOf(bytes: Buffer): UserText["encoding"] {
+  const head = bytes.subarray(0, 1024);
+  const marked = /^(fffe|feff)/.test(head.toString("hex", 0, 2));
+  if (marked || head.filter((byte) => byte === 0).length > head.length / 4) return "utf-16";
+  return isUtf8(bytes) ? "utf-8" : "windows-1252";
 }
 
-/** Without a mark, UTF-16 shows in the zero halves of its ASCII characters. */
-function utf16Order(bytes: Buffer): "utf-16le" | "utf-16be" | undefined {
-  if (bytes[0] === 0xff && bytes[1] === 0xfe) return "utf-16le";
-  if (bytes[0] === 0xfe && bytes[1] === 0xff) return "utf-16be";
-  const head = bytes.subarray(0, 1024);
-  const zeros = (side: number): number => head.filter((byte, at) => byte === 0 && at % 2 === side).length;
-  if (zeros(1) > head.length / 4) return "utf-16le";
-  return zeros(0) > head.length / 4 ? "utf-16be" : undefined;
+function decode(bytes: Buffer, encoding: UserText["encoding"]): string {
+  if (encoding === "utf-8") return bytes.toString();
+  const iconv = require("iconv-lite") as typeof import("iconv-lite");
+  if (encoding === "utf-16") return iconv.decode(bytes, encoding, { stripBOM: false });
+  // Line by line, so that one stray byte changes no line but its own.
+  const raw = bytes.toString("latin1").replace(/^\xef\xbb\xbf/, "\uFEFF");
+  return raw.replace(/(?<=^\uFEFF?)[^\r\n\uFEFF]*[\x80-\xff].*/gm, (text) => {
+    const line = Buffer.from(text, "latin1");
+    return iconv.decode(line, isUtf8(line) ? "utf-8" : encoding);
+  });
 }
 
 function notText(name: string): AllotError {

@@ -1,4 +1,4 @@
-import type { Host } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import { allowedCpus, type Bound, onlineCpus } from "../node/cpus.js";
 import type { Allocation } from "../schedulers/kit/detect.js";
 import { type Launch, launcherCpus } from "./launchers.js";

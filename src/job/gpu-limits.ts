@@ -1,4 +1,5 @@
-import { type Host, warn } from "../host/host.js";
+import { warn } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import type { Bound } from "../node/cpus.js";
 import type { Device, Survey } from "../node/gpu.js";
 import type { GpuShare } from "../schedulers/kit/detect.js";
@@ -16,8 +17,7 @@ export function gpuLimits(host: Host, survey: Survey | undefined, share: GpuShar
     return { bounds: [...scheduler, { value: 0, source: "no GPU is installed" }], devices: [] };
   }
   if (survey.uncounted) {
-    const hidden = ["", "-1"].includes(host.env("CUDA_VISIBLE_DEVICES") ?? "unset");
-    const bounds = hidden ? [...scheduler, { value: 0, source: "CUDA_VISIBLE_DEVICES" }] : scheduler;
+    const bounds = survey.hiddenBy ? [...scheduler, { value: 0, source: survey.hiddenBy }] : scheduler;
     return { bounds, devices: bounds.some(({ value }) => value === 0) ? [] : null };
   }
 

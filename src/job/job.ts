@@ -1,10 +1,13 @@
-import { type Env, type Host, openHost, variable } from "../host/host.js";
+import { openHost, variable } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import { cgroupLimits } from "../node/cgroup-limits.js";
 import { type Bound, hostname, installedMemory } from "../node/cpus.js";
 import type { Device, Survey } from "../node/gpu.js";
 import { surveyFirst } from "../node/vendors.js";
 import type { Allocation, Ranks } from "../schedulers/kit/detect.js";
 import { detectAllocation } from "../schedulers/tables/detect.js";
+import type { Env } from "../units/env.js";
+import type { Scheduler } from "../units/scheduler.js";
 import { type CpuLimits, cpuLimits } from "./cpu-limits.js";
 import { gpuLimits } from "./gpu-limits.js";
 import { detectLaunches, type Launch } from "./launchers.js";
@@ -62,35 +65,8 @@ export function detect(host: Host, detail = false): Detection {
   const memory = tightest("memoryBytes", [...(allocation.memory ?? []), installed, ...cgroup.memory]);
   const gpus = tightest("gpus", gpuBounds, devices !== null);
 
-  const hosts = allocation.hosts ?? [name];
-  const launched = launches.at(-1) ?? own ?? task;
-  // Each pod of an Indexed Job runs the script, so there the script has a rank.
-  const pod = scheduler === "kubernetes" ? { rank: hosts.indexOf(name), worldSize: hosts.length } : {};
-  const ranks: Ranks = launched ?? { rank: 0, localRank: 0, worldSize: 1, localWorldSize: 1, ...pod };
-  const torch = launches.at(-1)?.launcher === "torchrun";
-  const outside = scheduler === "local" ? "local" : "batch";
   const job: Job = {
-    scheduler,
-    kind: launched ? "task" : allocation.login ? "login" : outside,
-    id: allocation.id ?? null,
-    name: allocation.name ?? null,
-    arrayIndex: allocation.arrayIndex ?? null,
-    host: name,
-    hosts,
-    headHost: (torch && host.env("MASTER_ADDR")) || (own?.headHost ?? task?.headHost ?? hosts[0] ?? name),
-    port:
-      (torch ? variable(host, "MASTER_PORT", parsePort) : undefined) ??
-      own?.port ??
-      agreedPort(host, allocation.id, allocation.arrayIndex, launched),
-    scratchDir:
-      allocation.scratchDir ||
-      host.env("TMPDIR") ||
-      (process.platform === "win32" && host.env("TEMP")) ||
-      "/tmp",
-    rank: ranks.rank,
-    localRank: ranks.localRank,
-    worldSize: ranks.worldSize,
-    localWorldSize: ranks.localWorldSize,
+    ...placeInJob(host, scheduler, allocation, name, own, launches),
     // Rounding a quota up would get the job throttled.
     cpus: Math.max(1, Math.floor(cpus.winner?.value ?? 1)),
     memoryBytes: memory.winner?.value ?? installed.value,
@@ -121,6 +97,65 @@ export function detect(host: Host, detail = false): Detection {
     launches,
     scope,
     signatures,
+  };
+}
+
+type Place = Pick<
+  Job,
+  | "scheduler"
+  | "kind"
+  | "id"
+  | "name"
+  | "arrayIndex"
+  | "host"
+  | "hosts"
+  | "headHost"
+  | "port"
+  | "scratchDir"
+  | keyof Ranks
+>;
+
+/** Which job this is, and which of its processes. */
+function placeInJob(
+  host: Host,
+  scheduler: Scheduler,
+  allocation: Allocation,
+  name: string,
+  own: OwnTask | undefined,
+  launches: readonly Launch[],
+): Place {
+  const { task } = allocation;
+  const hosts = allocation.hosts ?? [name];
+  const launched = launches.at(-1) ?? own ?? task;
+  // A script that runs on each node has a rank of its own.
+  const ofScript = allocation.onEachNode
+    ? { rank: hosts.indexOf(name), worldSize: hosts.length }
+    : { rank: 0, worldSize: 1 };
+  const ranks: Ranks = launched ?? { ...ofScript, localRank: 0, localWorldSize: 1 };
+  const torch = launches.at(-1)?.launcher === "torchrun";
+  const outside = scheduler === "local" ? "local" : "batch";
+  return {
+    scheduler,
+    kind: launched ? "task" : allocation.login ? "login" : outside,
+    id: allocation.id ?? null,
+    name: allocation.name ?? null,
+    arrayIndex: allocation.arrayIndex ?? null,
+    host: name,
+    hosts,
+    headHost: (torch && host.env("MASTER_ADDR")) || (own?.headHost ?? task?.headHost ?? hosts[0] ?? name),
+    port:
+      (torch ? variable(host, "MASTER_PORT", parsePort) : undefined) ??
+      own?.port ??
+      agreedPort(host, allocation.id, allocation.arrayIndex, launched),
+    scratchDir:
+      allocation.scratchDir ||
+      host.env("TMPDIR") ||
+      (process.platform === "win32" && host.env("TEMP")) ||
+      "/tmp",
+    rank: ranks.rank,
+    localRank: ranks.localRank,
+    worldSize: ranks.worldSize,
+    localWorldSize: ranks.localWorldSize,
   };
 }
 

@@ -1,5 +1,5 @@
-import type { Host } from "../host/host.js";
-import { gpusByHost } from "../schedulers/slurm/detect-nodes.js";
+import type { Host } from "../host/types.js";
+import { LAUNCHING } from "../schedulers/tables/launch.js";
 import type { Detection } from "./job.js";
 
 /** What a job holds on one node. */
@@ -12,7 +12,7 @@ export interface NodeShare {
 /** Every node of the job. Where the scheduler does not say what another node holds, it is taken to be like this one. */
 export function jobNodes(host: Host, { job, allocation }: Detection): NodeShare[] {
   const elsewhere = job.hosts.length > 1 || job.kind === "login";
-  const gpus = elsewhere && job.scheduler === "slurm" ? gpusByHost(host, job.id ?? "") : undefined;
+  const gpus = elsewhere ? LAUNCHING[job.scheduler].gpusByHost?.(host, job.id ?? "") : undefined;
   return job.hosts.map((name, index) => {
     const here = name === job.host && job.kind !== "login";
     return {

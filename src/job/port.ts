@@ -1,4 +1,4 @@
-import type { Host } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import type { Ranks } from "../schedulers/kit/detect.js";
 import { parseStat } from "../units/proc-stat.js";
 import { launcherPid } from "./launchers.js";

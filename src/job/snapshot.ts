@@ -1,10 +1,11 @@
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { AllotError, messageOf } from "../errors.js";
-import { type Env, openHost } from "../host/host.js";
+import { openHost } from "../host/host.js";
 import { record, SNAPSHOT_FILE } from "../host/snapshot.js";
 import { detectNode } from "../node/node.js";
 import { makeDirectories } from "../system/files.js";
+import type { Env } from "../units/env.js";
 import { detect } from "./job.js";
 
 // HTCondor's job ad can hold the user's whole environment and command line.

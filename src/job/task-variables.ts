@@ -1,4 +1,5 @@
-import { type Host, variable } from "../host/host.js";
+import { variable } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import { checkedRanks, type Ranks } from "../schedulers/kit/detect.js";
 import { parsePositive, parseWhole } from "../units/numbers.js";
 

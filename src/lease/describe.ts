@@ -1,6 +1,6 @@
 // Leases, in words.
 
-import type { GpuProcess } from "../node/gpu-use.js";
+import type { GpuProcess } from "../node/gpu.js";
 import { showMemory } from "../units/memory.js";
 import { formatTime } from "../units/time.js";
 import { count } from "../units/words.js";

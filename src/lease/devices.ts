@@ -1,13 +1,17 @@
 import type { Detection } from "../job/job.js";
 import type { Device } from "../node/gpu.js";
-import { visibility } from "../node/vendors.js";
-import type { Variables } from "../units/shell.js";
+import { VENDORS, visibility } from "../node/vendors.js";
+import type { Variables } from "../units/env.js";
 import type { Place } from "./format.js";
 
-export function placeOf({ key, vendor, card, slice }: Device): Place {
-  // AMD's partitions share their card's UUID and address, and Intel's tiles end in /N.
-  const part = slice !== null || vendor === "amd" || /\/\d+$/.test(key);
-  return { key, uuid: card?.uuid ?? null, address: card?.pciAddress ?? null, part };
+export function placeOf(device: Device): Place {
+  const { key, vendor, card } = device;
+  return {
+    key,
+    uuid: card?.uuid ?? null,
+    address: card?.pciAddress ?? null,
+    part: VENDORS[vendor].isPart(device),
+  };
 }
 
 export function memoryOf({ card, slice }: Device): number | null {
@@ -25,9 +29,11 @@ export function labelOf({ key, id, card, slice }: Device, { survey }: Detection)
   return card.slices.includes(slice) ? `${index}:${card.slices.indexOf(slice)}` : id;
 }
 
-/** NVIDIA's go by UUID, which CUDA cannot misread. One list cannot mix UUIDs with indices. */
+/** By UUID where the runtime takes that. One list cannot mix UUIDs with indices. */
 export function withShownIds(devices: readonly Device[]): Device[] {
-  const named = devices.every(({ vendor, card, slice }) => vendor === "nvidia" && (slice || card?.uuid));
+  const named = devices.every(
+    ({ vendor, card, slice }) => VENDORS[vendor].takesUuids && (slice || card?.uuid),
+  );
   return devices.map((device) =>
     named ? { ...device, id: device.slice?.uuid ?? device.card?.uuid ?? device.id } : device,
   );
@@ -40,7 +46,5 @@ export function showOnly(devices: readonly Device[], { survey }: Detection): Var
     survey.vendor,
     devices.map(({ id }) => id),
   );
-  return survey.vendor === "nvidia" && devices.length > 0
-    ? { ...shown, CUDA_DEVICE_ORDER: "PCI_BUS_ID" }
-    : shown;
+  return devices.length > 0 ? { ...shown, ...VENDORS[survey.vendor].orderVariables } : shown;
 }

@@ -1,8 +1,9 @@
 import { chmodSync, lstatSync, mkdtempSync, renameSync, rmSync, statfsSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { AllotError, errno } from "../errors.js";
-import { type Env, openHost } from "../host/host.js";
+import { openHost } from "../host/host.js";
 import { makeDirectories } from "../system/files.js";
+import type { Env } from "../units/env.js";
 import { shellQuote } from "../units/shell.js";
 
 export const DEFAULT_DIRECTORY = "/var/tmp/allot-leases";

@@ -2,6 +2,7 @@ import { AllotError } from "../errors.js";
 import type { Detection } from "../job/job.js";
 import type { Device } from "../node/gpu.js";
 import { byUuid } from "../node/mask.js";
+import { namesModel } from "../units/gpu-model.js";
 import { parseMemory, showMemory } from "../units/memory.js";
 import { count, quoted } from "../units/words.js";
 import { labelOf, memoryOf, modelOf, withShownIds } from "./devices.js";
@@ -58,7 +59,7 @@ export function eligible(request: GpuRequest, detection: Detection): Device[] {
     narrow([...named], `among ${gpuIds.join(",")}`, "name more GPUs, or ask for fewer");
   }
   if (gpuType !== undefined) {
-    const matching = devices.filter((device) => isType(device, gpuType));
+    const matching = devices.filter((device) => namesModel(gpuType, `${device.vendor} ${modelOf(device)}`));
     narrow(matching, `of type ${quoted(gpuType)}`, `the types here are ${listed(modelOf)}`);
   }
   if (bytes !== null) {
@@ -97,15 +98,4 @@ function byId(typed: string, detection: Detection): Device[] {
   throw new AllotError("does-not-fit", `${quoted(id)} names no GPU that this process may use`, {
     hint: `choose from ${devices.map((device) => labelOf(device, detection)).join(", ")}, or give a UUID`,
   });
-}
-
-/** By whole words, so that `a10` is no A100; `rtx4090` may run two together. */
-function isType(device: Device, type: string): boolean {
-  const words = (text: string): string[] => text.toLowerCase().match(/[a-z\d]+(?:\.\d+gb)?/g) ?? [];
-  const model = words(`${device.vendor} ${modelOf(device)}`);
-  const runs = model.flatMap((_, from) =>
-    model.slice(from).map((_, length) => model.slice(from, from + length + 1).join("")),
-  );
-  const typed = words(type);
-  return typed.length > 0 && typed.every((word) => runs.includes(word));
 }

@@ -1,4 +1,5 @@
 // What a ticket's two files hold. Every allot on a machine reads them: see docs/lease-format.md.
+import { type Check, having, isFlag, isText, isTime, isWhole, listOf, orNull } from "../units/shape-check.js";
 
 export const FORMAT = 1;
 export const TICKET_NAME = /^\d{16}-[\da-f]{8}$/;
@@ -51,60 +52,40 @@ export interface Claim {
   boot: string | null;
 }
 
-type Check = (value: unknown) => boolean;
-
-const text: Check = (value) => typeof value === "string";
-const flag: Check = (value) => typeof value === "boolean";
-const whole: Check = (value) => Number.isSafeInteger(value) && (value as number) >= 0;
-const time: Check = (value) => whole(value) && (value as number) < 8e15;
 const known: Check = (value) => value === FORMAT;
-const orNull =
-  (check: Check): Check =>
-  (value) =>
-    value === null || check(value);
-const listOf =
-  (check: Check): Check =>
-  (value) =>
-    Array.isArray(value) && value.every(check);
-
-/** Keys that are not listed are ignored, so that later releases can add some. */
-function having(fields: Record<string, Check>): Check {
-  return (value) =>
-    typeof value === "object" &&
-    value !== null &&
-    Object.entries(fields).every(([name, check]) => check(Reflect.get(value, name)));
-}
 
 function place(more: Record<string, Check> = {}): Check {
   return having({
-    key: text,
-    uuid: orNull(text),
-    address: orNull(text),
-    part: flag,
+    key: isText,
+    uuid: orNull(isText),
+    address: orNull(isText),
+    part: isFlag,
     ...more,
   });
 }
 
 export function isRequest(value: unknown): value is Request {
-  const wanted = { gpus: whole, share: flag, wants: listOf(place()), cpus: whole, cpuSet: text };
-  return having({ version: known, user: text, pid: whole, command: text, line: text, ...wanted })(value);
+  const wanted = { gpus: isWhole, share: isFlag, wants: listOf(place()), cpus: isWhole, cpuSet: isText };
+  return having({ version: known, user: isText, pid: isWhole, command: isText, line: isText, ...wanted })(
+    value,
+  );
 }
 
 export function isClaim(value: unknown): value is Claim {
-  const held = { gpus: listOf(place({ bytes: orNull(whole) })), cpus: whole, cpuSet: text };
+  const held = { gpus: listOf(place({ bytes: orNull(isWhole) })), cpus: isWhole, cpuSet: isText };
   return having({
     version: known,
-    since: time,
-    within: listOf(text),
+    since: isTime,
+    within: listOf(isText),
     ...held,
-    until: orNull(time),
-    boot: orNull(text),
+    until: orNull(isTime),
+    boot: orNull(isText),
   })(value);
 }
 
 /** These two keys mean the same in every version. */
 export function isReservation(value: unknown): value is { until: number; boot: string } {
-  return having({ until: time, boot: text })(value);
+  return having({ until: isTime, boot: isText })(value);
 }
 
 /** One card can go by two keys (it has no UUID until it is woken), and a card overlaps each of its parts. */

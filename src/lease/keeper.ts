@@ -1,8 +1,7 @@
 import { closeSync, constants, openSync, readFileSync } from "node:fs";
-import { parseStat } from "../units/proc-stat.js";
-
-/** For the few standard programs that leases need, whatever the caller's PATH. The last is NixOS's. */
-export const SYSTEM_PATH = "/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin";
+import { statOf } from "../system/process-id.js";
+import { SYSTEM_PATH } from "../system/programs.js";
+import { type Exit, startProcess } from "../system/spawn.js";
 
 // Python's Popen and others close inherited descriptors, so the end of `hold` (standard input) need
 // not be the end of the work. The keeper then holds `keep` (descriptor 3) for as long as a process
@@ -58,23 +57,20 @@ exec 3>&-
 exec rm -rf -- "$ticket"`;
 
 /** Starts a ticket's keeper, in a session of its own. The caller has `hold` open. Resolves when it has ended. */
-export function startKeeper(path: string): Promise<void> {
-  const { spawn } = require("node:child_process") as typeof import("node:child_process");
+export function startKeeper(path: string): Promise<Exit> {
   const hold = openSync(`${path}/hold`, constants.O_RDONLY);
   const keep = openSync(`${path}/keep`, constants.O_RDWR);
   try {
-    const keeper = spawn("/bin/sh", ["-c", KEEPER, "allot-keeper", path], {
+    const keeper = startProcess(["/bin/sh", "-c", KEEPER, "allot-keeper", path], {
       cwd: "/",
       env: { PATH: SYSTEM_PATH, LC_ALL: "C" },
-      detached: true,
+      ownGroup: true,
       stdio: [hold, "ignore", "ignore", keep],
     });
-    const ended = new Promise<void>((resolve) =>
-      keeper.on("exit", () => resolve()).on("error", () => resolve()),
-    );
+
     if (keeper.pid === undefined) throw new Error("/bin/sh cannot be started");
     keeper.unref();
-    return ended;
+    return keeper.ended;
   } finally {
     closeSync(hold);
     closeSync(keep);
@@ -83,12 +79,8 @@ export function startKeeper(path: string): Promise<void> {
 
 /** A line of a ticket's `pids`. The start time tells the process from a later one with its pid. */
 export function pidLine(pid: number): string {
-  try {
-    const stat = parseStat(readFileSync(`/proc/${pid}/stat`, "utf8"));
-    return stat ? `${pid} ${stat.start}\n` : "";
-  } catch {
-    return "";
-  }
+  const stat = statOf(pid);
+  return stat ? `${pid} ${stat.start}\n` : "";
 }
 
 /** A ticket's `born`: the latest pid, and how many the machine has given out. Empty where that is not known. */

@@ -1,6 +1,7 @@
-import { type Env, openHost } from "../host/host.js";
+import { openHost } from "../host/host.js";
 import { detect } from "../job/job.js";
-import { withVariables } from "../units/shell.js";
+import { type Env, withVariables } from "../units/env.js";
+import { type OptionKeys, refuseUnknownOptions } from "../units/options.js";
 import type { Waiting } from "./acquire.js";
 import type { GpuRequest } from "./eligible.js";
 import { takeLease } from "./take.js";
@@ -38,6 +39,18 @@ export interface LeaseOptions extends Partial<GpuRequest>, Waiting {
   env?: Env;
 }
 
+const LEASE_OPTIONS: OptionKeys<LeaseOptions> = {
+  gpus: true,
+  gpuType: true,
+  gpuIds: true,
+  gpuMemory: true,
+  wait: true,
+  timeoutSeconds: true,
+  signal: true,
+  onWait: true,
+  env: true,
+};
+
 /**
  * Waits for GPUs that no one else holds: one, unless `gpus` or `gpuIds` say otherwise.
  * They are free again after `release()`, or when this process ends in any way.
@@ -47,6 +60,7 @@ export interface LeaseOptions extends Partial<GpuRequest>, Waiting {
  * spawnSync("python", ["train.py"], { env: held.env, stdio: "inherit" });
  */
 export async function lease(options: LeaseOptions = {}): Promise<Lease> {
+  refuseUnknownOptions(options, LEASE_OPTIONS);
   const { env = process.env, gpuType, gpuIds, gpuMemory, gpus = gpuIds ? "all" : 1 } = options;
   const { wait, timeoutSeconds, signal, onWait } = options;
   const detection = detect(openHost(env), true);

@@ -9,7 +9,8 @@ import {
   rmSync,
 } from "node:fs";
 import { errno } from "../errors.js";
-import { type Env, openHost } from "../host/host.js";
+import { openHost } from "../host/host.js";
+import type { Env } from "../units/env.js";
 import { MiB } from "../units/memory.js";
 import { leaseDirectory, unusable } from "./directory.js";
 import { type Claim, isClaim, isRequest, isReservation, type Request, TICKET_NAME } from "./format.js";

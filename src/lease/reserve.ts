@@ -1,9 +1,9 @@
 // A reservation is a lease with an end time and no process.
 
 import { AllotError } from "../errors.js";
-import { type Env, openHost } from "../host/host.js";
+import { openHost } from "../host/host.js";
 import { detect } from "../job/job.js";
-import type { Variables } from "../units/shell.js";
+import type { Env, Variables } from "../units/env.js";
 import { quoted } from "../units/words.js";
 import type { Waiting } from "./acquire.js";
 import { describeHolder, shortId } from "./describe.js";

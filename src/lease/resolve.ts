@@ -1,7 +1,7 @@
 import { AllotError } from "../errors.js";
-import type { Env } from "../host/host.js";
 import type { Detection } from "../job/job.js";
 import type { Device } from "../node/gpu.js";
+import type { Env } from "../units/env.js";
 import { formatIdList } from "../units/id-list.js";
 import { showMemory } from "../units/memory.js";
 import { count, quoted } from "../units/words.js";

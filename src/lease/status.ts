@@ -1,7 +1,8 @@
-import { type Env, openHost } from "../host/host.js";
+import { openHost } from "../host/host.js";
 import { type Detection, detect } from "../job/job.js";
-import type { Device } from "../node/gpu.js";
-import { type GpuProcess, readUsage } from "../node/gpu-use.js";
+import type { Device, GpuProcess } from "../node/gpu.js";
+import { readUsage } from "../node/gpu-use.js";
+import type { Env } from "../units/env.js";
 import { holderName } from "./describe.js";
 import { labelOf, memoryOf, modelOf, placeOf } from "./devices.js";
 import { secureCommand, whoCanChange } from "./directory.js";

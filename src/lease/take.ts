@@ -1,9 +1,10 @@
 import { lstatSync } from "node:fs";
 import { AllotError } from "../errors.js";
-import type { Env } from "../host/host.js";
 import type { Detection } from "../job/job.js";
 import type { Device } from "../node/gpu.js";
-import { shellLine, shellQuote, type Variables } from "../units/shell.js";
+import { userName } from "../system/user.js";
+import type { Env, Variables } from "../units/env.js";
+import { shellLine, shellQuote } from "../units/shell.js";
 import { type Attempt, acquireLease, type Waiting } from "./acquire.js";
 import { describeHolder } from "./describe.js";
 import { labelOf, placeOf, showOnly } from "./devices.js";
@@ -134,7 +135,7 @@ function requestOf(
 ): Request {
   return {
     version: FORMAT,
-    user: user ?? userName(env),
+    user: user ?? userName(env) ?? `uid ${process.getuid?.()}`,
     pid: process.pid,
     command: shellLine(command).slice(0, 500),
     line,
@@ -144,15 +145,4 @@ function requestOf(
     cpus,
     cpuSet,
   };
-}
-
-function userName(env: Env): string {
-  try {
-    const { username } = (require("node:os") as typeof import("node:os")).userInfo();
-    // Bun reads the name from the environment.
-    if (username !== "unknown") return username;
-  } catch {
-    // A container's user often has no name.
-  }
-  return env.USER ?? `uid ${process.getuid?.()}`;
 }

@@ -10,9 +10,10 @@ import {
   writeFileSync,
 } from "node:fs";
 import { AllotError, messageOf } from "../errors.js";
+import { makeFifos } from "../system/fifo.js";
 import { prepareDirectory, unusable } from "./directory.js";
 import type { Claim, Request } from "./format.js";
-import { bornLine, pidLine, SYSTEM_PATH, startKeeper } from "./keeper.js";
+import { bornLine, pidLine, startKeeper } from "./keeper.js";
 import { removeTicket } from "./read-tickets.js";
 
 /** A ticket of this process's own. */
@@ -22,7 +23,7 @@ export interface OwnTicket {
   /** The descriptor that keeps it alive. */
   hold: number;
   /** Resolves when its keeper has ended. */
-  ended: Promise<void>;
+  ended: Promise<unknown>;
   /** Shows that this waiter is not stopped. */
   touch(): void;
   publish(claim: Claim): void;
@@ -48,7 +49,7 @@ export function takeTicket(directory: string, request: Request, keeper: boolean)
   try {
     const draft = mkdtempSync(`${directory}/.new-`);
     path = draft;
-    makePipes(draft);
+    makeTicketPipes(draft);
     const [wait = -1, hold = -1] = ["wait", "hold"].map((name) => {
       const fd = openSync(`${draft}/${name}`, constants.O_RDWR | constants.O_NOFOLLOW);
       open.add(fd);
@@ -94,23 +95,16 @@ export function takeTicket(directory: string, request: Request, keeper: boolean)
   }
 }
 
-/** Node has no call for it. Others may read the pipes, but only their owner can keep them alive. */
-function makePipes(cwd: string): void {
-  const { spawnSync } = require("node:child_process") as typeof import("node:child_process");
-  const { status, stderr, error } = spawnSync("mkfifo", ["-m", "644", "wait", "hold", "keep"], {
-    cwd,
-    env: { PATH: SYSTEM_PATH },
-    encoding: "utf8",
-    stdio: ["ignore", "ignore", "pipe"],
-  });
-  if (status === 0) return;
-  throw new AllotError(
-    "failed",
-    `a lease needs named pipes, and mkfifo failed: ${error ? messageOf(error) : stderr.trim()}`,
-    {
+/** Others may read the pipes, but only their owner can keep them alive. */
+function makeTicketPipes(directory: string): void {
+  try {
+    makeFifos(directory, ["wait", "hold", "keep"], "644");
+  } catch (cause) {
+    throw new AllotError("failed", `a lease needs named pipes, and ${messageOf(cause)}`, {
       hint: "install coreutils, and keep the lease directory on a local file system",
-    },
-  );
+      cause,
+    });
+  }
 }
 
 function writeJson(path: string, value: unknown): void {

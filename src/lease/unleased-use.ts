@@ -1,7 +1,8 @@
 // A stranger is a process on a card that no one has leased.
 
-import type { Env } from "../host/host.js";
-import { type GpuProcess, readUsage, type Use } from "../node/gpu-use.js";
+import type { GpuProcess, Use } from "../node/gpu.js";
+import { readUsage } from "../node/gpu-use.js";
+import type { Env } from "../units/env.js";
 import { onOneCard, overlaps, type Place } from "./format.js";
 import type { Vacancy } from "./free-cards.js";
 import type { Ticket } from "./read-tickets.js";

@@ -1,4 +1,5 @@
-import { file, type Host } from "../host/host.js";
+import { file } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import { parseIdList } from "../units/id-list.js";
 import { parsePositive } from "../units/numbers.js";
 import { type Cgroup, findCgroups } from "./cgroup-paths.js";

@@ -1,4 +1,5 @@
-import { type Host, parsed } from "../host/host.js";
+import { parsed } from "../host/host.js";
+import type { Host } from "../host/types.js";
 
 /** This process's cgroup for one controller. */
 export interface Cgroup {

@@ -1,4 +1,4 @@
-import type { Host } from "../host/host.js";
+import type { Host } from "../host/types.js";
 
 export interface Cloud {
   provider: "aws" | "gcp" | "azure" | "oracle" | "alibaba" | "digitalocean" | "hetzner";

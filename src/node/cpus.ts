@@ -1,4 +1,5 @@
-import { file, type Host, parsed, warn } from "../host/host.js";
+import { file, parsed, warn } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import { parseIdList } from "../units/id-list.js";
 import { parsePositive, parseWhole } from "../units/numbers.js";
 

@@ -1,6 +1,6 @@
-import type { Host } from "../host/host.js";
+import type { Host } from "../host/types.js";
+import type { Variables } from "../units/env.js";
 import { parseWhole } from "../units/numbers.js";
-import type { Variables } from "../units/shell.js";
 
 export type GpuVendor = "nvidia" | "amd" | "intel";
 
@@ -48,6 +48,8 @@ export interface Survey {
   source: string;
   /** Why there may be cards that cannot be counted. */
   uncounted?: string;
+  /** The variable that hides them all, counted or not. */
+  hiddenBy?: string;
   /** What can be opened, in the order in which the vendor's runtime numbers it. */
   reachable: Device[];
   /** What is left of that after each visibility variable in turn. */
@@ -60,6 +62,16 @@ export interface Vendor {
   survey(host: Host, detail: boolean): Survey | undefined;
   /** The variables that show a child these ids and no others. */
   show(ids: readonly string[]): Variables;
+  /** Every variable that says which of its cards a process may use. */
+  maskVariables: readonly string[];
+  /** The variables that fix the order in which its runtime numbers cards, and the values that give allot's. */
+  orderVariables?: Record<string, string>;
+  /** Its runtime takes UUIDs in a mask, and cannot misread them as it can an index. */
+  takesUuids?: boolean;
+  /** Whether a device shares its card's UUID and address with others. */
+  isPart(device: Device): boolean;
+  /** The lower-case words that give it away in a model's name. */
+  modelWords: RegExp;
 }
 
 /** The kernel says -1 on a machine with one NUMA node. */
@@ -67,4 +79,25 @@ export function numaNodeOf(host: Host, pciAddress: string | null): number | null
   return pciAddress
     ? (parseWhole(host.read(`/sys/bus/pci/devices/${pciAddress}/numa_node`) ?? "") ?? null)
     : null;
+}
+
+export interface GpuProcess {
+  /** `null` where only the memory in use tells of it. */
+  pid: number | null;
+  name: string | null;
+  memoryBytes: number | null;
+}
+
+/** What the driver says is running on a device, whether leased or not. */
+export interface Use {
+  processes: GpuProcess[];
+  /** Processes on the same card, of which it is not known which MIG slice they use. */
+  nearby: GpuProcess[];
+  memoryBytes: number | null;
+}
+
+export interface UseOptions {
+  /** Each card's memory in use is wanted too. */
+  memory?: boolean;
+  signal?: AbortSignal;
 }

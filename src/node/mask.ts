@@ -1,4 +1,5 @@
-import { type Host, warn } from "../host/host.js";
+import { warn } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import { quoted } from "../units/words.js";
 import type { Device } from "./gpu.js";
 

@@ -1,4 +1,6 @@
-import { type Env, type Host, openHost } from "../host/host.js";
+import { openHost } from "../host/host.js";
+import type { Host } from "../host/types.js";
+import type { Env } from "../units/env.js";
 import { type Cloud, findCloud } from "./cloud.js";
 import { hostname, installedMemory, onlineCpus, topology } from "./cpus.js";
 import type { Gpu } from "./gpu.js";

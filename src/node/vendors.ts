@@ -1,11 +1,11 @@
-import type { Host } from "../host/host.js";
-import type { Variables } from "../units/shell.js";
+import type { Host } from "../host/types.js";
+import type { Variables } from "../units/env.js";
 import { amd } from "./amd/survey.js";
 import type { GpuVendor, Survey, Vendor } from "./gpu.js";
 import { intel } from "./intel/survey.js";
 import { nvidia } from "./nvidia/survey.js";
 
-const VENDORS: Record<GpuVendor, Vendor> = { nvidia, amd, intel };
+export const VENDORS: Record<GpuVendor, Vendor> = { nvidia, amd, intel };
 
 /** Every vendor that has cards here. */
 export function surveyAll(host: Host, detail: boolean): Survey[] {
@@ -24,4 +24,21 @@ export function surveyFirst(host: Host, detail: boolean): Survey | undefined {
 /** The variables that show a child these device ids and no others. */
 export function visibility(vendor: GpuVendor, ids: readonly string[]): Variables {
   return VENDORS[vendor].show(ids);
+}
+
+/** Whether a variable says which cards a process may use, for any vendor. */
+export function isMaskVariable(name: string): boolean {
+  return Object.values(VENDORS).some(({ maskVariables }) => maskVariables.includes(name));
+}
+
+export function isOrderVariable(name: string): boolean {
+  return Object.values(VENDORS).some(({ orderVariables = {} }) => Object.hasOwn(orderVariables, name));
+}
+
+/** The vendor that a model's or a resource's name gives away. The table's first has the loosest words, so it is tried last. */
+export function vendorOf(name: string): GpuVendor | null {
+  const words = name.toLowerCase().replace(/[^a-z\d]+/g, " ");
+  return (
+    (Object.keys(VENDORS) as GpuVendor[]).findLast((vendor) => VENDORS[vendor].modelWords.test(words)) ?? null
+  );
 }

@@ -1,4 +1,5 @@
 import type { Cpu } from "../node/cpus.js";
+import { groupBy } from "../units/group.js";
 
 export interface Want {
   cpus: number;
@@ -57,14 +58,4 @@ function spreadOverNodes(free: Map<number, number>, wants: readonly Want[]): Map
     while (left > 0 && room(roomiest()) > 0) left -= take(task, roomiest(), left);
   });
   return quotas;
-}
-
-function groupBy<T>(items: readonly T[], key: (item: T) => number): Map<number, T[]> {
-  const groups = new Map<number, T[]>();
-  for (const item of items) {
-    const group = groups.get(key(item));
-    if (group) group.push(item);
-    else groups.set(key(item), [item]);
-  }
-  return groups;
 }

@@ -1,8 +1,10 @@
 import { AllotError } from "../errors.js";
-import { type Host, variable } from "../host/host.js";
+import { variable } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import type { Detection } from "../job/job.js";
 import { jobNodes, type NodeShare } from "../job/nodes.js";
 import { FIRST_PORT } from "../job/port.js";
+import { LAUNCHING } from "../schedulers/tables/launch.js";
 import { parsePositive } from "../units/numbers.js";
 import { count } from "../units/words.js";
 import type { PlanOptions } from "./types.js";
@@ -17,6 +19,8 @@ export interface Capacity {
    * `each-node`: this same command is running on every node. `started`: this process is one of them.
    */
   start: "here" | "scheduler" | "each-node" | "started";
+  /** The scheduler's launcher starts each task itself. */
+  bySteps?: boolean;
   /** The tasks that the job itself asked for: on each node, or in all. */
   asked?: number[] | number | undefined;
   cpusPerTask?: number | undefined;
@@ -40,7 +44,7 @@ export function liveCapacity(
   const share = { host: job.host, cpus: job.cpus, gpus: job.gpus ?? 0 };
   if (job.kind === "local") return { ...base, nodes: [share], here: 0, start: "here" };
   if (job.kind === "task") {
-    const start = withinTask(host, detection, options, perNode);
+    const start = withinTask(detection, options, perNode);
     if (start !== "each-node") return { ...base, nodes: [share], here: 0, start };
     const nodes = Array.from({ length: job.worldSize }, (_, rank) => ({
       ...share,
@@ -53,14 +57,16 @@ export function liveCapacity(
   }
 
   const nodes = jobNodes(host, detection);
-  // A scheduler that counts only CPUs carries the request's tasks in these. In Slurm they could only be stale.
+  const bySteps = LAUNCHING[job.scheduler].step !== undefined;
+  // A scheduler that counts only CPUs carries the request's tasks in these. In any other they could only be stale.
   const carried = (name: string): number | undefined =>
-    job.scheduler === "slurm" ? undefined : variable(host, name, parsePositive);
+    bySteps ? undefined : variable(host, name, parsePositive);
   return {
     ...base,
     nodes,
     here: job.kind === "login" ? -1 : job.hosts.indexOf(job.host),
-    start: job.scheduler === "kubernetes" ? "each-node" : "scheduler",
+    bySteps,
+    start: allocation.onEachNode ? "each-node" : "scheduler",
     asked: carried("ALLOT_TASKS") ?? allocation.tasksPerNode,
     cpusPerTask: carried("ALLOT_CPUS_PER_TASK") ?? allocation.cpusPerTask,
   };
@@ -68,16 +74,14 @@ export function liveCapacity(
 
 /** A task that is already started is only set up, unless the options plainly ask to divide it. */
 function withinTask(
-  host: Host,
-  { job, own, launches }: Detection,
+  { job, own, launches, allocation }: Detection,
   options: PlanOptions,
   perNode: boolean,
 ): Capacity["start"] {
   const { tasks, tasksPerNode } = options;
   const byAllot = own !== undefined && launches.length === 0;
   const counted = tasks !== undefined || tasksPerNode !== undefined;
-  // `srun --pty bash` is a place to work in, and not one of a program's ranks.
-  const shell = byAllot || host.env("SLURM_PTY_PORT") !== undefined;
+  const shell = byAllot || allocation.interactive;
   if (job.worldSize === 1) return counted || perNode || shell ? "here" : "started";
   if (perNode && job.localWorldSize > 1) {
     throw new AllotError(

@@ -1,25 +1,16 @@
+import type { LauncherProgram } from "../schedulers/kit/launch.js";
+import { isProgram, LAUNCHERS } from "../schedulers/tables/launch.js";
 import { parsePositive, sum } from "../units/numbers.js";
 
-/** A command that starts its own workers, and so must never be multiplied. */
-export interface OwnLauncher {
-  kind: "mpirun" | "srun" | "flux" | "torchrun" | "tune" | "julia" | "other";
-  /** How many workers its own flags ask for: in the whole job, or on each node for torchrun. */
+/** A launcher in the user's own command. */
+export interface OwnLauncher extends LauncherProgram {
+  /** How many workers its own flags ask for: in the whole job, or on each node with `perNode`. */
   workers: number | undefined;
   /** Its flags ask for one worker for each GPU or CPU. `auto` is GPUs if there are any. */
   each?: string;
   /** Its place in the command, after any wrappers. */
   at: number;
 }
-
-const KINDS: [RegExp, OwnLauncher["kind"], RegExp][] = [
-  [/^(mpirun|mpiexec|orterun|prterun)(\.\w+)?$/, "mpirun", /^--?(?:n|np|c)(?:=(.*))?$/],
-  [/^srun$/, "srun", /^(?:-n(\d+)?|--ntasks(?:=(.*))?)$/],
-  [/^flux$/, "flux", /^(?:-n(\d+)?|--ntasks(?:=(.*))?)$/],
-  [/^torchrun$/, "torchrun", /^--nproc[-_]per[-_]node(?:=(.*))?$/],
-  [/^tune$/, "tune", /^--nproc[-_]per[-_]node(?:=(.*))?$/],
-  [/^(accelerate|deepspeed|horovodrun)$/, "other", /^(?:-np|--num[-_](?:processes|proc))(?:=(.*))?$/],
-  [/^julia$/, "julia", /^(?:-p(\d+)?|--procs(?:=(.*))?|--machine-file(?:=.*)?)$/],
-];
 
 /** Programs that run the rest of their command line, and those of their flags whose value is a name. */
 const WRAPPER =
@@ -30,11 +21,6 @@ const SCRIPT = /^\.\/|^[^-].*\.(py|jl|sh|R)$/;
 const SWITCH =
   /=|^-\w\d+$|^-[lquvKO]$|^--?(oversubscribe|allow-run-as-root|use-hwthread-cpus|tag-output|report-bindings|prepend-rank|genvall|verbose|label|unbuffered|exclusive|exact|overlap|overcommit|pty)$/;
 const PAIR = /^--?(g?(prte|pmix)?mca|g?env)$/;
-
-/** Whether it is started once on each node, and its count is for that node. */
-export function startsPerNode(kind: OwnLauncher["kind"] | undefined): boolean {
-  return kind === "torchrun" || kind === "tune";
-}
 
 export function programOf(command: readonly string[]): string {
   return command[0]?.split("/").at(-1) ?? "";
@@ -57,20 +43,21 @@ function launcherAt(whole: readonly string[], at: number): OwnLauncher | undefin
     /^python/.test(programOf(command)) &&
     /^torch\.distributed\.(run|launch)$/.test(command[command.indexOf("-m") + 1] ?? "");
   const program = torchModule ? "torchrun" : programOf(command);
-  const [, kind, flag] = KINDS.find(([name]) => name.test(program)) ?? [];
-  if (!kind || !flag) return undefined;
+  const launcher = LAUNCHERS.find((known) => isProgram(known, program));
+  if (!launcher?.countFlag) return launcher && { ...launcher, workers: undefined, at };
+  const flag = launcher.countFlag;
   // What follows the program is the program's, which may have an -n or a -p of its own.
-  const parts = kind === "mpirun" || kind === "srun" ? flagsOfEach(command) : [beforeScript(command)];
+  const parts = launcher.takesCount ? flagsOfEach(command) : [beforeScript(command)];
   const values = parts.map((own) => {
     const place = own.findIndex((word) => flag.test(word));
     const match = flag.exec(own[place] ?? "");
     return match ? (match[1] ?? match[2] ?? own[place + 1] ?? "") : undefined;
   });
   const [value] = values;
-  if (kind === "julia" && value === undefined) return undefined;
+  if (launcher.onlyWithCount && value === undefined) return undefined;
   const counts = values.map((text) => parsePositive(text ?? "") ?? 0);
-  const each = value && /^(gpu|cpu|auto)$/.test(value) && kind !== "julia" ? { each: value } : {};
-  return { kind, workers: sum(counts) || undefined, at, ...each };
+  const each = value && /^(gpu|cpu|auto)$/.test(value) && !launcher.onlyWithCount ? { each: value } : {};
+  return { ...launcher, workers: sum(counts) || undefined, at, ...each };
 }
 
 function beforeScript(command: readonly string[]): readonly string[] {

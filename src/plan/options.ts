@@ -1,6 +1,7 @@
-import { AllotError } from "../errors.js";
+import { usageError } from "../errors.js";
 import type { RequestFields } from "../request/fields.js";
-import { nearest, quoted } from "../units/words.js";
+import { type OptionKeys, refuseUnknownOptions } from "../units/options.js";
+import { quoted } from "../units/words.js";
 import { parseThreads } from "./threads.js";
 import { FINETUNES, FRAMEWORKS, type PlanOptions } from "./types.js";
 
@@ -20,29 +21,30 @@ const WORDS: Partial<Record<keyof PlanOptions, readonly string[]>> = {
   framework: FRAMEWORKS,
   finetune: FINETUNES,
 };
-const OTHERS = [
-  "threads",
-  "forceThreads",
-  "oversubscribe",
-  "bind",
-  "framework",
-  "finetune",
-  "command",
-  "request",
-  "env",
-];
+export const PLAN_OPTIONS: OptionKeys<PlanOptions> = {
+  tasks: true,
+  tasksPerNode: true,
+  nodes: true,
+  cpus: true,
+  cpusPerNode: true,
+  cpusPerTask: true,
+  gpus: true,
+  gpusPerNode: true,
+  threads: true,
+  forceThreads: true,
+  oversubscribe: true,
+  bind: true,
+  framework: true,
+  finetune: true,
+  command: true,
+  request: true,
+  env: true,
+};
 
-/** Checks options once, at the edge. `more` are the keys that the caller reads itself. */
-export function checkOptions(options: PlanOptions, more: readonly string[] = []): void {
-  const known = [...Object.keys(COUNTS), ...OTHERS, ...more];
+/** Checks options once, at the edge. `keys` are all that the caller takes. */
+export function checkOptions(options: PlanOptions, keys: object = PLAN_OPTIONS): void {
+  refuseUnknownOptions(options, keys);
   for (const [key, value] of Object.entries(options)) {
-    if (!known.includes(key)) {
-      const meant = nearest(key, known);
-      throw usage(
-        `there is no option ${quoted(key)}`,
-        meant ? `did you mean ${meant}?` : `choose from ${known.join(", ")}`,
-      );
-    }
     const least: number | undefined = COUNTS[key as keyof typeof COUNTS];
     const words = WORDS[key as keyof PlanOptions];
     if (value === undefined || (least === undefined && !words) || words?.includes(value)) continue;
@@ -50,18 +52,18 @@ export function checkOptions(options: PlanOptions, more: readonly string[] = [])
     const choices = [least !== undefined && `a whole number, ${least} or more`, ...(words ?? [])].filter(
       Boolean,
     );
-    throw usage(`${key} cannot be ${quoted(String(value))}`, `write ${choices.join(", or ")}`);
+    throw usageError(`${key} cannot be ${quoted(String(value))}`, `write ${choices.join(", or ")}`);
   }
   parseThreads(options.threads);
   const { tasks, tasksPerNode, finetune, framework } = options;
   if (typeof tasks === "string" && tasksPerNode)
-    throw usage(`--tasks ${tasks} contradicts --tasks-per-node`, "give one of them");
+    throw usageError(`--tasks ${tasks} contradicts --tasks-per-node`, "give one of them");
   if (finetune && framework !== "torchtune")
-    throw usage("--finetune chooses a torchtune recipe", "add --framework torchtune");
+    throw usageError("--finetune chooses a torchtune recipe", "add --framework torchtune");
   for (const name of ["cpus", "gpus"] as const) {
     const [one, each] = [options[name], options[`${name}PerNode`]];
     if (one !== undefined && each !== undefined && one !== each) {
-      throw usage(`--${name} contradicts --${name}-per-node`, "give one of them");
+      throw usageError(`--${name} contradicts --${name}-per-node`, "give one of them");
     }
   }
 }
@@ -81,8 +83,4 @@ export function narrowedBy(request: RequestFields, options: PlanOptions): PlanOp
     ...(!given("cpus", "cpusPerNode") && { cpusPerNode: cpusPerNode ?? cpus }),
     ...(!given("gpus", "gpusPerNode") && { gpusPerNode: request.gpusPerNode ?? request.gpus }),
   };
-}
-
-function usage(message: string, hint: string): AllotError {
-  return new AllotError("usage", message, { hint });
 }

@@ -1,17 +1,21 @@
 import { AllotError } from "../errors.js";
-import type { Env, Host } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import type { Detection } from "../job/job.js";
 import type { Resources } from "../request/resources.js";
+import { LAUNCHING } from "../schedulers/tables/launch.js";
+import type { Env } from "../units/env.js";
 import { count } from "../units/words.js";
 import { type Capacity, liveCapacity, requestCapacity } from "./capacity.js";
 import type { Framework } from "./frameworks/framework.js";
 import { FRAMEWORK_TABLE } from "./frameworks/table.js";
 import { type Inherited, inheritedFrom } from "./inherited-variables.js";
 import { launcherIn, type OwnLauncher } from "./launcher-detect.js";
-import { asksForGpus, layOut, MAX_TASKS, type TaskLayout, tooMany } from "./layout.js";
+import { asksForGpus, layOut } from "./layout.js";
 import { narrowedBy } from "./options.js";
 import { chosenRendezvous } from "./rendezvous.js";
-import type { FrameworkName, PlanOptions } from "./types.js";
+import { MAX_TASKS, tooMany } from "./task-counts.js";
+import type { TaskLayout } from "./task-layout.js";
+import { FRAMEWORKS, type FrameworkName, type PlanOptions } from "./types.js";
 
 /** A plan whose counts are settled, but not yet its cards or its port: those may have to be waited for. */
 export interface PendingPlan {
@@ -40,9 +44,13 @@ export function pendingForJob(host: Host, detection: Detection, given: PlanOptio
       hint: "mend the driver, or run without them by --gpus 0",
     });
   }
-  const perNode = ownLauncher?.kind === "torchrun" || options.framework === "torchtune";
+  const perNode = ownLauncher?.name === "torchrun" || Boolean(framework?.perNode);
   const capacity = liveCapacity(host, detection, options, perNode);
-  const inherited = inheritedFrom(env, job.scheduler === "htcondor" ? allocation.cpus?.value : undefined);
+  const { presetThreads = [] } = LAUNCHING[job.scheduler];
+  const inherited = inheritedFrom(
+    env,
+    presetThreads.filter((name) => env[name] === `${allocation.cpus?.value}`),
+  );
   // Cards that cannot be counted are left as they are, not hidden.
   return pendingPlan({ ...capacity, ownsGpus: capacity.ownsGpus && job.gpus !== null }, options, inherited, {
     host,
@@ -105,10 +113,8 @@ export function pendingForLayout(
   };
 }
 
-/** Started once on each of several nodes, torchrun has to be told about the others. */
-function impliedBy(ownLauncher: OwnLauncher | undefined, nodes: number): FrameworkName | undefined {
-  if (ownLauncher?.kind === "julia") return "julia";
-  return ownLauncher?.kind === "torchrun" && nodes > 1 ? "torch" : undefined;
+function impliedBy(launcher: OwnLauncher | undefined, nodes: number): FrameworkName | undefined {
+  return launcher && FRAMEWORKS.find((name) => FRAMEWORK_TABLE[name].impliedBy?.(launcher, nodes));
 }
 
 function pendingPlan(
@@ -145,9 +151,7 @@ function pendingPlan(
     warnings.push(sharing);
   }
   const here = layout.nodes.findIndex(({ host }) => host === capacity.nodes[capacity.here]?.host);
-  const start = startsHere(capacity, layout, here, options, job?.scheduler === "slurm")
-    ? "here"
-    : capacity.start;
+  const start = startsHere(capacity, layout, here, options) ? "here" : capacity.start;
   return {
     options,
     framework,
@@ -172,17 +176,11 @@ export function cardEach(options: PlanOptions, sharing: string): AllotError {
   );
 }
 
-function startsHere(
-  capacity: Capacity,
-  { nodes }: TaskLayout,
-  here: number,
-  options: PlanOptions,
-  slurm: boolean,
-): boolean {
+function startsHere(capacity: Capacity, { nodes }: TaskLayout, here: number, options: PlanOptions): boolean {
   if (capacity.start !== "scheduler") return capacity.start === "each-node" && capacity.nodes.length === 1;
-  // Tasks that a Slurm job asked for may need what only srun gives them, such as MPI's wire-up.
+  // Tasks that the job asked for may need what only the scheduler's launcher gives them, such as MPI's wire-up.
   const ofJob =
-    slurm &&
+    capacity.bySteps &&
     capacity.asked !== undefined &&
     options.tasks === undefined &&
     options.tasksPerNode === undefined;

@@ -1,5 +1,5 @@
 import { AllotError } from "../errors.js";
-import type { Host } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import type { Detection } from "../job/job.js";
 import { topology } from "../node/cpus.js";
 import type { Device } from "../node/gpu.js";
@@ -7,7 +7,7 @@ import type { Ranks } from "../schedulers/kit/detect.js";
 import { parseWhole, shareOf, sum } from "../units/numbers.js";
 import { count } from "../units/words.js";
 import { bindTasks } from "./bind.js";
-import type { NodeLayout, TaskLayout } from "./layout.js";
+import type { NodeLayout, TaskLayout } from "./task-layout.js";
 
 /** Where one task sits, and what it gets. */
 export interface Placement extends Ranks {
@@ -72,18 +72,17 @@ export function startedPlacement(
 ): Placement {
   const { job, allocation, launches } = detection;
   const { rank, localRank, worldSize, localWorldSize } = job;
-  // Slurm counts the step's cards on this node, so a task that sees fewer has been bound to its own.
+  // The scheduler counts the step's cards on this node, so a task that sees fewer has been bound to its own.
   const bound = launches.length === 0 && (detection.devices?.length ?? 0) < (allocation.gpus?.value ?? 0);
   const isolated = localWorldSize > 1 && (bound || divided);
-  const byScheduler =
-    launches.length === 0 && job.scheduler === "slurm" ? host.env("SLURM_NODEID") : undefined;
+  const byScheduler = launches.length === 0 ? allocation.task?.nodeRank : undefined;
   return {
     rank,
     localRank,
     worldSize,
     localWorldSize,
     host: job.host,
-    nodeRank: parseWhole(byScheduler ?? host.env("GROUP_RANK") ?? "") ?? Math.floor(rank / localWorldSize),
+    nodeRank: byScheduler ?? parseWhole(host.env("GROUP_RANK") ?? "") ?? Math.floor(rank / localWorldSize),
     nodes: Math.ceil(worldSize / localWorldSize),
     cpus,
     cpuIds: null,

@@ -1,10 +1,12 @@
-import { type Env, type Host, openHost } from "../host/host.js";
+import { openHost } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import { type Detection, detect } from "../job/job.js";
 import type { Device } from "../node/gpu.js";
 import { resolveRequest } from "../request/resources.js";
+import type { Env } from "../units/env.js";
 import { count } from "../units/words.js";
 import type { LauncherPart } from "./frameworks/framework.js";
-import { type OwnLauncher, startsPerNode } from "./launcher-detect.js";
+import type { OwnLauncher } from "./launcher-detect.js";
 import { checkOptions } from "./options.js";
 import { cardEach, type PendingPlan, pendingForJob, pendingForRequest } from "./pending-plan.js";
 import { bindPlacements, type Placement, placementsOf, startedPlacement } from "./placement.js";
@@ -69,7 +71,7 @@ export function finishPlan(pending: PendingPlan, held?: readonly Device[], ownCp
   const context = placement && !started ? { layout, worldSize, placement, options, ownLauncher } : undefined;
   const ownWorkers = ownLauncher && placement && countFor(ownLauncher, placement, options);
   const part =
-    context && (ownLauncher?.kind === "srun" ? ownWorkers : (framework?.launcher?.(context) ?? ownWorkers));
+    context && (ownLauncher?.servesFrameworks ? ownWorkers : (framework?.launcher?.(context) ?? ownWorkers));
   if (part && options.bind) warnings.push("--bind has no effect where the command starts its own workers");
   const tasks = placements.map((one) => taskOf(one, taskContext, !part?.perNode));
   const budget = placements.reduce(
@@ -92,18 +94,17 @@ export function finishPlan(pending: PendingPlan, held?: readonly Device[], ownCp
 
 /** With no framework, a launcher that was given no count is told the plan's, and nothing else. */
 function countFor(
-  { kind, workers, each }: OwnLauncher,
+  { name, takesCount, perNode = false, workers, each }: OwnLauncher,
   placement: Placement,
   options: PlanOptions,
 ): LauncherPart {
   const open = workers === undefined && each === undefined;
-  if (kind === "torchrun" && open && placement.localWorldSize > 1)
+  if (name === "torchrun" && open && placement.localWorldSize > 1)
     return { perNode: true, args: [], variables: { PET_NPROC_PER_NODE: `${placement.localWorldSize}` } };
   // In a job, mpirun and srun find the job's own count themselves.
   const counted = options.tasksPerNode !== undefined || (options.tasks ?? 1) !== 1;
-  const args =
-    open && counted && (kind === "mpirun" || kind === "srun") ? ["-n", `${placement.worldSize}`] : [];
-  return { perNode: startsPerNode(kind), args };
+  const args = open && counted && takesCount ? ["-n", `${placement.worldSize}`] : [];
+  return { perNode, args };
 }
 
 function ownPlacement(

@@ -3,12 +3,12 @@ import type { Detection } from "../job/job.js";
 import { signature } from "../job/launchers.js";
 import { taskVariables } from "../job/task-variables.js";
 import { visibility } from "../node/vendors.js";
-import type { Variables } from "../units/shell.js";
+import type { Variables } from "../units/env.js";
 import { quoted } from "../units/words.js";
 import type { Framework, LauncherPart } from "./frameworks/framework.js";
 import type { Inherited } from "./inherited-variables.js";
-import type { TaskLayout } from "./layout.js";
 import type { Placement } from "./placement.js";
+import type { TaskLayout } from "./task-layout.js";
 import { planThreads } from "./threads.js";
 import type { Launcher, PlanOptions, Task } from "./types.js";
 

@@ -1,6 +1,7 @@
 import { AllotError } from "../errors.js";
+import { LAUNCHING } from "../schedulers/tables/launch.js";
 import { count, quoted } from "../units/words.js";
-import { type Inherited, SLOT_VARIABLES } from "./inherited-variables.js";
+import type { Inherited } from "./inherited-variables.js";
 import type { PlanOptions, Task } from "./types.js";
 
 /** OpenMP and BLAS. Each library reads its own variable first, then OpenMP's. */
@@ -18,7 +19,8 @@ const LANGUAGE = ["JULIA_NUM_THREADS", "MC_CORES"];
 /** Runtimes that call no BLAS. */
 const WHOLE = ["GOMAXPROCS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS", "UV_THREADPOOL_SIZE"];
 
-type Mode = "native" | "language" | "off" | { language: number; native: number };
+type Pools = { language: number; native: number };
+type Mode = "native" | "language" | "off" | Pools;
 
 export function parseThreads(text = "native"): Mode {
   if (text === "native" || text === "language" || text === "off") return text;
@@ -59,15 +61,10 @@ export function planThreads(cpus: number, options: PlanOptions, inherited: Inher
   const size = (name: string): number =>
     chosen(name) === "auto" ? cpus : Math.max(0, Number.parseInt(chosen(name) ?? "", 10) || 0);
   const largest = (names: readonly string[]): number => Math.max(...names.map(size));
-  const round = (other: number): number => Math.max(1, Math.floor(budget / other));
-  const [userLanguage, userNative] = [largest(LANGUAGE), largest(NATIVE)];
-
-  let { language, native } =
-    split ?? (mode === "language" ? { language: budget, native: 1 } : { language: 1, native: budget });
-  if (userLanguage)
-    [language, native] = [userLanguage, userNative || Math.min(split?.native ?? budget, round(userLanguage))];
-  else if (userNative)
-    [language, native] = [Math.min(split?.language ?? budget, round(userNative)), userNative];
+  const { language, native } = poolSizes(mode, budget, {
+    language: largest(LANGUAGE),
+    native: largest(NATIVE),
+  });
 
   // Filling a library's own variable with another number would override the user's OpenMP value.
   const pools: [readonly string[], number][] = [
@@ -76,7 +73,8 @@ export function planThreads(cpus: number, options: PlanOptions, inherited: Inher
     [WHOLE, budget],
   ];
   const variables: Record<string, string> = {};
-  for (const name of SLOT_VARIABLES) if (inherited.replaceable(name)) variables[name] = `${budget}`;
+  const preset = Object.values(LAUNCHING).flatMap(({ presetThreads = [] }) => presetThreads);
+  for (const name of preset) if (inherited.replaceable(name)) variables[name] = `${budget}`;
   for (const [names, value] of pools)
     for (const name of names) if (chosen(name) === undefined) variables[name] = `${value}`;
   // NumExpr refuses more threads than its maximum.
@@ -85,14 +83,36 @@ export function planThreads(cpus: number, options: PlanOptions, inherited: Inher
     delete variables.NUMEXPR_MAX_THREADS;
   }
 
+  const threads = { language, native };
+  const allowed = Math.max(cpus, budget);
   const alone = [...NATIVE_TOO.slice(0, 2), ...WHOLE.slice(0, 3)];
   const most = Math.max(language * native, largest(alone));
-  const allowed = Math.max(cpus, budget);
-  if (most <= allowed) return { threads: { language, native }, variables };
+  if (most <= allowed) return { threads, variables };
   const pooled = language * native > allowed ? [...LANGUAGE, ...NATIVE].filter((name) => size(name) > 1) : [];
-  const set = [...pooled, ...alone.filter((name) => size(name) > allowed)].map(
-    (name) => `${name}=${chosen(name)}`,
-  );
-  const warning = `with ${set.join(" and ")} a task runs ${most} threads on ${count(cpus, "CPU")}, ${most - cpus} too many; unset ${set.length > 1 ? "them" : "it"}, or add --force-threads`;
-  return { threads: { language, native }, variables, warning };
+  const excess = [...pooled, ...alone.filter((name) => size(name) > allowed)];
+  return {
+    threads,
+    variables,
+    warning: tooManyThreads(
+      excess.map((name) => `${name}=${chosen(name)}`),
+      most,
+      cpus,
+    ),
+  };
+}
+
+function tooManyThreads(settings: readonly string[], threads: number, cpus: number): string {
+  const them = settings.length > 1 ? "them" : "it";
+  return `with ${settings.join(" and ")} a task runs ${threads} threads on ${count(cpus, "CPU")}, ${threads - cpus} too many; unset ${them}, or add --force-threads`;
+}
+
+/** The two pools' sizes. A size that the user set stays, and the other pool gets what it leaves of the budget. */
+function poolSizes(mode: Exclude<Mode, "off">, budget: number, user: Pools): Pools {
+  const split = typeof mode === "object" ? mode : { language: budget, native: budget };
+  const beside = (other: number): number => Math.max(1, Math.floor(budget / other));
+  if (user.language)
+    return { language: user.language, native: user.native || Math.min(split.native, beside(user.language)) };
+  if (user.native) return { language: Math.min(split.language, beside(user.native)), native: user.native };
+  if (mode === "language") return { language: budget, native: 1 };
+  return mode === "native" ? { language: 1, native: budget } : mode;
 }

@@ -1,6 +1,5 @@
-import type { Env } from "../host/host.js";
 import type { RequestLike } from "../request/resources.js";
-import type { Variables } from "../units/shell.js";
+import type { Env, Variables } from "../units/env.js";
 
 export const FRAMEWORKS = ["torch", "mpi", "xgboost", "jax", "flux", "torchtune", "julia"] as const;
 export type FrameworkName = (typeof FRAMEWORKS)[number];

@@ -20,6 +20,7 @@ const ALTERNATIVES: readonly (readonly Field[])[] = [
 export function inherit(
   own: RequestFields,
   defaults: RequestFields,
+  conflicts: (fields: RequestFields) => unknown = conflictIn,
 ): { fields: MutableRequest; dropped: Field[] } {
   const answered = (field: Field): boolean =>
     (ALTERNATIVES.find((group) => group.includes(field)) ?? [field]).some((key) => own[key] !== undefined);
@@ -30,9 +31,9 @@ export function inherit(
     ...base,
   });
   // Some defaults hold only together, so all are tried at once before any is tried alone.
-  if (!conflictIn(taking(open))) return { fields: taking(open), dropped: [] };
+  if (!conflicts(taking(open))) return { fields: taking(open), dropped: [] };
   const kept: Field[] = [];
-  for (const field of open) if (!conflictIn(taking([...kept, field]))) kept.push(field);
+  for (const field of open) if (!conflicts(taking([...kept, field]))) kept.push(field);
   return { fields: taking(kept), dropped: open.filter((field) => !kept.includes(field)) };
 }
 

@@ -1,8 +1,8 @@
 import { existsSync, lstatSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { AllotError } from "../errors.js";
-import type { Env } from "../host/host.js";
 import { readUserFile } from "../host/user-file.js";
+import type { Env } from "../units/env.js";
 import { KiB } from "../units/memory.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { quoted } from "../units/words.js";

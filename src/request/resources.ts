@@ -1,10 +1,12 @@
+import type { Scheduler } from "../units/scheduler.js";
 import { conflictIn } from "./conflicts.js";
 import { type ExtraArgs, mergeExtras } from "./extras.js";
 import { type Field, type RequestFields, readFields, setFields } from "./fields.js";
 import { inherit, largest, sameFields } from "./merge.js";
 
-type SnakeCase<Key extends string> = Key extends `${infer Head}${infer Rest}`
-  ? `${Head extends Lowercase<Head> ? Head : `_${Lowercase<Head>}`}${SnakeCase<Rest>}`
+/** A key in lower case, with `Mark` between its words. */
+export type Separated<Key extends string, Mark extends string> = Key extends `${infer Head}${infer Rest}`
+  ? `${Head extends Lowercase<Head> ? Head : `${Mark}${Lowercase<Head>}`}${Separated<Rest, Mark>}`
   : Key;
 
 /**
@@ -13,7 +15,9 @@ type SnakeCase<Key extends string> = Key extends `${infer Head}${infer Rest}`
  * @example
  * const input: ResourcesInput = { nodes: 6, tasks: 6, cpus_per_task: 20 };
  */
-export type ResourcesInput = { readonly [Key in Field as Key | SnakeCase<Key>]?: RequestFields[Key] | null };
+export type ResourcesInput = {
+  readonly [Key in Field as Key | Separated<Key, "_">]?: RequestFields[Key] | null;
+};
 
 /**
  * A request, or a function from a task's arguments to one.
@@ -172,4 +176,19 @@ export function resolveRequest<Args>(
   // A function that forgets to return must not pass for an empty request.
   const input = typeof request === "function" ? (request(args as Args) ?? null) : request;
   return Resources.from(input).withDefaults(defaults && resolveRequest(defaults, args));
+}
+
+/** `implements` lets a class leave an optional field out, and its users would not see it. */
+export type EveryFieldIsDeclared = Pick<Resources, Field>;
+
+/** The request less these of one scheduler's own options. */
+export function withoutExtras(request: Resources, scheduler: Scheduler, keys: readonly string[]): Resources {
+  const kept = (options: object): object =>
+    Object.fromEntries(Object.entries(options).filter(([key]) => !keys.includes(key)));
+  const { extraArgs } = request;
+  if (!extraArgs) return request;
+  return new Resources({
+    ...request.toJSON(),
+    extraArgs: { ...kept(extraArgs), [scheduler]: { ...kept(Object(extraArgs[scheduler])) } },
+  });
 }

@@ -1,11 +1,14 @@
 import { writeSync } from "node:fs";
 import { AllotError } from "../errors.js";
-import { type Env, openHost } from "../host/host.js";
+import { openHost } from "../host/host.js";
 import { detect } from "../job/job.js";
 import { pendingForLayout } from "../plan/pending-plan.js";
 import { finishPlan } from "../plan/plan.js";
+import { execLine } from "../system/exec-line.js";
 import type { Origin } from "../system/origin.js";
-import { checkProgram, execLine, signalNumber } from "../system/spawn.js";
+import { checkProgram } from "../system/programs.js";
+import { signalNumber } from "../system/signals.js";
+import type { Env } from "../units/env.js";
 import { shellQuote } from "../units/shell.js";
 import { type NodeInstructions, readInstructions } from "./instructions.js";
 import {
@@ -53,7 +56,7 @@ export async function runAsCommand(
     !goesElsewhere(planned.pending, planned.plan) && localCount(planned) === 1 && !options.prefix;
   if (origin.front === "exec" && !becomes) return { status: 0 };
   if (instructions?.report)
-    writeSync(2, (await import("./remote/step.js")).startedLine(planned.detection.job.host, origin.env));
+    writeSync(2, (await import("./remote/step.js")).startedLine(planned.detection.job, origin.env));
   if (origin.front === "exec")
     return { status: 0, script: await becomeCommand(planned, supervision, origin) };
   return { status: (await executeRun(planned, supervision)).exitCode };

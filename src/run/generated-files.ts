@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
-import { existsSync, mkdtempSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { Env } from "../host/host.js";
-import { makeDirectories } from "../system/files.js";
+import { makeDirectories, writeAtomically } from "../system/files.js";
+import type { Env } from "../units/env.js";
 
 /** A file with this text that outlives us, as it must where this process becomes the command. */
 export function cachedFile(name: string, text: string, env: Env): string {
@@ -13,8 +13,7 @@ export function cachedFile(name: string, text: string, env: Env): string {
     const path = join(directory, file);
     if (existsSync(path)) return path;
     makeDirectories(directory);
-    writeFileSync(`${path}.${process.pid}`, text);
-    renameSync(`${path}.${process.pid}`, path);
+    writeAtomically(path, text, { mode: 0o666 });
     return path;
   };
   try {

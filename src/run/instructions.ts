@@ -1,11 +1,12 @@
 import { AllotError } from "../errors.js";
-import type { Env, Host } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import type { Detection } from "../job/job.js";
-import type { TaskLayout } from "../plan/layout.js";
 import { type PendingPlan, pendingForJob } from "../plan/pending-plan.js";
 import { cpusOf } from "../plan/placement.js";
+import type { TaskLayout } from "../plan/task-layout.js";
 import type { PlanOptions } from "../plan/types.js";
 import { self } from "../system/self.js";
+import type { Env } from "../units/env.js";
 
 /** Holds, as JSON, what one allot tells those that it starts through a launcher. */
 export const INSTRUCTIONS_VARIABLE = "ALLOT_ORDERS";

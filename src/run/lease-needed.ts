@@ -1,41 +1,56 @@
-import { AllotError } from "../errors.js";
-import type { Env } from "../host/host.js";
+import { usageError } from "../errors.js";
 import type { Detection } from "../job/job.js";
+import type { Job } from "../job/types.js";
 import type { GpuRequest } from "../lease/eligible.js";
 import { FRAMEWORK_TABLE } from "../plan/frameworks/table.js";
 import { asksForGpus } from "../plan/layout.js";
+import type { Env } from "../units/env.js";
 import type { CheckedOptions } from "./types.js";
 
-/** The lease that the run needs, if any. `shared` is one that a launcher's first task takes for all of them. */
-export function leaseNeeded(
-  options: CheckedOptions,
-  { job, devices }: Detection,
-  env: Env,
-): { request: GpuRequest; shared: boolean } | undefined {
-  const { gpuIds, gpuMemory, tasks, request } = options;
+export interface LeaseNeed {
+  request: GpuRequest;
+  /** A launcher's first task takes it for all of them. */
+  shared: boolean;
+}
+
+/** The lease that the run needs, if any. */
+export function leaseNeeded(options: CheckedOptions, detection: Detection, env: Env): LeaseNeed | undefined {
+  const { job } = detection;
   const local = job.scheduler === "local";
   const asks = asksForGpus(options, options.framework && FRAMEWORK_TABLE[options.framework]);
-  // A scheduler has already met a request's model, and may spell it in its own way.
-  const gpuType = options.gpuType ?? (local && asks && !gpuIds ? request?.gpuType : undefined);
-  const chooses = (gpuType ?? gpuIds ?? gpuMemory) !== undefined;
-  if (!(asks || chooses) || (options.gpusPerNode ?? options.gpus) === 0) return undefined;
-  const oneNode = job.kind !== "login" && (job.hosts.length === 1 || job.kind === "task" || tasks === 1);
-  if (chooses && !oneNode) {
-    throw new AllotError(
-      "usage",
+  const choice = chosenCards(options, local && asks);
+  if (!(asks || choice) || (options.gpusPerNode ?? options.gpus) === 0) return undefined;
+
+  const oneNode =
+    job.kind !== "login" && (job.hosts.length === 1 || job.kind === "task" || options.tasks === 1);
+  if (choice && !oneNode) {
+    throw usageError(
       "--gpu-type, --gpu-ids and --gpu-memory choose among this node's GPUs, but the tasks start on other nodes",
-      { hint: "leave them out, and ask the scheduler for the model, as with allot submit --gpu-type" },
+      "leave them out, and ask the scheduler for the model, as with allot submit --gpu-type",
     );
   }
-  const gpus = options.gpus ?? (local || chooses ? options.gpusPerNode : undefined);
+  const gpus = options.gpus ?? (local || choice ? options.gpusPerNode : undefined);
   // A count subdivides what a job or an outer lease holds, so that two such runs get different cards.
-  if (oneNode && (typeof gpus === "number" || chooses)) {
-    const implied = gpuIds || (asks && job.localWorldSize === 1) ? "all" : 1;
-    return { request: { gpus: gpus ?? implied, gpuType, gpuIds, gpuMemory }, shared: false };
+  if (oneNode && (typeof gpus === "number" || choice)) {
+    const implied = options.gpuIds || (asks && job.localWorldSize === 1) ? "all" : 1;
+    return { request: { gpus: gpus ?? implied, ...choice }, shared: false };
   }
-  if (!local || (gpus === undefined && !devices?.length)) return undefined;
-  // If each of a launcher's tasks waited for every card, they would wait for each other.
-  const shared = job.localWorldSize > 1 && !(options.tasks !== undefined && env.ALLOT_SCOPE);
+  return local && (gpus !== undefined || detection.devices?.length) ? allCards(options, job, env) : undefined;
+}
+
+/** What narrows the choice of cards, if anything. A scheduler has already met a request's model, in its own spelling. */
+function chosenCards(
+  { gpuIds, gpuMemory, gpuType: typed, request }: CheckedOptions,
+  requestCounts: boolean,
+): Omit<GpuRequest, "gpus"> | undefined {
+  const gpuType = typed ?? (requestCounts && !gpuIds ? request?.gpuType : undefined);
+  return (gpuType ?? gpuIds ?? gpuMemory) === undefined ? undefined : { gpuType, gpuIds, gpuMemory };
+}
+
+/** If each of a launcher's tasks waited for every card, they would wait for each other. */
+function allCards({ tasks }: CheckedOptions, { localWorldSize }: Job, env: Env): LeaseNeed | undefined {
+  const dividesOwnTask = tasks !== undefined && env.ALLOT_SCOPE;
+  const shared = localWorldSize > 1 && !dividesOwnTask;
   return shared && env.ALLOT_LEASE ? undefined : { request: { gpus: "all" }, shared };
 }
 

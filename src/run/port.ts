@@ -1,6 +1,7 @@
 import { chmodSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { AllotError, errno } from "../errors.js";
 import { FIRST_PORT, PORTS } from "../job/port.js";
+import { pidIsTaken } from "../system/process-id.js";
 
 const CLAIMS = "/var/tmp/allot-ports";
 let serial = 0;
@@ -41,21 +42,13 @@ function claim(port: number, pid: number): (() => void) | undefined {
     remove(own);
     writeFileSync(`${CLAIMS}/${own}`, "", { flag: "wx" });
     const others = readdirSync(CLAIMS).filter((name) => name !== own);
-    const live = others.filter((name) => lives(Number(name.split(".")[1])) || void remove(name));
+    const live = others.filter((name) => pidIsTaken(Number(name.split(".")[1])) || void remove(name));
     if (!live.some((name) => name.startsWith(`${port}.`))) return () => remove(own);
     remove(own);
     return undefined;
   } catch {
     // With no shared directory, whether the port is free is all that can be known.
     return () => {};
-  }
-}
-
-function lives(pid: number): boolean {
-  try {
-    return pid > 0 && process.kill(pid, 0);
-  } catch (error) {
-    return errno(error) === "EPERM";
   }
 }
 

@@ -1,17 +1,19 @@
 import { join, resolve } from "node:path";
 import { AllotError, messageOf } from "../errors.js";
-import { type Env, type Host, openHost } from "../host/host.js";
+import { openHost } from "../host/host.js";
+import type { Host } from "../host/types.js";
 import { type Detection, detect } from "../job/job.js";
 import type { HeldLease } from "../lease/take.js";
 import { type PendingPlan, pendingForJob } from "../plan/pending-plan.js";
 import { finishPlan } from "../plan/plan.js";
 import type { Plan } from "../plan/types.js";
+import { LAUNCHING } from "../schedulers/tables/launch.js";
 import { makeDirectories } from "../system/files.js";
-import { checkProgram } from "../system/spawn.js";
+import { checkProgram } from "../system/programs.js";
+import { type Env, withVariables } from "../units/env.js";
 import { sum } from "../units/numbers.js";
-import { withVariables } from "../units/shell.js";
 import { followInstructions, INSTRUCTIONS_VARIABLE, type TaskInstructions } from "./instructions.js";
-import { firstTaskMark, leaseNeeded } from "./lease-needed.js";
+import { firstTaskMark, type LeaseNeed, leaseNeeded } from "./lease-needed.js";
 import { claimPort } from "./port.js";
 import type { CheckedOptions, RunOptions, Supervision, TaskStart } from "./types.js";
 
@@ -24,7 +26,7 @@ export interface PlannedRun {
   pending: PendingPlan;
   /** With the cards that it might be leased. */
   plan: Plan;
-  need: ReturnType<typeof leaseNeeded>;
+  need: LeaseNeed | undefined;
   /** Another allot planned it, and has already said what there is to say. */
   instructed: boolean;
 }
@@ -105,47 +107,14 @@ export async function holdResources(
   supervision: Supervision,
   pid: number,
 ): Promise<ReadyRun> {
-  const { detection, options, need, instructed } = planned;
-  let { env, pending, plan } = planned;
-  const warn = (warnings: readonly (string | undefined)[]): void => {
-    for (const warning of warnings) if (warning) supervision.say(`warning: ${warning}`);
-  };
-  warn(instructed ? planned.host.warnings : plan.warnings);
+  const { options, need, instructed } = planned;
+  let { pending, plan } = planned;
+  sayWarnings(supervision, instructed ? planned.host.warnings : plan.warnings);
   if (options.outputDir) makeDirectory(options.outputDir);
-
-  const leases =
-    need || (detection.devices?.length && !pending.layout.handsOutGpus)
-      ? await import("../lease/take.js")
-      : undefined;
-  if (!need && !instructed) warn([leases?.heldByOthers(detection, env)]);
-  const { wait, timeoutSeconds } = options;
-  const command = [...(need?.shared ? [firstTaskMark(detection)] : []), ...(pending.options.command ?? [])];
-  const follows = need?.shared && detection.job.localRank > 0;
-  if (follows)
-    await (await import("./shared-lease.js")).awaitFirstTask(detection, env, options, supervision.signal);
-  const request = follows ? undefined : need?.request;
-  const lease =
-    request &&
-    (await leases?.takeLease(request, detection, {
-      env,
-      command,
-      wait,
-      timeoutSeconds,
-      signal: supervision.signal,
-      onWait: supervision.say,
-    }));
+  const lease = await leaseFor(planned, supervision);
   try {
-    warn(lease?.warnings ?? []);
-    env = withVariables(env, lease?.variables ?? {});
-    // Only the head can look at its own ports, and only where it tells the others.
-    const decides =
-      (pending.start === "here" || pending.start === "scheduler") &&
-      pending.here === 0 &&
-      !pending.portChosen;
-    const claim =
-      decides && (plan.worldSize > 1 || plan.framework)
-        ? await claimPort(plan.port, pid, plan.framework !== null)
-        : undefined;
+    sayWarnings(supervision, lease?.warnings ?? []);
+    const claim = choosesPort(planned) ? await claimPort(plan.port, pid, plan.framework !== null) : undefined;
     if (claim) pending = { ...pending, layout: { ...pending.layout, port: claim.port } };
     if (lease || plan.port !== pending.layout.port)
       plan = finishPlan(pending, need?.shared ? undefined : lease?.devices);
@@ -153,11 +122,49 @@ export async function holdResources(
       lease?.close();
       claim?.release();
     };
-    return { ...planned, env, pending, plan, lease, release };
+    return {
+      ...planned,
+      env: withVariables(planned.env, lease?.variables ?? {}),
+      pending,
+      plan,
+      lease,
+      release,
+    };
   } catch (error) {
     lease?.close();
     throw error;
   }
+}
+
+async function leaseFor(
+  { detection, env, options, pending, need, instructed }: PlannedRun,
+  supervision: Supervision,
+): Promise<HeldLease | undefined> {
+  const { signal, say } = supervision;
+  if (!need) {
+    if (instructed || !detection.devices?.length || pending.layout.handsOutGpus) return undefined;
+    const warning = (await import("../lease/take.js")).heldByOthers(detection, env);
+    sayWarnings(supervision, warning ? [warning] : []);
+    return undefined;
+  }
+  if (need.shared && detection.job.localRank > 0) {
+    await (await import("./shared-lease.js")).awaitFirstTask(detection, env, options, signal);
+    return undefined;
+  }
+  const { wait, timeoutSeconds } = options;
+  const command = [...(need.shared ? [firstTaskMark(detection)] : []), ...(pending.options.command ?? [])];
+  const { takeLease } = await import("../lease/take.js");
+  return takeLease(need.request, detection, { env, command, wait, timeoutSeconds, signal, onWait: say });
+}
+
+/** Only the head can look at its own ports, and only where it tells the others. */
+function choosesPort({ pending: { start, here, portChosen }, plan }: PlannedRun): boolean {
+  const isHead = (start === "here" || start === "scheduler") && here === 0;
+  return isHead && !portChosen && (plan.worldSize > 1 || plan.framework !== null);
+}
+
+function sayWarnings({ say }: Supervision, warnings: readonly string[]): void {
+  for (const warning of warnings) say(`warning: ${warning}`);
 }
 
 function makeDirectory(directory: string): void {
@@ -178,7 +185,7 @@ export function localCount({ pending, plan }: PlannedRun): number {
 
 /** The processes that start on this node. */
 export async function localStarts(ready: ReadyRun, supervision: Supervision): Promise<TaskStart[]> {
-  const { host, detection, env, options, pending, plan } = ready;
+  const { detection, env, options, pending, plan } = ready;
   const { launcher, worldSize } = plan;
   const output = (rank: number): Pick<TaskStart, "file" | "prefix"> => ({
     file: options.outputDir && join(options.outputDir, `rank-${rank}.log`),
@@ -202,15 +209,10 @@ export async function localStarts(ready: ReadyRun, supervision: Supervision): Pr
     });
   }
   const { launcherCommand } = await import("./launcher-command.js");
-  const command = launcherCommand(pending, plan, launcher, host, env, (text) =>
-    supervision.say(`warning: ${text}`),
-  );
-  // An srun that the command starts would not inherit the job's CPUs per task, from Slurm 22.05 to 23.11.
-  const perTask = detection.job.scheduler === "slurm" && pending.layout.cpusPerTask;
-  const variables = {
-    ...(perTask && !env.SRUN_CPUS_PER_TASK && { SRUN_CPUS_PER_TASK: `${perTask}` }),
-    ...launcher.env,
-  };
+  const command = launcherCommand(ready, launcher, (text) => supervision.say(`warning: ${text}`));
+  const { cpusPerTask } = pending.layout;
+  const forSteps = cpusPerTask && LAUNCHING[detection.job.scheduler].step?.variablesFor(cpusPerTask, env);
+  const variables = { ...(forSteps || {}), ...launcher.env };
   const rank = launcher.perNode ? Math.max(0, pending.here) : 0;
   return [{ command, env: withVariables(env, variables), rank, label: command[0] ?? "", ...output(rank) }];
 }

@@ -1,5 +1,7 @@
 import { AllotError } from "../errors.js";
-import { checkOptions, narrowedBy } from "../plan/options.js";
+import { checkOptions, narrowedBy, PLAN_OPTIONS } from "../plan/options.js";
+import { LAUNCHING } from "../schedulers/tables/launch.js";
+import type { OptionKeys } from "../units/options.js";
 import { count } from "../units/words.js";
 import {
   goesElsewhere,
@@ -11,19 +13,20 @@ import {
 } from "./prepare.js";
 import type { CheckedOptions, RunOptions, RunResult, Supervision } from "./types.js";
 
-const OWN_OPTIONS = [
-  "gpuType",
-  "gpuIds",
-  "gpuMemory",
-  "wait",
-  "timeoutSeconds",
-  "prefix",
-  "outputDir",
-  "graceSeconds",
-  "startTimeoutSeconds",
-  "signal",
-  "onMessage",
-];
+const RUN_OPTIONS: OptionKeys<RunOptions> = {
+  ...PLAN_OPTIONS,
+  gpuType: true,
+  gpuIds: true,
+  gpuMemory: true,
+  wait: true,
+  timeoutSeconds: true,
+  prefix: true,
+  outputDir: true,
+  graceSeconds: true,
+  startTimeoutSeconds: true,
+  signal: true,
+  onMessage: true,
+};
 
 /**
  * Plans the job, leases its GPUs where that is needed, starts the tasks and waits for them.
@@ -48,7 +51,7 @@ export async function checkRun(command: readonly string[], options: RunOptions):
       hint: 'write run(["python", "train.py"])',
     });
   }
-  checkOptions(options, OWN_OPTIONS);
+  checkOptions(options, RUN_OPTIONS);
   for (const name of ["graceSeconds", "startTimeoutSeconds"] as const) {
     if (!((options[name] ?? 0) >= 0))
       throw new AllotError("usage", `${name} cannot be ${options[name]}`, {
@@ -72,9 +75,9 @@ export async function executeRun(planned: PlannedRun, supervision: Supervision):
   try {
     await announce(ready, supervision);
     if (!goesElsewhere(ready.pending, ready.plan)) return await runHere(ready, supervision);
-    const { pending, plan, options, env, detection } = ready;
-    if (detection.job.scheduler === "slurm")
-      return await (await import("./remote/step.js")).runBySrun(pending, plan, options, env, supervision);
+    const { pending, options, env, detection } = ready;
+    const { step } = LAUNCHING[detection.job.scheduler];
+    if (step) return await (await import("./remote/step.js")).runAsStep(step, ready, supervision);
     return await (await import("./remote/node-agent.js")).runByAgents(pending, options, env, supervision);
   } finally {
     ready.release();
@@ -96,19 +99,18 @@ export async function announce(
     const where = nodes.length > 1 ? count(nodes.length, "node") : nodes[0]?.host;
     const ownLauncher = pending.options.command?.[pending.ownLauncher?.at ?? 0];
     const perNode = launcher?.perNode && nodes.length > 1 ? " on each node" : "";
-    // Under --framework mpi or flux, a plain command is the task, and allot supplies the launcher.
-    const supplied = !pending.ownLauncher && (plan.framework === "mpi" || plan.framework === "flux");
+    const supplied = !pending.ownLauncher && pending.framework?.suppliesLauncher;
     const what = launcher && !supplied ? `${ownLauncher}${perNode}, for ` : "";
     supervision.say(`starting ${what}${count(worldSize, "task")} on ${where}`);
   }
   // A made-up machine's peers have no addresses.
   if (
-    detection.job.scheduler === "kubernetes" &&
+    detection.allocation.onEachNode &&
     nodes.length > 1 &&
     !host.sysroot &&
     detection.job.kind === "batch"
   ) {
-    await (await import("./remote/start-timeout.js")).awaitPods(
+    await (await import("./remote/start-timeout.js")).awaitPeers(
       nodes.map((node) => node.host),
       supervision,
     );
@@ -122,12 +124,12 @@ async function runHere(ready: ReadyRun, supervision: Supervision): Promise<RunRe
     supervision.say(`the plan has no task for ${ready.detection.job.host}`);
     return { exitCode: 0, failedRank: null };
   }
-  const { superviseTasks, superviseOne } = await import("./supervise.js");
+  const { superviseTasks } = await import("./supervise.js");
   const inherit = ready.lease?.share() ?? [];
   const alone =
     starts.length === 1 &&
     !first.prefix &&
     !first.file &&
     !(ready.instructed && ready.pending.start === "each-node");
-  return alone ? superviseOne(first, supervision, inherit) : superviseTasks(starts, supervision, inherit);
+  return superviseTasks(starts, supervision, { inherit, inForeground: alone });
 }

@@ -1,9 +1,9 @@
 import { AllotError } from "../errors.js";
-import type { Env } from "../host/host.js";
 import type { Detection } from "../job/job.js";
 import { openLeaseDirectory, scan } from "../lease/read-tickets.js";
 import { heldByOthers } from "../lease/take.js";
 import { sleep } from "../system/timers.js";
+import type { Env } from "../units/env.js";
 import { shellLine } from "../units/shell.js";
 import { firstTaskMark } from "./lease-needed.js";
 import type { RunOptions } from "./types.js";

@@ -1,6 +1,6 @@
-import type { Env } from "../host/host.js";
 import type { PlanOptions } from "../plan/types.js";
 import type { Resources } from "../request/resources.js";
+import type { Env } from "../units/env.js";
 
 /** What `plan` takes, and how to lease, start and end the tasks. Here a `request` narrows the live job. */
 export interface RunOptions extends Omit<PlanOptions, "command"> {

@@ -4,8 +4,10 @@ import type { Resources } from "../request/resources.js";
 import { fullShapeOf } from "../request/shape.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { count } from "../units/words.js";
-import type { Finding } from "./kit/parse.js";
+import type { Finding, Parser } from "./kit/parse.js";
 import { examine } from "./parse.js";
+import { isProgram, LAUNCHING, MPIRUN } from "./tables/launch.js";
+import { allMarkers, PARSERS } from "./tables/parse.js";
 
 export interface Checked {
   /** Whose rules were applied; `null` for a request file, or a script with no directives. */
@@ -33,11 +35,12 @@ export function check(file: UserFile, profile: Profile, prefer?: Scheduler | nul
       notes.push(`${line ? `line ${line} ` : "part of it "}is not checked: ${error.message}`);
     else if (!explained.has(line)) findings.push({ line, message: error.message, hint: error.hint });
   }
-  if (scheduler ? scheduler !== "kubernetes" : body !== "") findings.push(...savedBadly(file, scheduler));
+  const parser = scheduler && scheduler !== "local" ? PARSERS[scheduler] : undefined;
+  if (parser ? !parser.parseDocuments : body !== "") findings.push(...savedBadly(file, parser));
   // After a failure the counts may be incomplete, but a count of CPUs that was read is still right.
   const counted = reading.failures.length === 0 || request.cpusPerTask !== undefined;
   if (scheduler && counted)
-    findings.push(...tooManyThreads(file.text, request).slice(0, MOST_THREAD_FINDINGS));
+    findings.push(...tooManyThreads(file.text, request, scheduler).slice(0, MOST_THREAD_FINDINGS));
   return {
     scheduler,
     findings: findings.sort((a, b) => (a.line ?? Infinity) - (b.line ?? Infinity) || 0),
@@ -45,10 +48,10 @@ export function check(file: UserFile, profile: Profile, prefer?: Scheduler | nul
   };
 }
 
-function savedBadly({ encoding, bom, crlfLine }: UserFile, scheduler: Scheduler | null): Finding[] {
+function savedBadly({ encoding, bom, crlfLine }: UserFile, parser: Parser | undefined): Finding[] {
   const findings: Finding[] = [];
   const hint = "save it as UTF-8 without a byte-order mark";
-  if (encoding.startsWith("utf-16"))
+  if (encoding === "utf-16")
     findings.push({ line: 1, message: "the file is in UTF-16, which no scheduler reads", hint });
   else if (bom)
     findings.push({
@@ -56,10 +59,8 @@ function savedBadly({ encoding, bom, crlfLine }: UserFile, scheduler: Scheduler 
       message: "the file starts with a byte-order mark, which spoils its first line",
       hint,
     });
-  // condor_submit reads such lines, and a submit file never reaches a shell.
-  if (crlfLine && scheduler !== "htcondor") {
-    const effect =
-      scheduler === "slurm" || scheduler === "pbs" ? "the scheduler refuses" : "breaks the script's commands";
+  if (crlfLine && parser?.crlf !== "read") {
+    const effect = parser?.crlf === "refused" ? "the scheduler refuses" : "breaks the script's commands";
     findings.push({
       line: crlfLine,
       message: `lines end in CRLF, which ${effect}`,
@@ -69,18 +70,19 @@ function savedBadly({ encoding, bom, crlfLine }: UserFile, scheduler: Scheduler 
   return findings;
 }
 
-function tooManyThreads(text: string, request: Resources): Finding[] {
+function tooManyThreads(text: string, request: Resources, scheduler: Scheduler): Finding[] {
   // The script does not say how many CPUs a whole node has.
   if (request.exclusive) return [];
   const { cpusPerTask, cpusPerNode, tasksPerNode } = fullShapeOf(request);
   // Without a launcher, the script's one process may use the CPUs of all the node's tasks.
-  const shared =
-    tasksPerNode > 1 &&
-    (request.cpusPerTask !== undefined || /\b(srun|mpirun|mpiexec|jsrun|allot run)\b/.test(text));
+  const shared = tasksPerNode > 1 && (request.cpusPerTask !== undefined || startsTasks(text, scheduler));
+  const markers = allMarkers();
   const cpus = shared ? cpusPerTask : cpusPerNode;
   return text.split("\n").flatMap((line, index) => {
     if (!line.includes("_NUM_THREADS")) return [];
-    const active = /^#(SBATCH|\$|PBS|BSUB)/.test(line) ? line : (line.split(/(?:^|\s)#/, 1)[0] ?? "");
+    const active = markers.some((marker) => line.startsWith(marker))
+      ? line
+      : (line.split(/(?:^|\s)#/, 1)[0] ?? "");
     return [...active.matchAll(THREADS)]
       .filter(([, , threads]) => Number(threads) > cpus)
       .map(([, name, threads]) => ({
@@ -89,4 +91,13 @@ function tooManyThreads(text: string, request: Resources): Finding[] {
         hint: "lower it, ask for more CPUs, or let allot run set it",
       }));
   });
+}
+
+function startsTasks(text: string, scheduler: Scheduler): boolean {
+  const launchers = [MPIRUN, ...LAUNCHING[scheduler].launchers];
+  const words = new Set(text.match(/\w+/g));
+  return (
+    /\ballot run\b/.test(text) ||
+    [...words].some((word) => launchers.some((launcher) => isProgram(launcher, word)))
+  );
 }

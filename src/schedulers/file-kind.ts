@@ -1,13 +1,5 @@
-import type { Scheduler } from "../units/scheduler.js";
-import { TITLES } from "./kit/render.js";
-
-const MARKERS: readonly [Scheduler, RegExp][] = [
-  ["slurm", /^[ \t\u00a0]*#(SBATCH\b|sbatch[ \t]+-)/m],
-  ["gridengine", /^[ \t\u00a0]*#\$[ \t\u00a0]*[-‐-―−]{1,2}[a-z@]/im],
-  ["pbs", /^[ \t\u00a0]*#PBS\b/m],
-  ["lsf", /^[ \t\u00a0]*#BSUB\b/m],
-  ["flux", /^#[ \t]*(flux|FLUX):[ \t]*-/m],
-];
+import { type Scheduler, TITLES } from "../units/scheduler.js";
+import { allParsers } from "./tables/parse.js";
 
 /** What a file is: one scheduler's script, a script with no directives (`local`), or TOML, YAML or JSON. */
 export function kindOf(
@@ -19,7 +11,8 @@ export function kindOf(
   const isScript = text.startsWith("#!");
   if (!isScript && (/\.(toml|ya?ml|json)$/i.test(name) || /^(apiVersion|kind):/m.test(text)))
     return "document";
-  const found = MARKERS.map(([scheduler, marker]) => ({ scheduler, at: text.search(marker) }))
+  const found = allParsers()
+    .map(([scheduler, { marker }]) => ({ scheduler, at: marker ? text.search(marker.pattern) : -1 }))
     .filter(({ at }) => at >= 0)
     .sort((a, b) => a.at - b.at)
     .map(({ scheduler }) => scheduler);
@@ -32,7 +25,5 @@ export function kindOf(
   }
   if (chosen) return chosen;
   if (isScript || /\.(ba)?sh$/.test(name)) return "local";
-  const submits =
-    /^[ \t]*(queue([ \t]+[^\s=:]|[ \t]*$)|(executable|universe|request_\w{1,20})[ \t]*=)/im.test(text);
-  return submits ? "htcondor" : "document";
+  return allParsers().find(([, { recognises }]) => recognises?.(text))?.[0] ?? "document";
 }

@@ -1,4 +1,4 @@
-import { AllotError } from "../errors.js";
+import { AllotError, badInput, unsupported } from "../errors.js";
 import { decodeText, MAX_FILE_BYTES, readUserFile, type UserFile } from "../host/user-file.js";
 import { parseDocuments } from "../request/documents.js";
 import type { ExtraArgs } from "../request/extras.js";
@@ -8,26 +8,10 @@ import { Resources } from "../request/resources.js";
 import { fullShapeOf } from "../request/shape.js";
 import { within } from "../request/values.js";
 import { showMemory } from "../units/memory.js";
-import { parseScheduler, type Scheduler } from "../units/scheduler.js";
+import { parseScheduler, type Scheduler, TITLES } from "../units/scheduler.js";
 import { kindOf } from "./file-kind.js";
-import { parseGridEngine } from "./gridengine/parse.js";
-import { parseHtcondor } from "./htcondor/parse.js";
-import { bad, collectFailure, type Reading } from "./kit/parse.js";
-import { unsupported } from "./kit/render.js";
-import { isManifest, parseManifest } from "./kubernetes/parse.js";
-import { parseLsf } from "./lsf/parse.js";
-import type { ParsedScript } from "./parsed.js";
-import { parsePbs } from "./pbs/parse.js";
-import { parseSlurm } from "./slurm/parse.js";
-
-/** Each fills in a reading, and returns the body. */
-const PARSERS: Partial<Record<Scheduler, (reading: Reading, text: string) => string>> = {
-  slurm: parseSlurm,
-  gridengine: parseGridEngine,
-  pbs: parsePbs,
-  lsf: parseLsf,
-  htcondor: parseHtcondor,
-};
+import { collectFailure, type ParsedScript, type Reading } from "./kit/parse.js";
+import { allMarkers, allParsers, PARSERS } from "./tables/parse.js";
 
 const MOST_NOTES = 50;
 
@@ -61,7 +45,7 @@ export function parseScript(source: string | Uint8Array, options: ParseOptions =
     });
   }
   if (source.length > MAX_FILE_BYTES)
-    throw bad(`${name} is larger than ${showMemory(MAX_FILE_BYTES)}, the most that allot reads`);
+    throw badInput(`${name} is larger than ${showMemory(MAX_FILE_BYTES)}, the most that allot reads`);
   const profile = loadProfile({ name: options.profile, env, cwd });
   const parsed = parseText(
     { name, ...decodeText(source, name) },
@@ -100,6 +84,7 @@ export function examine(
 ): Omit<ParsedScript, "notes"> & { reading: Reading } {
   const reading: Reading = {
     profile,
+    markers: allMarkers(),
     fields: {},
     extras: new Map(),
     open: false,
@@ -108,7 +93,7 @@ export function examine(
     failures: [],
   };
   // What a failed export leaves must not pass for a request that asks for nothing.
-  if (text.trim() === "") throw bad(`${name} is empty`, "check that it is the file you meant");
+  if (text.trim() === "") throw badInput(`${name} is empty`, "check that it is the file you meant");
   const kind = kindOf(text, name, prefer ?? profile.scheduler, reading.notes);
   if (kind === "document") {
     const { notes, ...parsed } = parseDocument(text, name, profile);
@@ -118,10 +103,10 @@ export function examine(
     reading.notes.push(`${name} has no directives, so it asks for nothing`);
     return { request: new Resources(), body: text, scheduler: null, reading };
   }
-  const parse = PARSERS[kind];
+  const { parse } = PARSERS[kind];
   if (!parse)
     throw unsupported(
-      `${name}: allot writes Flux's directives, but does not read them`,
+      `${name}: allot writes ${TITLES[kind]}'s directives, but does not read them`,
       "give the request as flags",
     );
   const body = within(name, () => parse(reading, text));
@@ -136,9 +121,11 @@ function requestOf({ fields, extras, open, notes }: Reading, scheduler: Schedule
       Array.isArray(value) && value.length === 1 ? String(value[0]) : value,
     ]),
   );
-  // Slurm and LSF can also leave the count open, where nothing is asked of each node.
-  const alsoOpen: ExtraArgs =
-    open && !fields.gpusPerNode && !fields.memory ? { slurm: { nodes: false }, lsf: { span: false } } : {};
+  // Some schedulers can also leave the count open, where nothing is asked of each node.
+  const staysOpen = open && !fields.gpusPerNode && !fields.memory;
+  const alsoOpen: ExtraArgs = Object.fromEntries(
+    allParsers().flatMap(([name, { openNodes }]) => (staysOpen && openNodes ? [[name, openNodes]] : [])),
+  );
   if (open || extras.get("nodes") === false) {
     notes.push(
       `the script does not say how many nodes its ${fullShapeOf(fields).tasks} tasks take; where a count is needed it is 1, unless you give one`,
@@ -149,16 +136,24 @@ function requestOf({ fields, extras, open, notes }: Reading, scheduler: Schedule
 
 function parseDocument(text: string, name: string, profile: Profile): ParsedScript {
   const documents = parseDocuments(text, { name });
-  if (isManifest(documents)) return parseManifest(documents, { name, profile });
+  for (const parser of Object.values(PARSERS)) {
+    const parsed = parser.parseDocuments?.(documents, name, profile);
+    if (parsed) return parsed;
+  }
   const [data, second] = documents;
-  if (data === undefined) throw bad(`${name} holds no request`, "write one in it, such as cpus: 4");
+  if (data === undefined) throw badInput(`${name} holds no request`, "write one in it, such as cpus: 4");
   if (second !== undefined)
-    throw bad(`${name} holds ${documents.length} documents`, "a request file has one");
+    throw badInput(`${name} holds ${documents.length} documents`, "a request file has one");
   if (typeof data === "string") {
-    throw bad(
+    throw badInput(
       `${name} is neither a request nor a job script`,
       "a script starts with #! or has directives; a request has keys such as cpus",
     );
   }
   return { request: within(name, () => readRequestFile(data)), notes: [], body: "", scheduler: null };
+}
+
+/** Whether a file of this dialect is a script that can run as it is, and does not only name a command. */
+export function isScriptDialect(scheduler: Scheduler | null): boolean {
+  return scheduler === null || scheduler === "local" || PARSERS[scheduler].marker !== undefined;
 }

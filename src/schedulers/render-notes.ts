@@ -1,18 +1,8 @@
 import { extrasFor } from "../request/extras.js";
-import { SCHEDULERS, type Scheduler } from "../units/scheduler.js";
+import { SCHEDULERS, TITLES } from "../units/scheduler.js";
 import { quoted } from "../units/words.js";
-import { PROGRAM } from "./htcondor/render.js";
-import { type Context, TITLES } from "./kit/render.js";
-
-/** The variables and programs that exist only in one scheduler's jobs. */
-const OWN_WORDS: Partial<Record<Scheduler, RegExp>> = {
-  slurm: /\bSLURM_\w+|\bsrun\b/g,
-  gridengine: /\b(?:SGE_\w+|NSLOTS|NHOSTS|PE_HOSTFILE|qrsh)\b|(?<=\$\{?)JOB_(?:ID|NAME)\b/g,
-  pbs: /\b(?:PBS_\w+|NCPUS|pbsdsh)\b/g,
-  lsf: /\b(?:LSB_\w+|LS_SUBCWD|blaunch|jsrun)\b/g,
-  htcondor: /\b_CONDOR_\w+/g,
-  kubernetes: /\bJOB_COMPLETION_INDEX\b/g,
-};
+import type { Context } from "./kit/render.js";
+import { RENDERERS } from "./tables/render.js";
 
 /** What the user should know about a rendering, whichever the scheduler. */
 export function generalNotes({ scheduler, request, shape, work }: Context): string[] {
@@ -23,8 +13,7 @@ export function generalNotes({ scheduler, request, shape, work }: Context): stri
   for (const other of SCHEDULERS) {
     const keyed = extrasFor({ [other]: request.extraArgs?.[other] ?? {} }, other);
     const options = [...keyed].flatMap(([key, value]) => {
-      // A submit file's program is in the body too.
-      if (other === "htcondor" && PROGRAM.includes(key)) return [];
+      if (RENDERERS[other].inBody?.includes(key)) return [];
       if (typeof value === "boolean") return value ? [key] : [];
       return value.map((each) => `${key} ${quoted(each)}`);
     });
@@ -32,7 +21,8 @@ export function generalNotes({ scheduler, request, shape, work }: Context): stri
     notes.push(`these options are ${TITLES[other]}'s own, and are left out: ${some(options)}`);
   }
   const { from, body = "" } = work;
-  const foreign = from && from !== scheduler && OWN_WORDS[from] ? body.match(OWN_WORDS[from]) : null;
+  const ownWords = from && from !== scheduler && RENDERERS[from].ownWords;
+  const foreign = ownWords && body.match(ownWords);
   if (from && foreign) {
     notes.push(
       `the body uses ${some([...new Set(foreign)])}, which only ${TITLES[from]} provides; allot job and allot run work everywhere`,

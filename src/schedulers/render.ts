@@ -1,32 +1,15 @@
-import { AllotError } from "../errors.js";
+import { AllotError, unsupported } from "../errors.js";
 import { extrasFor } from "../request/extras.js";
+import { FIELDS } from "../request/fields.js";
 import { loadProfile, type Profile, type ProfileOptions } from "../request/profile.js";
 import { type RequestLike, type Resources, resolveRequest } from "../request/resources.js";
 import { fullShapeOf, type Shape, shapeOf } from "../request/shape.js";
 import { shown } from "../request/values.js";
-import { parseScheduler, SCHEDULERS, type Scheduler } from "../units/scheduler.js";
+import { parseScheduler, SCHEDULERS, type Scheduler, TITLES } from "../units/scheduler.js";
 import { shellQuote } from "../units/shell.js";
-import { renderFlux } from "./flux/render.js";
-import { renderGridEngine } from "./gridengine/render.js";
-import { renderHtcondor } from "./htcondor/render.js";
-import { type Context, unsupported, type Work, type Written } from "./kit/render.js";
-import { renderKubernetes } from "./kubernetes/render.js";
-import { renderLocal } from "./local/render.js";
-import { renderLsf } from "./lsf/render.js";
-import { renderPbs } from "./pbs/render.js";
+import { type Context, leaveOut, type Rendering, type Work } from "./kit/render.js";
 import { generalNotes } from "./render-notes.js";
-import { renderSlurm } from "./slurm/render.js";
-
-const RENDERERS: Record<Scheduler, (context: Context) => Written> = {
-  local: renderLocal,
-  slurm: renderSlurm,
-  gridengine: renderGridEngine,
-  pbs: renderPbs,
-  lsf: renderLsf,
-  flux: renderFlux,
-  htcondor: renderHtcondor,
-  kubernetes: renderKubernetes,
-};
+import { RENDERERS } from "./tables/render.js";
 
 export const FORMS = ["args", "directives", "script"] as const;
 export type Form = (typeof FORMS)[number];
@@ -63,16 +46,6 @@ export interface Rendered {
   args: string[];
   output: string;
   /** What was rounded up or left out. */
-  notes: string[];
-}
-
-/** Every form at once. Writing a script may add to `notes`. */
-export interface Rendering extends Written {
-  scheduler: Scheduler;
-  request: Resources;
-  shape: Shape;
-  /** The profile's shell lines. A script and Kubernetes' objects hold them already. */
-  setup: string[];
   notes: string[];
 }
 
@@ -115,7 +88,7 @@ export function renderAs(
   }
   const { args, shape, notes, ...forms } = renderFor(request, to, profile, options);
   if (format === "args" && !args) {
-    throw unsupported("Kubernetes takes a manifest, not arguments", "leave the format out");
+    throw unsupported(`${TITLES[to]} takes a manifest, not arguments`, "leave the format out");
   }
   const output = format === "args" ? `${(args ?? []).map(argument).join(" ")}\n` : forms[format]();
   return { scheduler: to, request, shape, args: args ?? [], output, notes: [...new Set(notes)] };
@@ -139,7 +112,12 @@ export function renderFor(request: Resources, to: Scheduler, profile: Profile, w
     extras: extrasFor(request.extraArgs, to),
     notes: [],
   };
-  const written = RENDERERS[to](context);
+  const { fields, render: write } = RENDERERS[to];
+  leaveOut(
+    context,
+    FIELDS.filter((field) => fields[field] === "noted"),
+  );
+  const written = write(context);
   const { notes } = context;
   notes.push(...generalNotes(context));
   return { ...written, scheduler: to, request, shape: shapeOf(request), setup: profile.setup, notes };

@@ -1,9 +1,10 @@
-import { AllotError } from "../errors.js";
-import type { Env } from "../host/host.js";
-import type { PlanOptions } from "../plan/types.js";
+import { usageError } from "../errors.js";
 import type { RequestLike } from "../request/resources.js";
+import type { Env } from "../units/env.js";
+import { type OptionKeys, refuseUnknownOptions } from "../units/options.js";
 import type { Scheduler } from "../units/scheduler.js";
-import { nearest, quoted } from "../units/words.js";
+import { quoted } from "../units/words.js";
+import type { RunChoices } from "./record/format.js";
 
 /**
  * What a job asks for, where it goes, and what it is given.
@@ -11,7 +12,7 @@ import { nearest, quoted } from "../units/words.js";
  * @example
  * const options: SubmitOptions = { request: { gpus: 1, time: "2h" }, framework: "torch" };
  */
-export interface SubmitOptions<Item = unknown> {
+export interface SubmitOptions<Item = unknown> extends RunChoices {
   /** With `each`, it may be a function of the item. */
   request?: RequestLike<Item>;
   /** By default the profile's scheduler, else the one that this machine is set up for, else `local`. */
@@ -28,8 +29,7 @@ export interface SubmitOptions<Item = unknown> {
   after?: string | readonly string[];
   /** The file for the job's output, in which `{id}` and `{index}` are filled in. */
   output?: string;
-  framework?: PlanOptions["framework"];
-  threads?: PlanOptions["threads"];
+
   /** Variables to add to the job's. */
   variables?: Readonly<Record<string, string>>;
   /** Give the job only the basic variables, and not the caller's. */
@@ -39,27 +39,36 @@ export interface SubmitOptions<Item = unknown> {
   signal?: AbortSignal;
 }
 
-const KEYS =
-  "request to profile file each maxRunning after output framework threads variables cleanEnv cwd env signal";
+const SUBMIT_OPTIONS: OptionKeys<SubmitOptions> = {
+  request: true,
+  to: true,
+  profile: true,
+  file: true,
+  each: true,
+  maxRunning: true,
+  after: true,
+  output: true,
+  framework: true,
+  finetune: true,
+  threads: true,
+  bind: true,
+  variables: true,
+  cleanEnv: true,
+  cwd: true,
+  env: true,
+  signal: true,
+};
 
 export function checkSubmit<Item>(command: unknown, options: SubmitOptions<Item>): void {
-  const usage = (message: string, hint: string): AllotError => new AllotError("usage", message, { hint });
   if (!Array.isArray(command) || !command.every((word) => typeof word === "string")) {
-    throw usage("the command is not a list of words", 'write ["python", "train.py"]');
+    throw usageError("the command is not a list of words", 'write ["python", "train.py"]');
   }
-  const unknown = Object.keys(options).find((key) => !KEYS.split(" ").includes(key));
-  if (unknown !== undefined) {
-    const meant = nearest(unknown, KEYS.split(" "));
-    throw usage(
-      `there is no option ${quoted(unknown)}`,
-      meant ? `did you mean ${meant}?` : 'cpus, time and the like go in "request"',
-    );
-  }
+  refuseUnknownOptions(options, SUBMIT_OPTIONS, 'cpus, time and the like go in "request"');
   const { each, maxRunning } = options;
   if (each !== undefined && (typeof each !== "object" || each === null || !(Symbol.iterator in each))) {
-    throw usage("each is not a list of items", 'write each: ["a", "b"], or each: [{ lr: 0.1 }]');
+    throw usageError("each is not a list of items", 'write each: ["a", "b"], or each: [{ lr: 0.1 }]');
   }
   if (maxRunning !== undefined && !(Number.isSafeInteger(maxRunning) && maxRunning > 0)) {
-    throw usage(`maxRunning cannot be ${quoted(String(maxRunning))}`, "write a whole number, 1 or more");
+    throw usageError(`maxRunning cannot be ${quoted(String(maxRunning))}`, "write a whole number, 1 or more");
   }
 }

@@ -1,31 +1,74 @@
-import { AllotError } from "../errors.js";
-import { type Env, openHost } from "../host/host.js";
-import { type Detection, detect } from "../job/job.js";
-import { eligible } from "../lease/eligible.js";
+// From a spec's requests to those that a scheduler is asked for.
+
+import { unsupported } from "../errors.js";
 import { plan } from "../plan/plan.js";
-import type { PlanOptions } from "../plan/types.js";
-import { extrasFor } from "../request/extras.js";
+import type { Spell } from "../request/fields.js";
+import { type GivenRequest, mergeRequest } from "../request/given.js";
 import { Resources } from "../request/resources.js";
 import { fullShapeOf } from "../request/shape.js";
 import type { OwnOptions } from "../schedulers/kit/control.js";
-import { controlOf } from "../schedulers/tables/control.js";
-import { showMemory } from "../units/memory.js";
-import type { Scheduler } from "../units/scheduler.js";
-import { count } from "../units/words.js";
-import { threadsOf } from "./record/item-command.js";
-import { callerVariables } from "./record/variables.js";
+import { groupBy } from "../units/group.js";
+import type { Backend } from "./backends/backend.js";
+import type { RunChoices } from "./record/format.js";
+import { filledCommand, runOptionsOf } from "./record/item-command.js";
+import type { JobSpec } from "./record/spec.js";
+
+/** The items that have one request, and so go in one array. */
+export interface RequestGroup {
+  request: Resources;
+  /** Numbered from 1. */
+  items: number[];
+}
+
+/** `command` has its placeholders. What merging dropped is added to `notes`. */
+export function groupRequests(
+  spec: JobSpec,
+  command: readonly string[],
+  spell: Spell | undefined,
+  notes: string[],
+): RequestGroup[] {
+  const { requests, sweep, fileRequest, defaults } = spec;
+  const numbers = sweep?.entries.map((_, at) => at + 1) ?? [1];
+  const givenOf = (item: number): GivenRequest => requests[item - 1] ?? (requests[0] as GivenRequest);
+  const sample = filledCommand(command, sweep?.entries[0]);
+  const alike = groupBy(numbers, (item) => (requests.length > 1 ? JSON.stringify(givenOf(item)) : ""));
+  return [...alike.values()].map((items) => {
+    const merged = mergeRequest(givenOf(items[0] ?? 1), fileRequest, defaults, spell);
+    notes.push(...merged.notes);
+    return {
+      request: spec.script ? merged.request : withFrameworkTasks(merged.request, spec.run, sample),
+      items,
+    };
+  });
+}
+
+/** A record has one directory, output and array for all of its items. */
+export function commonOwnOptions(groups: readonly RequestGroup[], backend: Backend): OwnOptions {
+  const all = groups.map(({ request }) => backend.ownOptions(request));
+  const subjects = {
+    cwd: "directory",
+    output: "output",
+    errors: "error file",
+    shell: "shell",
+    indices: "array",
+  } as const;
+  for (const [key, subject] of Object.entries(subjects) as [keyof typeof subjects, string][]) {
+    if (new Set(all.map((own) => JSON.stringify(own[key]))).size === 1) continue;
+    throw unsupported(
+      `the items' extra options differ in their ${subject}, and a sweep has one for all`,
+      "submit a sweep for each, or let the command choose by a placeholder",
+    );
+  }
+  const union = (key: "drop" | "sets"): string[] => [...new Set(all.flatMap((own) => own[key] ?? []))];
+  return { ...all[0], drop: union("drop"), sets: union("sets") };
+}
 
 /**
  * Plans the job now, so that what `allot run` would refuse is refused before the wait. Where a framework
  * makes more tasks than the request names, the scheduler is asked for them: each needs a CPU.
  */
-export function completed(
-  request: Resources,
-  { framework, threads }: Pick<PlanOptions, "framework" | "threads">,
-  command: readonly string[],
-): Resources {
-  const mode = threadsOf({ threads: threads ?? null }, request) as PlanOptions["threads"];
-  const [node] = plan({ request, framework, threads: mode, command, env: {} }).nodes;
+function withFrameworkTasks(request: Resources, choices: RunChoices, command: readonly string[]): Resources {
+  const [node] = plan({ ...runOptionsOf(choices, request), request, command, env: {} }).nodes;
   const shape = fullShapeOf(request);
   if (!node || request.tasks || request.tasksPerNode || node.tasks === shape.tasksPerNode) return request;
   const { cpus, gpus, ...rest } = request.toJSON();
@@ -36,62 +79,4 @@ export function completed(
     cpusPerNode: request.cpusPerNode ?? cpus,
     gpusPerNode: request.gpusPerNode ?? gpus,
   });
-}
-
-export function ownOptionsOf({ extraArgs }: Resources, scheduler: Scheduler): OwnOptions {
-  return controlOf(scheduler)?.ownOptions(extrasFor(extraArgs, scheduler)) ?? { drop: [] };
-}
-
-/** The request less those of its own options that allot carries out itself. */
-export function withoutOwn(request: Resources, scheduler: Scheduler): Resources {
-  const { drop } = ownOptionsOf(request, scheduler);
-  const kept = (options: object): object =>
-    Object.fromEntries(Object.entries(options).filter(([key]) => !drop.includes(key)));
-  const { extraArgs } = request;
-  if (!extraArgs) return request;
-  return new Resources({
-    ...request.toJSON(),
-    extraArgs: { ...kept(extraArgs), [scheduler]: { ...kept(Object(extraArgs[scheduler])) } },
-  });
-}
-
-/** What the dispatcher detects with. Inside a scheduler's job, the queue must stay within that job. */
-export function dispatcherVariables(env: Env): Env {
-  const inJob = detect(openHost(env)).job.scheduler !== "local";
-  if (!inJob) return callerVariables(env, "local");
-  // An enclosing run ends whatever carries its mark.
-  return { ...env, ALLOT_LEASE: undefined, ALLOT_SCOPE: undefined, ALLOT_RUN: undefined };
-}
-
-/** Refuses what this machine can never give, and notes what it does not enforce. */
-export function checkLocal(requests: readonly Resources[], env: Env): string[] {
-  const host = openHost(dispatcherVariables(env));
-  const detection: Detection = detect(
-    host,
-    requests.some(({ gpuType }) => gpuType),
-  );
-  const notes = requests.flatMap((request) => {
-    const { cpusPerNode, gpusPerNode, memoryBytesPerNode: memory, timeSeconds } = fullShapeOf(request);
-    // MIG slices show only in detail, which takes a call to the driver.
-    if (gpusPerNode > 0) {
-      const enough = (detection.devices?.length ?? 0) >= gpusPerNode;
-      eligible({ gpus: gpusPerNode, gpuType: request.gpuType }, enough ? detection : detect(host, true));
-    }
-    if (cpusPerNode > detection.job.cpus) {
-      throw new AllotError(
-        "does-not-fit",
-        `${count(cpusPerNode, "CPU")} can never be had: this machine gives ${detection.job.cpus} (${detection.job.sources.cpus})`,
-        { hint: "ask for fewer" },
-      );
-    }
-    const over =
-      memory && memory > detection.job.memoryBytes
-        ? `, and this machine has only ${showMemory(detection.job.memoryBytes)}`
-        : "";
-    return [
-      memory && `with no scheduler, memory is neither set aside nor enforced${over}`,
-      request.signal && !timeSeconds && "the warning signal is left out, since there is no time limit",
-    ];
-  });
-  return notes.filter((note): note is string => Boolean(note));
 }

@@ -1,27 +1,53 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import { AllotError } from "../errors.js";
+import { AllotError, unsupported } from "../errors.js";
+import type { RequestFields } from "../request/fields.js";
+import { changeRequest, type GivenRequest } from "../request/given.js";
 import { loadProfile } from "../request/profile.js";
-import { Resources } from "../request/resources.js";
-import { onPath } from "../schedulers/find.js";
+import { Resources, withoutExtras } from "../request/resources.js";
 import { count } from "../units/words.js";
+import { backendOf } from "./backends/table.js";
 import { refresh } from "./follow/poll.js";
-import type { Wish } from "./prepare.js";
-import { SCRIPT_FILE } from "./record/item-command.js";
-import { isOver, itemsIn, type Selection } from "./record/submission.js";
+import { runChoicesOf } from "./record/format.js";
+import { storedScript } from "./record/item-command.js";
+import { type JobSpec, readSpec, type StoredSpec } from "./record/spec.js";
+import { type Item, isOver, itemsIn, type Selection, type SubmissionState } from "./record/submission.js";
+import { type OpenSpec, type SpecChanges, withChanges } from "./spec.js";
 import { storedEntries } from "./sweep/read.js";
 
-/**
- * The same submission again, for the items that did not complete; `undefined` if all did.
- * `changes` go over each item's request, such as more time for those that ran out of it.
- */
+export interface RetryChanges extends SpecChanges {
+  /** It goes over each item's request, such as more time for those that ran out of it. */
+  request: GivenRequest;
+}
+
+/** The same submission again, for the items that did not complete; `undefined` if all did. */
 export async function retryOf(
   selection: Selection,
-  changes: Resources,
+  changes: RetryChanges,
   signal?: AbortSignal,
-): Promise<Wish | undefined> {
+): Promise<OpenSpec | undefined> {
+  const { submission } = selection;
+  const failed = await failedItems(selection, signal);
+  if (failed.length === 0) return undefined;
+  const old = specOfItems(submission, failed);
+  const { spec, notes } = retrySpec(old, changes);
+  // The caller's variables as they are now, on the scheduler that it was.
+  const env = backendOf(submission).siteEnv(submission);
+  const profile = loadProfile({ name: spec.profile ?? undefined, env, cwd: spec.directory });
+  if (spec.sweep)
+    notes.unshift(
+      `${count(failed.length, "item")} of ${submission.idOf()} did not complete, and will run again`,
+    );
+  return { spec, profile, env, signal, notes };
+}
+
+/** What a fresh submission with these changes would be. It no longer waits for what `old` waited for. */
+export function retrySpec(old: JobSpec, changes: RetryChanges): { spec: JobSpec; notes: string[] } {
+  const changed = old.requests.map((request) => changeRequest(request, changes.request, old.fileRequest));
+  const spec = withChanges({ ...old, after: [], requests: changed.map(({ given }) => given) }, changes);
+  return { spec, notes: [...new Set(changed.flatMap(({ notes }) => notes))] };
+}
+
+async function failedItems(selection: Selection, signal: AbortSignal | undefined): Promise<Item[]> {
   const { submission, item } = selection;
-  const { record, spool } = submission;
   await refresh([submission], signal);
   if (submission.problem) throw submission.problem;
   if (!isOver(selection)) {
@@ -34,53 +60,72 @@ export async function retryOf(
     );
   }
   const failed = itemsIn(selection).filter(({ outcome }) => outcome.state !== "completed");
-  if (failed.length === 0) return undefined;
-  if (record.kind === "array") {
-    throw new AllotError("unsupported", `${submission.idOf()} is a script's own array, not a sweep`, {
-      hint: `submit it again with these indices: ${failed
-        .map(({ number }) => number)
-        .slice(0, 50)
-        .join()}`,
-    });
-  }
-  const { env } = submission.site();
-  const requests = record.requests.map((request) => changes.withDefaults(request));
-  const entryOf = record.kind === "sweep" ? storedEntries(spool) : undefined;
-  const profileName = record.profile ?? undefined;
+  if (failed.length === 0 || submission.record.kind !== "array") return failed;
+  const indices = failed.slice(0, 50).map(({ number }) => number);
+  throw unsupported(
+    `${submission.idOf()} is a script's own array, not a sweep`,
+    `submit it again with these indices: ${indices.join()}`,
+  );
+}
+
+/** The spec that a submission of just these items would have had. */
+function specOfItems(submission: SubmissionState, items: readonly Item[]): JobSpec {
+  const { record, directory, spool } = submission;
+  const stored = readSpec(directory) ?? specFromRecord(submission);
+  const text = storedScript(record, spool)?.text ?? "";
+  const script = record.script === null ? null : { name: record.script, text };
+  if (record.kind !== "sweep") return { ...stored, script, sweep: null };
+  const entryOf = storedEntries(spool);
+  const { requests } = stored;
+  // Items are numbered anew, so a name without the id would put one's output over another's.
+  const overwrites = record.output !== null && !/\{(id|job)\}|\/$|^\/dev\//.test(record.output);
   return {
-    command: record.command,
-    script: record.script
-      ? { name: record.script, text: readFileSync(join(spool, SCRIPT_FILE), "utf8") }
-      : undefined,
-    sweep: entryOf && {
+    ...stored,
+    script,
+    sweep: {
       name: submission.idOf(),
       columns: record.columns,
-      entries: failed.map(({ number }) => entryOf(number)),
-      notes: [],
+      entries: items.map(({ number }) => entryOf(number)),
     },
-    requests: failed.map(({ part }) => requests[record.parts[part]?.request ?? 0] ?? new Resources()),
-    scheduler: record.scheduler,
-    profile: loadProfile({ name: profileName, env, cwd: record.cwd }),
-    profileName,
-    maxRunning: record.maxRunning ?? undefined,
-    // Items are numbered anew, so a name without the id would put one's output over another's.
-    output:
-      record.output === null || !entryOf || /\{(id|job)\}|\/$|^\/dev\//.test(record.output)
-        ? (record.output ?? undefined)
-        : record.output.replace(/(\.[^./]*)?$/, "-{id}$1"),
-    framework: (record.framework ?? undefined) as Wish["framework"],
-    threads: (record.threads ?? undefined) as Wish["threads"],
-    variables: record.variables,
-    cleanEnv: record.cleanEnv,
-    cwd: record.cwd,
-    // The caller's variables as they are now, on the scheduler that it was.
-    env: {
-      ...env,
-      ...(onPath(submission.control?.client ?? "sh", submission.env) && { PATH: submission.env.PATH }),
-    },
-    signal,
-    notes: entryOf
-      ? [`${count(failed.length, "item")} of ${submission.idOf()} did not complete, and will run again`]
-      : [],
+    requests: requests.length > 1 ? items.flatMap(({ number }) => requests[number - 1] ?? []) : requests,
+    output: overwrites ? (record.output?.replace(/(\.[^./]*)?$/, "-{id}$1") ?? null) : stored.output,
   };
+}
+
+/** For a record with no spec. What allot added to its requests cannot be told from what the user asked. */
+function specFromRecord(submission: SubmissionState): StoredSpec {
+  const { record, items } = submission;
+  const { command, scheduler, profile, cwd, output, variables, cleanEnv, maxRunning } = record;
+  const requests = record.requests.map(
+    (fields): GivenRequest => ({ fields: inItsDirectory(submission, new Resources(fields)) }),
+  );
+  return {
+    command,
+    scheduler,
+    profile,
+    output,
+    variables,
+    cleanEnv,
+    maxRunning,
+    requests:
+      requests.length > 1
+        ? items.flatMap(({ part }) => requests[record.parts[part]?.request ?? 0] ?? [])
+        : requests,
+    fileRequest: {},
+    defaults: {},
+    run: runChoicesOf(record),
+    directory: cwd,
+    after: [],
+  };
+}
+
+/** Less an option that moves the job, since the record's directory has been moved already. */
+function inItsDirectory(submission: SubmissionState, request: Resources): RequestFields {
+  const { scheduler } = submission.record;
+  const backend = backendOf(submission);
+  const { cwd, drop } = backend.ownOptions(request);
+  const moves = drop.filter(
+    (key) => backend.ownOptions(withoutExtras(request, scheduler, [key])).cwd !== cwd,
+  );
+  return withoutExtras(request, scheduler, moves).toJSON();
 }

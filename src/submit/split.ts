@@ -32,3 +32,14 @@ export function partsOf(
     };
   });
 }
+
+/** For a plain job, or with `indices` for a script's own array. */
+export function onlyPart(indices: readonly number[] | undefined): Part {
+  return {
+    request: 0,
+    items: rangesOf(indices ?? [0]),
+    array: indices !== undefined,
+    maxRunning: null,
+    behind: null,
+  };
+}

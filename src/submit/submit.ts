@@ -1,20 +1,15 @@
-import { statSync } from "node:fs";
-import { resolve } from "node:path";
-import type { Env } from "../host/host.js";
-import { readUserFile } from "../host/user-file.js";
-import { loadProfile } from "../request/profile.js";
 import { Resources, type ResourcesInput, resolveRequest } from "../request/resources.js";
-import { findScheduler } from "../schedulers/find.js";
-import type { ParsedScript } from "../schedulers/parsed.js";
-import { sendSubmission } from "./backends/scheduler/send.js";
+import type { Env } from "../units/env.js";
+import { backendFor } from "./backends/table.js";
 import { cancelSelections } from "./follow/cancel.js";
-import { logsOf, saveOutput } from "./follow/logs.js";
+import { logsOf, saveOutputOf } from "./follow/logs.js";
 import { refresh, untilEnded } from "./follow/poll.js";
 import { type JobStatus, statusOf } from "./follow/status.js";
 import { checkSubmit, type SubmitOptions } from "./options.js";
-import { prepare, type Wish } from "./prepare.js";
+import { prepare } from "./prepare.js";
 import { type Selection, select } from "./record/submission.js";
 import { retryOf } from "./retry.js";
+import { type OpenSpec, specOf } from "./spec.js";
 import { sweepOf } from "./sweep/read.js";
 
 /**
@@ -54,31 +49,12 @@ export async function submit<Item = undefined>(
   options: SubmitOptions<Item> = {},
 ): Promise<Submission> {
   checkSubmit(command, options);
-  const { request = {}, each, file, to, profile: profileName, env = process.env, ...rest } = options;
-  const profile = loadProfile({ name: profileName, env, cwd: rest.cwd });
-  const found = findScheduler({ to, profile, env });
-  const path = file === undefined ? undefined : resolve(rest.cwd ?? "", file);
-  const parsed =
-    path === undefined
-      ? undefined
-      : (await import("../schedulers/parse.js")).parseFile(path, profile, found.scheduler);
-  const defaults = parsed?.request.withDefaults(profile.defaults) ?? profile.defaults;
-
+  const { request = {}, each, env = process.env, ...rest } = options;
   const items: Item[] = [];
   const sweep = each && sweepOf(noting(each, items));
   const perItem = typeof request === "function" && sweep ? items : [undefined];
-  return submitWish({
-    ...rest,
-    command,
-    script: scriptOf(path, parsed, file),
-    sweep,
-    requests: perItem.map((item) => resolveRequest(request, item, defaults)),
-    scheduler: found.scheduler,
-    profile,
-    profileName,
-    env,
-    notes: [...profile.notes, ...found.notes, ...(parsed?.notes ?? [])],
-  });
+  const requests = perItem.map((item) => ({ fields: resolveRequest(request, item).toJSON() }));
+  return submitSpec(await specOf(command, { ...rest, sweep, requests, env }));
 }
 
 /**
@@ -91,19 +67,6 @@ export function attach(id: string, options: { env?: Env } = {}): Submission {
   return submissionOf(select(String(id), options.env ?? process.env), []);
 }
 
-/** What `--file` runs: the file itself if it is a script, else the commands that were read from it. */
-export function scriptOf(
-  path: string | undefined,
-  parsed: ParsedScript | undefined,
-  name = path,
-): Wish["script"] {
-  if (path === undefined || name === undefined || !parsed?.body) return undefined;
-  const derived = parsed.scheduler === "htcondor" || parsed.scheduler === "kubernetes";
-  // With its directives, so that the line numbers in its errors are right. A pipe cannot be read twice.
-  const again = !derived && path !== "-" && statSync(path).isFile();
-  return { name, text: again ? readUserFile(path).text : parsed.body };
-}
-
 function* noting<Item>(items: Iterable<Item>, seen: Item[]): Generator<Item> {
   for (const item of items) {
     seen.push(item);
@@ -111,9 +74,10 @@ function* noting<Item>(items: Iterable<Item>, seen: Item[]): Generator<Item> {
   }
 }
 
-async function submitWish(wish: Wish): Promise<Submission> {
-  const draft = await prepare(wish);
-  return submissionOf({ submission: await sendSubmission(draft), item: null }, draft.notes);
+async function submitSpec(open: OpenSpec): Promise<Submission> {
+  const prepared = await prepare(open);
+  const submission = await backendFor(open.spec.scheduler).send(prepared);
+  return submissionOf({ submission, item: null }, prepared.notes);
 }
 
 function submissionOf(selection: Selection, notes: readonly string[]): Submission {
@@ -126,14 +90,18 @@ function submissionOf(selection: Selection, notes: readonly string[]): Submissio
     },
     async wait({ signal } = {}) {
       await untilEnded(selection, signal);
-      await saveOutput(selection, signal);
+      await saveOutputOf(selection, signal);
       return statusOf(selection);
     },
     logs: (options = {}) => logsOf(selection, options),
     cancel: async ({ signal } = {}) => void (await cancelSelections([selection], signal)),
     async retryFailed({ request, signal } = {}) {
-      const wish = await retryOf(selection, Resources.from(request), signal);
-      return wish ? submitWish(wish) : null;
+      const open = await retryOf(
+        selection,
+        { request: { fields: Resources.from(request).toJSON() } },
+        signal,
+      );
+      return open ? submitSpec(open) : null;
     },
   };
 }

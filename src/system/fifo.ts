@@ -1,7 +1,9 @@
-import { spawnSync } from "node:child_process";
 import { closeSync, constants, mkdtempSync, openSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { messageOf } from "../errors.js";
+import { SYSTEM_PATH } from "./programs.js";
+import { runBlocking } from "./spawn.js";
 
 export interface Source {
   chunks: AsyncIterable<Uint8Array>;
@@ -24,19 +26,23 @@ export function makePipes(amount: number): Pipe[] | undefined {
   try {
     directory = mkdtempSync(join(tmpdir(), "allot-pipes-"));
     const names = Array.from({ length: amount }, (_, index) => `${index}`);
-    const made = spawnSync("mkfifo", names, {
-      cwd: directory,
-      env: { PATH: `/usr/bin:/bin:${process.env.PATH}` },
-      stdio: "ignore",
-    });
-    return made.status === 0
-      ? names.map((name, index) => open(`${directory}/${name}`, index === amount - 1))
-      : undefined;
+    makeFifos(directory, names, "600");
+    return names.map((name, index) => open(`${directory}/${name}`, index === amount - 1));
   } catch {
     return undefined;
   } finally {
     if (directory) rmSync(directory, { recursive: true });
   }
+}
+
+/** Node has no call for it. */
+export function makeFifos(directory: string, names: readonly string[], mode: string): void {
+  const { status, stderr, error } = runBlocking(["mkfifo", "-m", mode, ...names], {
+    cwd: directory,
+    env: { PATH: `${SYSTEM_PATH}:${process.env.PATH}` },
+    stdio: ["ignore", "ignore", "pipe"],
+  });
+  if (status !== 0) throw new Error(`mkfifo failed: ${error ? messageOf(error) : stderr.trim()}`);
 }
 
 /** Opening one end waits for the other, unless it does not block. A shell cannot read from one that does not. */

@@ -1,7 +1,19 @@
-import { existsSync, mkdirSync, statSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
 import { errno } from "../errors.js";
-import type { Env } from "../host/host.js";
+import type { Env } from "../units/env.js";
 
 /** As `mkdir -p`. Node's own never returns where a directory exists but takes no entries, as /proc does. */
 export function makeDirectories(path: string, mode = 0o777): void {
@@ -23,4 +35,64 @@ export function stateDirectory(env: Env): string {
 /** For what only its owner may read. */
 export function makePrivateDirectories(path: string): void {
   makeDirectories(path, 0o700);
+}
+
+export function randomName(): string {
+  // Not node:crypto, which is slow to load. A name need only be unlike the others; it guards nothing.
+  const digits = (): string => Math.random().toString(36).slice(2, 8).padEnd(6, "0");
+  return digits() + digits();
+}
+
+/** The names in a directory that may not be there, less the drafts. */
+export function namesIn(directory: string): string[] {
+  try {
+    return readdirSync(directory).filter((name) => !name.startsWith("."));
+  } catch (error) {
+    if (errno(error) === "ENOENT" || errno(error) === "ENOTDIR") return [];
+    throw error;
+  }
+}
+
+/** Text that may not be there, since the process has gone or the system has no such file. */
+export function readOrEmpty(read: () => string): string {
+  try {
+    return read();
+  } catch {
+    return "";
+  }
+}
+
+/** For a step whose failure must not stop the work. */
+export function tolerate(action: () => unknown): void {
+  try {
+    action();
+  } catch {
+    // Each caller says why it can go on.
+  }
+}
+
+/** A reader finds the old text or the new, never a part. With `flush`, the new outlasts a power cut. */
+export function writeAtomically(path: string, text: string, { mode = 0o600, flush = false } = {}): void {
+  const draft = join(dirname(path), `.${randomName()}`);
+  try {
+    writeFileSync(draft, text, { mode, flag: "wx", flush });
+    renameSync(draft, path);
+  } catch (error) {
+    rmSync(draft, { force: true });
+    throw error;
+  }
+}
+
+/** The last few kilobytes of a file that may not be there. */
+export function tailOf(path: string): string {
+  return readOrEmpty(() => {
+    const fd = openSync(path, "r");
+    try {
+      const buffer = Buffer.alloc(8192);
+      const length = readSync(fd, buffer, 0, buffer.length, Math.max(0, fstatSync(fd).size - buffer.length));
+      return buffer.toString("utf8", 0, length);
+    } finally {
+      closeSync(fd);
+    }
+  });
 }

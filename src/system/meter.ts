@@ -1,57 +1,74 @@
 // What a command and its descendants use, read from /proc. Node has no call that tells it of a child.
 
 import { readFileSync } from "node:fs";
-import type { Usage } from "../submit/record/journal.js";
-import { namesIn } from "../submit/record/store.js";
 import { KiB } from "../units/memory.js";
 import { sum } from "../units/numbers.js";
-import { readOrEmpty, statOf } from "./process-id.js";
+import type { ProcStat } from "../units/proc-stat.js";
+import { readOrEmpty } from "./files.js";
+import { statOf } from "./process-id.js";
+import { type ProcessTable, readProcessTable } from "./process-table.js";
+import type { ProcessTree } from "./process-tree.js";
 import { self } from "./self.js";
 
 const TICKS_PER_SECOND = 100;
-/** What these start is no descendant of theirs, so a figure would be too low, and tempt a user to ask for too little. */
-const REMOTE = /^(srun|qrsh|pbsdsh|blaunch|flux|docker|ssh)$/;
 
-interface Gauge extends Usage {
-  pid: number;
+export interface Usage {
+  cpuSeconds?: number;
+  memoryBytes?: number;
+}
+
+export interface Meter {
+  read(): Usage;
+  /** The last reading, once the tree's root has ended. */
+  stop(): Usage;
+}
+
+interface MeterOptions {
+  /** This process has no other child, so what the kernel counts for its children is exact. */
+  alone: boolean;
+  /** Programs whose work is no descendant of theirs. With one, a figure would be too low, so there is none. */
+  remote: readonly string[];
+}
+
+interface Gauge extends Usage, MeterOptions {
+  tree: ProcessTree;
   since: number;
   next: number;
-  blind?: boolean;
+  sawRemote?: boolean;
 }
 
 const gauges = new Set<Gauge>();
 let timer: NodeJS.Timeout | undefined;
 
-interface Meter {
-  read(): Usage;
-  stop(): void;
-}
-
 /** Samples often at first and then every few seconds. One pass over /proc serves all meters. */
-export function meter(pid: number): Meter {
-  const gauge: Gauge = { pid, since: Date.now(), next: Date.now() + 50 };
+export function startMeter(tree: ProcessTree, options: MeterOptions): Meter {
+  const gauge: Gauge = { ...options, tree, since: Date.now(), next: Date.now() + 50 };
+  const reapedBefore = options.alone ? reapedCpuSeconds() : undefined;
   gauges.add(gauge);
   if (!timer) timer = setTimeout(sample, 50).unref();
+  const read = (): Usage =>
+    gauge.sawRemote ? {} : { cpuSeconds: gauge.cpuSeconds, memoryBytes: gauge.memoryBytes };
   return {
-    read: () => (gauge.blind ? {} : { cpuSeconds: gauge.cpuSeconds, memoryBytes: gauge.memoryBytes }),
-    stop: () => void gauges.delete(gauge),
+    read,
+    stop() {
+      gauges.delete(gauge);
+      if (reapedBefore === undefined) return read();
+      const reaped = Math.round(((reapedCpuSeconds() ?? 0) - reapedBefore) * 100) / 100;
+      gauge.cpuSeconds = Math.max(gauge.cpuSeconds ?? 0, reaped);
+      return read();
+    },
   };
-}
-
-/** Whether a meter has seen a launcher whose work it cannot follow. */
-export function isBlind(usage: Usage): boolean {
-  return !("cpuSeconds" in usage);
 }
 
 function sample(): void {
   const [began, spent] = [Date.now(), process.cpuUsage()];
   const due = [...gauges].filter(({ next }) => next <= began);
-  const children = due.length > 0 ? childrenByParent() : new Map<number, number[]>();
+  const table: ProcessTable = due.length > 0 ? readProcessTable() : new Map();
   for (const gauge of due) {
-    const tree = treeOf(gauge.pid, children).flatMap((pid) => measure(pid) ?? []);
+    const tree = [...gauge.tree.members(table)].map(([pid, stat]) => measure(pid, stat));
     gauge.next = began + Math.min(5000, (began - gauge.since) / 10);
     if (tree.length === 0) continue;
-    gauge.blind ||= tree.some(({ name }) => REMOTE.test(name));
+    gauge.sawRemote ||= tree.some(({ name }) => gauge.remote.includes(name));
     gauge.cpuSeconds = Math.max(gauge.cpuSeconds ?? 0, sum(tree.map(({ cpuSeconds }) => cpuSeconds)));
     // A process remembers its own peak, so a spike between two samples still counts.
     const peak = tree.reduce(
@@ -68,10 +85,8 @@ function sample(): void {
 
 function measure(
   pid: number,
-): { name: string; cpuSeconds: number; resident: number; peak: number } | undefined {
-  const stat = statOf(pid);
-  if (!stat) return undefined;
-  const { name, ownTicks, reapedTicks } = stat;
+  { name, ownTicks, reapedTicks }: ProcStat,
+): { name: string; cpuSeconds: number; resident: number; peak: number } {
   const read = (file: string): string => readOrEmpty(() => readFileSync(`/proc/${pid}/${file}`, "utf8"));
   // allot's own start is not the command's.
   const { front, direct } = self();
@@ -86,7 +101,7 @@ function measure(
 }
 
 /** The CPU time of all this process's children that have ended: exact, where only one ran. */
-export function reapedCpuSeconds(): number | undefined {
+function reapedCpuSeconds(): number | undefined {
   const stat = statOf("self");
   return stat && stat.reapedTicks / TICKS_PER_SECOND;
 }
@@ -100,23 +115,4 @@ export function oomKills(): number {
   const path =
     v1 === undefined ? `/sys/fs/cgroup${v2}/memory.events` : `/sys/fs/cgroup/memory${v1}/memory.oom_control`;
   return Number(/^oom_kill (\d+)/m.exec(readOrEmpty(() => readFileSync(path, "utf8")))?.[1] ?? 0);
-}
-
-/** A process and its descendants, and the members of a group that it leads. */
-export function treeOf(root: number, children = childrenByParent()): number[] {
-  const tree = new Set([root]);
-  for (const pid of tree) for (const child of children.get(pid) ?? []) tree.add(child);
-  return [...tree];
-}
-
-/** A child that was left to init is still in its group, so the group's leader counts as a parent too. */
-function childrenByParent(): Map<number, number[]> {
-  const children = new Map<number, number[]>();
-  for (const name of namesIn("/proc").filter((each) => /^\d+$/.test(each))) {
-    const stat = statOf(name);
-    for (const parent of new Set(stat && [stat.parent, stat.group])) {
-      if (!children.get(parent)?.push(Number(name))) children.set(parent, [Number(name)]);
-    }
-  }
-  return children;
 }

@@ -1,6 +1,6 @@
 import { closeSync, existsSync, readFileSync } from "node:fs";
-import type { Env } from "../host/host.js";
 import { nulSeparated } from "../units/bytes.js";
+import type { Env } from "../units/env.js";
 import { parseStat } from "../units/proc-stat.js";
 
 /** How the command was called, before the shell front and Node changed anything. */

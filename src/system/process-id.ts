@@ -1,5 +1,7 @@
 import { readFileSync, readlinkSync } from "node:fs";
-import { type ProcStat, parseStat } from "../units/proc-stat.js";
+import { errno } from "../errors.js";
+import { hasExited, type ProcStat, parseStat } from "../units/proc-stat.js";
+import { readOrEmpty } from "./files.js";
 import { signalPid } from "./signals.js";
 
 /** A process, told apart from any later one with its pid. */
@@ -28,34 +30,20 @@ export function processLives(other: ProcessId): boolean | undefined {
   const here = identify(other.pid);
   if (here.boot !== other.boot) return here.host === other.host ? false : undefined;
   if (here.space !== other.space || (here.boot === "" && here.host !== other.host)) return undefined;
-  if (other.start) return here.start === other.start && !/[ZX]/.test(statOf(other.pid)?.state ?? "X");
-  return other.boot === "" && signalTo(other.pid, 0);
+  const stat = statOf(other.pid);
+  if (other.start) return stat?.start === other.start && !hasExited(stat);
+  return other.boot === "" && signalPid(other.pid, 0);
 }
 
 export function statOf(pid: number | string): ProcStat | undefined {
   return parseStat(readOrEmpty(() => readFileSync(`/proc/${pid}/stat`, "latin1")));
 }
 
-/** Whether there was such a process, or such a group for a negative `pid`. */
-export function signalTo(pid: number, signal: NodeJS.Signals | 0): boolean {
-  // A pid from a damaged file must not become "every process".
-  return Math.abs(pid) > 1 && signalPid(pid, signal);
-}
-
-/** Text that may not be there, since the process has gone or the system has no such file. */
-export function readOrEmpty(read: () => string): string {
+/** Whether any user's process has this pid. Unlike `processLives`, it cannot tell one from a later one. */
+export function pidIsTaken(pid: number): boolean {
   try {
-    return read();
-  } catch {
-    return "";
-  }
-}
-
-/** For a step whose failure must not stop the work. */
-export function tolerate(action: () => unknown): void {
-  try {
-    action();
-  } catch {
-    // Each caller says why it can go on.
+    return pid > 0 && process.kill(pid, 0);
+  } catch (error) {
+    return errno(error) === "EPERM";
   }
 }

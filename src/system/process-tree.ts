@@ -1,95 +1,142 @@
-import { spawn } from "node:child_process";
-import { closeSync, existsSync, readdirSync, readFileSync, writeSync } from "node:fs";
-import { parseStat } from "../units/proc-stat.js";
-import type { Pipe } from "./fifo.js";
+// The one way to start a user's work, to find all that it has started, and to end it.
+
+import { readFileSync } from "node:fs";
+import type { ProcStat } from "../units/proc-stat.js";
+import { keepingBytes } from "./exec-line.js";
+import { randomName, readOrEmpty } from "./files.js";
+import { statOf } from "./process-id.js";
+import { hasProcessTable, type ProcessTable, readProcessTable, withDescendants } from "./process-table.js";
 import { signalPid } from "./signals.js";
+import { type Child, type StartOptions, startProcess } from "./spawn.js";
 import { sleep } from "./timers.js";
 
-/** Marks every descendant of one run, so that one which left its process group is still found. */
-const MARK = "ALLOT_RUN";
+/** Lists the marks of the trees that a process belongs to, outermost first. */
+export const MARK_VARIABLE = "ALLOT_RUN";
+/** A process that is stuck in the kernel cannot be killed, and must not keep us for ever. */
+const UNKILLABLE_MS = 2000;
 
-// Waits for a word from the supervisor. If none comes, the supervisor was killed, and its tasks go too.
-const WATCHDOG = `
-read -r word && exit
-mark=$1; shift
-for group; do kill -s KILL -- "-$group"; done
-for file in $(grep -lF -e "$mark" /proc/[0-9]*/environ); do file=\${file%/*}; kill -s KILL "\${file##*/}"; done`;
+/** Some processes, the members of the groups that they lead, and all their descendants. */
+export class ProcessTree {
+  /** The processes that it was given. */
+  readonly roots: number[] = [];
+  readonly mark = `${process.pid}-${randomName()}`;
+  private groups: number[] = [];
+  /** Each member that was ever seen, with its start time: one stays a member when its parent dies. */
+  private readonly known = new Map<number, string>();
+  /** Those that have had their TERM. A second makes many programs stop saving their work. */
+  private readonly told = new Set<number>();
+  private bornAt = 0;
+  private ending: Promise<void> | undefined;
 
-/** The tasks of one run, each the leader of a process group, and all that they start. */
-export interface Family {
-  variables: Record<string, string>;
-  /** Once the tasks are started. `pipe` is for the watchdog; without one, it costs a socket. */
-  adopt(pids: readonly number[], pipe: Pipe | undefined): void;
-  signalGroups(signal: NodeJS.Signals): void;
-  /** Ends whatever still lives: TERM, then KILL at `deadline`. */
-  clear(deadline: number): Promise<void>;
-}
+  /** A `marked` tree's variables carry its mark, so a process that has left both parent and group is found too. */
+  constructor(private readonly marked = false) {}
 
-export function foundFamily(outer: string | undefined): Family {
-  const mark = `${process.pid}-${Math.random().toString(36).slice(2)}-${Date.now().toString(36)}`;
-  const born = Date.now();
-  let groups: number[] = [];
-  let dismiss = (): void => {};
-
-  const signalGroups = (signal: NodeJS.Signals | 0): void => {
-    // A group that has gone is forgotten, since its number may be given to someone else.
-    groups = groups.filter((group) => signalPid(process.platform === "win32" ? group : -group, signal));
-  };
-  return {
-    variables: { [MARK]: outer ? `${outer},${mark}` : mark },
-    signalGroups,
-    adopt(pids, pipe) {
-      groups = [...pids];
-      const watchdog = spawn("/bin/sh", ["-c", WATCHDOG, "allot-watchdog", mark, ...pids.map(String)], {
-        detached: true,
-        cwd: "/",
-        env: { PATH: "/usr/bin:/bin" },
-        stdio: [pipe?.readFd ?? "pipe", "ignore", "ignore"],
-      });
-      watchdog.on("error", () => {}).unref();
-      watchdog.stdin?.on("error", () => {});
-      dismiss = () => {
-        if (!pipe) return void watchdog.stdin?.end("done\n");
-        writeSync(pipe.writeFd, "done\n");
-        for (const fd of [pipe.writeFd, pipe.readFd]) closeSync(fd);
-      };
-    },
-    async clear(deadline) {
-      const warned = new Set<number>();
-      for (let pause = 1; ; pause = Math.min(50, pause * 2)) {
-        signalGroups(0);
-        const left = survivors(mark, groups, Date.now() - born < 1000);
-        // A process that is stuck in the kernel cannot be killed, and must not keep us for ever.
-        if (left.length === 0 || Date.now() > deadline + 2000) break;
-        for (const pid of left) {
-          if (Date.now() >= deadline) signalPid(pid, "SIGKILL");
-          else if (!warned.has(pid) && signalPid(pid, "SIGTERM")) signalPid(pid, "SIGCONT");
-          warned.add(pid);
-        }
-        await sleep(pause);
-      }
-      dismiss();
-    },
-  };
-}
-
-function survivors(mark: string, groups: readonly number[], young: boolean): number[] {
-  if (!existsSync("/proc/self/stat")) return groups.map((group) => -group);
-  const read = (path: string): string => {
-    try {
-      return readFileSync(`/proc/${path}`, "latin1");
-    } catch {
-      return "";
-    }
-  };
-  // Within a second, pids cannot have gone all the way round, so only those since ours need a look.
-  const newest = young ? Number(read("loadavg").split(" ")[4]) : 0;
-  const pids = readdirSync("/proc").map(Number);
-  return pids.filter((pid) => {
-    if (!pid || (newest > process.pid && (pid <= process.pid || pid > newest))) return false;
-    const stat = groups.length > 0 && parseStat(read(`${pid}/stat`));
-    return (
-      (stat && stat.state !== "Z" && groups.includes(stat.group)) || read(`${pid}/environ`).includes(mark)
+  start(command: readonly string[], options: StartOptions): Child {
+    const marks = [options.env[MARK_VARIABLE], this.mark].filter(Boolean).join();
+    const { words, env } = keepingBytes(
+      command,
+      this.marked ? { ...options.env, [MARK_VARIABLE]: marks } : options.env,
     );
-  });
+    if (this.roots.length === 0) this.bornAt = Date.now();
+    const child = startProcess(words, { ...options, env });
+    if (child.pid) this.adopt(child.pid, options.ownGroup ?? false);
+    return child;
+  }
+
+  /** Takes in a process that something else started. */
+  adopt(pid: number, leadsGroup: boolean): void {
+    this.roots.push(pid);
+    this.known.set(pid, statOf(pid)?.start ?? "");
+    if (leadsGroup) this.groups.push(pid);
+  }
+
+  /** As a terminal would: to each root's group. False if no group is left. */
+  signalGroups(signal: NodeJS.Signals | 0): boolean {
+    if (signal === "SIGTERM") {
+      for (const [pid, { group }] of this.members()) if (this.groups.includes(group)) this.told.add(pid);
+    }
+    // A group that has gone is forgotten, since its number may be given to someone else.
+    this.groups = this.groups.filter((group) => signalPid(-group, signal));
+    return this.groups.length > 0;
+  }
+
+  /** Those that live now. Give `table` to serve several trees with one pass over /proc. */
+  members(table = this.readTable()): ProcessTable {
+    const belongs = ([pid, { start, group }]: [number, ProcStat]): boolean =>
+      this.known.get(pid) === start || this.groups.includes(group) || (this.marked && this.carriesMark(pid));
+    // What starts a session without the mark, as a submission's dispatcher does, means to outlive the tree.
+    const follows = (child: ProcStat, parent: ProcStat): boolean =>
+      !this.marked || child.session === parent.session;
+    const members = withDescendants(
+      table,
+      [...table].filter(belongs).map(([pid]) => pid),
+      follows,
+    );
+    this.known.clear();
+    for (const [pid, { start }] of members) this.known.set(pid, start);
+    return members;
+  }
+
+  /**
+   * One TERM for each member, and KILL for those that outlast the grace. Resolves when all have gone.
+   * With `rootsTold`, the roots have been asked to end in some other way. A later call joins the first.
+   */
+  end(graceMs: number, { rootsTold = false } = {}): Promise<void> {
+    if (rootsTold && !this.ending) for (const root of this.roots) this.told.add(root);
+    this.ending ??= this.endBy(Date.now() + graceMs);
+    return this.ending;
+  }
+
+  private async endBy(deadline: number): Promise<void> {
+    for (let pause = 1; Date.now() < deadline + UNKILLABLE_MS; pause = Math.min(50, pause * 2)) {
+      this.signalGroups(0);
+      const late = Date.now() >= deadline;
+      const anyLeft = hasProcessTable() ? this.endMembers(late) : this.endRoots(late);
+      if (!anyLeft) return;
+      await sleep(pause);
+    }
+  }
+
+  /** A child in a group of its own, as a launcher's task is, is its parent's to tell while that lives. */
+  private endMembers(late: boolean): boolean {
+    const members = this.members();
+    if (late) for (const pid of members.keys()) signalPid(pid, "SIGKILL");
+    const topmost = [...members].filter(
+      ([pid, { parent }]) => !late && !members.has(parent) && !this.told.has(pid),
+    );
+    const due = withDescendants(
+      members,
+      topmost.map(([pid]) => pid),
+      (child, parent) => child.group === parent.group,
+    );
+    for (const [pid, { state }] of due) {
+      this.terminate(pid);
+      if (state === "T") signalPid(pid, "SIGCONT");
+    }
+    return members.size > 0;
+  }
+
+  /** With no /proc, only the roots and their groups can be reached. */
+  private endRoots(late: boolean): boolean {
+    const living = this.roots.filter((pid) => this.groups.includes(pid) || signalPid(pid, 0));
+    for (const pid of living) {
+      const target = this.groups.includes(pid) ? -pid : pid;
+      if (late) signalPid(target, "SIGKILL");
+      else this.terminate(pid, target);
+    }
+    return living.length > 0;
+  }
+
+  private terminate(pid: number, target = pid): void {
+    if (!this.told.has(pid)) signalPid(target, "SIGTERM");
+    this.told.add(pid);
+  }
+
+  private readTable(): ProcessTable {
+    return readProcessTable(Date.now() - this.bornAt < 1000 ? this.roots[0] : undefined);
+  }
+
+  private carriesMark(pid: number): boolean {
+    return readOrEmpty(() => readFileSync(`/proc/${pid}/environ`, "latin1")).includes(this.mark);
+  }
 }

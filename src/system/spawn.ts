@@ -1,84 +1,104 @@
-import type { ChildProcess, SpawnOptions } from "node:child_process";
-import { accessSync, constants, statSync } from "node:fs";
-import { delimiter, join } from "node:path";
-import { AllotError, errno } from "../errors.js";
-import type { Env } from "../host/host.js";
-import { RAW_BYTES } from "../units/bytes.js";
-import { shellLine, withVariables } from "../units/shell.js";
-import { quoted } from "../units/words.js";
+// The one place where allot starts a process.
 
-/** Fails as `env` would, but before anything is leased or any task has started. */
-export function checkProgram([program = ""]: readonly string[], env: Env): void {
-  if (process.platform === "win32" || program.search(RAW_BYTES) >= 0) return;
-  const directories = (env.PATH ?? "/bin:/usr/bin").split(delimiter);
-  let denied = false;
-  for (const path of program.includes("/")
-    ? [program]
-    : directories.map((directory) => join(directory, program))) {
-    try {
-      const stats = program ? statSync(path, { throwIfNoEntry: false }) : undefined;
-      if (!stats) continue;
-      accessSync(path, constants.X_OK);
-      if (stats.isFile()) return;
-      denied ||= program.includes("/");
-    } catch (error) {
-      denied ||= errno(error) === "EACCES";
-    }
+import type { ChildProcess, SpawnSyncReturns } from "node:child_process";
+import { errno } from "../errors.js";
+import type { Env } from "../units/env.js";
+import { MiB } from "../units/memory.js";
+import { signalNumber } from "./signals.js";
+
+export interface StartOptions {
+  env: Env;
+  cwd?: string;
+  stdio: readonly (number | "inherit" | "ignore" | "pipe")[];
+  /** In a session and process group of its own, which a terminal's signals do not reach. */
+  ownGroup?: boolean;
+}
+
+export interface Exit {
+  /** As a shell would give it: 128+N for a signal, and 126 or 127 if it never started. */
+  status: number;
+  signal?: NodeJS.Signals;
+  /** Why it never started. */
+  error?: unknown;
+}
+
+export interface Child extends Pick<ChildProcess, "stdin" | "stdout" | "stderr"> {
+  /** `undefined` if it never started. */
+  pid: number | undefined;
+  ended: Promise<Exit>;
+  /** It has ended, and all that it wrote to a pipe has been read. */
+  drained: Promise<void>;
+  /** To this process alone. */
+  signal(name: NodeJS.Signals): void;
+  /** Lets this process exit while the child lives. */
+  unref(): void;
+}
+
+/** It never throws: a start that fails is an `Exit` like any other. */
+export function startProcess([program = "", ...args]: readonly string[], options: StartOptions): Child {
+  const { env, cwd, stdio, ownGroup } = options;
+  let child: ChildProcess;
+  try {
+    child = childProcesses().spawn(program, args, { env, cwd, stdio: [...stdio], detached: ownGroup });
+  } catch (error) {
+    return neverStarted(error);
   }
-  if (denied)
-    throw new AllotError("command-not-executable", `${quoted(program)} is not executable`, {
-      hint: "chmod +x it, or name its interpreter first",
-    });
-  const hint = /\s|=/.test(program)
-    ? "give the program and each argument apart; for shell syntax, write sh -c '…'"
-    : undefined;
-  throw new AllotError("command-not-found", `${quoted(program)}: command not found`, { hint });
+  // One that ends early closes its input; its exit is the news, not the broken pipe.
+  child.stdin?.on("error", () => {});
+  return {
+    pid: child.pid,
+    stdin: child.stdin,
+    stdout: child.stdout,
+    stderr: child.stderr,
+    ended: new Promise((resolve) => {
+      child.on("error", (error) => resolve(failedStart(error)));
+      child.once("exit", (code, signal) =>
+        resolve(signal ? { status: 128 + signalNumber(signal), signal } : { status: code ?? 1 }),
+      );
+    }),
+    drained: new Promise((resolve) => child.once("close", () => resolve())),
+    signal(name) {
+      // After a failed start Node would signal pid 0, which is the user's whole pipeline or batch script.
+      if (child.pid) child.kill(name);
+    },
+    unref: () => child.unref(),
+  };
 }
 
-/** Shells set or rewrite these for what they start, each in its own way. */
-const SHELLS_OWN = ["_", "SHLVL", "PWD", "OLDPWD", "IFS", "OPTIND", "PPID", "PS1", "PS2", "PS4", "SHELLOPTS"];
-
-/**
- * A line that makes a shell become `command` with exactly `env`, given that it would pass on `base`.
- * Only the differences are named, since other users can read a command line.
- */
-export function execLine(command: readonly string[], env: Env, base: Env): string {
-  const names = new Set([...SHELLS_OWN, ...Object.keys(base), ...Object.keys(env)]);
-  const changed = [...names].filter((name) => env[name] !== base[name] || SHELLS_OWN.includes(name));
-  const unset = changed.flatMap((name) => (env[name] === undefined ? ["-u", name] : []));
-  const set = changed.flatMap((name) => (env[name] === undefined ? [] : [`${name}=${env[name]}`]));
-  // env would take a program with "=" in its name for one more variable.
-  const words = command[0]?.includes("=") ? ["nice", "-n", "0", ...command] : command;
-  return `exec /usr/bin/env ${shellLine([...unset, "--", ...set, ...words])}`;
-}
-
-/** As `spawn`, but bytes that are not UTF-8 arrive whole, by way of a shell. */
-export function spawnExactly(command: readonly string[], env: Env, options: SpawnOptions): ChildProcess {
-  // Loaded here, since a run that becomes its command starts nothing.
-  const { spawn } = require("node:child_process") as typeof import("node:child_process");
-  const raw = (text = ""): boolean => text.search(RAW_BYTES) >= 0;
-  const [program = "", ...args] = command;
-  if (!command.some(raw) && !Object.values(env).some(raw))
-    return spawn(program, args, { ...options, env: withVariables(env, {}) });
-  const base = Object.fromEntries(
-    Object.entries(env).filter(([name, value]) => /^[a-z_]\w*$/i.test(name) && !raw(value)),
-  );
-  return spawn("/bin/sh", ["-c", execLine(command, env, base)], { ...options, env: base });
-}
-
-/** Its exit status as a shell would give it, and in words. */
-export function ended(child: ChildProcess): Promise<{ status: number; how: string }> {
-  return new Promise((resolve) => {
-    child.once("error", (error) =>
-      resolve({ status: errno(error) === "ENOENT" ? 127 : 126, how: `could not start (${errno(error)})` }),
-    );
-    child.once("exit", (code, signal) => {
-      if (signal) resolve({ status: 128 + signalNumber(signal), how: `was ended by ${signal}` });
-      else resolve({ status: code ?? 1, how: `exited with status ${code}` });
-    });
+/** Blocks until it has ended, or has been killed after `seconds`. */
+export function runBlocking(
+  [program = "", ...args]: readonly string[],
+  { env, cwd, stdio, ownGroup, seconds }: StartOptions & { seconds?: number },
+): SpawnSyncReturns<string> {
+  return childProcesses().spawnSync(program, args, {
+    env,
+    cwd,
+    stdio: [...stdio],
+    // spawnSync takes this too, though its types do not say so.
+    ...{ detached: ownGroup },
+    encoding: "utf8",
+    timeout: seconds && Math.ceil(seconds * 1000),
+    killSignal: "SIGKILL",
+    maxBuffer: 16 * MiB,
   });
 }
 
-export function signalNumber(signal: NodeJS.Signals): number {
-  return (require("node:os") as typeof import("node:os")).constants.signals[signal];
+/** What follows a process's name in a message. */
+export function describeExit({ status, signal, error }: Exit): string {
+  if (error) return `could not start (${errno(error)})`;
+  return signal ? `was ended by ${signal}` : `exited with status ${status}`;
+}
+
+/** Loaded late: it costs 2 ms, and neither detection nor a run that becomes its command starts anything. */
+function childProcesses(): typeof import("node:child_process") {
+  return require("node:child_process");
+}
+
+function failedStart(error: unknown): Exit {
+  return { status: errno(error) === "ENOENT" ? 127 : 126, error };
+}
+
+function neverStarted(error: unknown): Child {
+  const ends = { ended: Promise.resolve(failedStart(error)), drained: Promise.resolve() };
+  return { pid: undefined, stdin: null, stdout: null, stderr: null, ...ends, signal() {}, unref() {} };
 }

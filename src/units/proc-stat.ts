@@ -9,6 +9,7 @@ export interface ProcStat {
   /** CPU time in clock ticks: its own, and that of the children it has waited for. */
   ownTicks: number;
   reapedTicks: number;
+  threads: number;
   /** In ticks since boot. With the pid, it tells a process from any later one. */
   start: string;
   /** Bit N - 1 is set if signal N is ignored. */
@@ -31,7 +32,13 @@ export function parseStat(text = ""): ProcStat | undefined {
     session: whole(6),
     ownTicks: whole(14) + whole(15),
     reapedTicks: whole(16) + whole(17),
+    threads: whole(20),
     start: field(22),
     ignored: whole(33),
   };
+}
+
+/** A process whose first thread has ended shows as a zombie while its other threads work on. */
+export function hasExited({ state, threads }: ProcStat): boolean {
+  return (state === "Z" || state === "X") && threads <= 1;
 }

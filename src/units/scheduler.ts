@@ -13,6 +13,8 @@ export const SCHEDULERS = [
 ] as const;
 export type Scheduler = (typeof SCHEDULERS)[number];
 
+export type ClusterScheduler = Exclude<Scheduler, "local">;
+
 /** What people also call them. */
 const OTHER_NAMES = new Map<string, Scheduler>([
   ["sge", "gridengine"],
@@ -31,3 +33,15 @@ export function parseScheduler(text: string, what = "scheduler"): Scheduler {
     hint: `${meant ? `did you mean ${meant}? ` : ""}choose from ${SCHEDULERS.join(", ")}`,
   });
 }
+
+/** What messages call each. */
+export const TITLES: Record<Scheduler, string> = {
+  local: "this machine",
+  slurm: "Slurm",
+  gridengine: "Grid Engine",
+  pbs: "PBS",
+  lsf: "LSF",
+  flux: "Flux",
+  htcondor: "HTCondor",
+  kubernetes: "Kubernetes",
+};

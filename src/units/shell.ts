@@ -1,4 +1,5 @@
 import { RAW_BYTES } from "./bytes.js";
+import type { Variables } from "./env.js";
 
 /** One word for a POSIX shell, whatever it holds, bytes that are not UTF-8 included. */
 export function shellQuote(text: string): string {
@@ -10,9 +11,6 @@ export function shellQuote(text: string): string {
 export function shellLine(words: readonly string[]): string {
   return words.map(shellQuote).join(" ");
 }
-
-/** Variables to set; `null` removes one. */
-export type Variables = Record<string, string | null>;
 
 export const SHELLS = ["sh", "fish", "csh"] as const;
 export type Shell = (typeof SHELLS)[number];
@@ -31,15 +29,4 @@ export function exportLines(variables: Variables, shell: Shell): string {
   return Object.entries(variables)
     .map(([name, value]) => `${DIALECTS[shell](name, value)};\n`)
     .join("");
-}
-
-/** `env` with `variables` applied; neither is changed. */
-export function withVariables(
-  env: Readonly<Record<string, string | undefined>>,
-  variables: Variables,
-): Record<string, string> {
-  const entries = Object.entries({ ...env, ...variables });
-  return Object.fromEntries(
-    entries.filter((entry): entry is [string, string] => typeof entry[1] === "string"),
-  );
 }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { makeClients, makeCluster, SCHEDULERS } from "../../scripts/fake-cluster.mjs";
 import { getCluster } from "../../src/cluster/cluster.js";
-import { vendorOf } from "../../src/schedulers/kit/inventory.js";
+import { vendorOf } from "../../src/node/vendors.js";
 import { parseGres } from "../../src/schedulers/slurm/inventory.js";
 import { MiB } from "../../src/units/memory.js";
 import { scratch } from "../support/allot.js";

@@ -1,5 +1,5 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { chmodSync, cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
@@ -177,6 +177,21 @@ describe("on Slurm", () => {
     expect((await me.json(["submit", "--file", "job.sh", "--wait"])).counts).toEqual({ completed: 2 });
     expect([me.read("out/own-0.txt"), me.read("out/own-4.txt")]).toEqual(["0\n", "4\n"]);
   });
+
+  test.each(["with", "without"])(
+    "a script that changes its directory is retried in the same one, %s a spec",
+    async (how) => {
+      const me = on("slurm");
+      mkdirSync(join(me.cwd, "sub"));
+      me.write("job.sh", "#!/bin/sh\n#SBATCH --chdir=sub\npwd; exit 3\n");
+      const { id } = await me.json(["submit", "--file", "job.sh", "--wait"]);
+      if (how === "without") rmSync(join(me.record(id), "spec.json"));
+      expect(await me.run(["submit", "--retry-failed", id, "--wait"])).toMatchObject({
+        status: 3,
+        stdout: `${me.cwd}/sub\n`,
+      });
+    },
+  );
 
   test("a refusal is in Slurm's words, with the field; a pending job has Slurm's reason", async () => {
     const me = on("slurm");

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { getJob, plan } from "../../src/index.js";
 import { bindTasks } from "../../src/plan/bind.js";
-import { withVariables } from "../../src/units/shell.js";
+import { withVariables } from "../../src/units/env.js";
 import { amdCards, batch, openMpi, step, torchrun } from "../job/support.js";
 import { machine } from "../support/machine.js";
 import { each, planOn, topologyFiles } from "./support.js";

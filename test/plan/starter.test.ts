@@ -18,7 +18,7 @@ test.each([
   ["srun -p gpu -n8 solve", "srun", 8],
 ])("%s is %s with %s workers", (line, kind, workers) => {
   const starter = launcherIn(line.split(" "));
-  expect([starter?.kind, starter?.workers]).toEqual([kind, workers]);
+  expect([starter?.name, starter?.workers]).toEqual([kind, workers]);
 });
 
 test("torchrun's worker for each GPU gets its share of the CPUs", () => {

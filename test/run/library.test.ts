@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { run } from "../../src/index.js";
+import { lease, run } from "../../src/index.js";
 import { alive, scratch, until } from "../support/allot.js";
 import { machine } from "../support/machine.js";
 
@@ -51,5 +51,52 @@ test.each([
   await expect(run(command, { ...options, env: machine() })).rejects.toMatchObject({
     name: "AllotError",
     code,
+  });
+});
+
+test.each([1, 2])(
+  "an abort of %i task(s) ends a grandchild, and one that has left its parent and group",
+  async (tasks) => {
+    const dir = scratch();
+    const controller = new AbortController();
+    const script = `cd ${dir}; sleep 600 & echo $! >>pids; (setsid sleep 600 & echo $! >>pids); touch ready.$ALLOT_RANK; wait`;
+    const running = run(["sh", "-c", script], { tasks, signal: controller.signal, env: machine() });
+    await until(() => existsSync(`${dir}/ready.0`) && existsSync(`${dir}/ready.${tasks - 1}`));
+    controller.abort(new Error("enough"));
+    await expect(running).rejects.toThrow("enough");
+    expect(readFileSync(`${dir}/pids`, "utf8").trim().split("\n").map(alive)).toEqual(
+      Array(tasks * 2).fill(false),
+    );
+  },
+);
+
+test.each([1, 2])(
+  "%i task(s) get one TERM, and a grace without end, though their shell dies at once",
+  async (tasks) => {
+    const dir = scratch();
+    const controller = new AbortController();
+    const saves = `process.on("SIGTERM", () => { fs.appendFileSync("log", "term\\n"); setTimeout(() => { fs.appendFileSync("log", "saved\\n"); process.exit(); }, 400); });
+    fs.writeFileSync("ready." + process.env.ALLOT_RANK, ""); setInterval(() => {}, 1000);`;
+    const command = ["sh", "-c", `cd ${dir}; "$0" -e "$1"; true`, process.execPath, saves];
+    const running = run(command, {
+      tasks,
+      graceSeconds: Infinity,
+      signal: controller.signal,
+      env: machine(),
+    });
+    await until(() => existsSync(`${dir}/ready.0`) && existsSync(`${dir}/ready.${tasks - 1}`));
+    controller.abort(new Error("enough"));
+    await expect(running).rejects.toThrow("enough");
+    expect(readFileSync(`${dir}/log`, "utf8").trim().split("\n").sort()).toEqual([
+      ...Array(tasks).fill("saved"),
+      ...Array(tasks).fill("term"),
+    ]);
+  },
+);
+
+test("lease() refuses an option that it does not have, as plan() does", async () => {
+  await expect(lease({ gpu: 4, env: machine({ gpus: 8 }) })).rejects.toMatchObject({
+    code: "usage",
+    hint: "did you mean gpus?",
   });
 });

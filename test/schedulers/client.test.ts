@@ -6,7 +6,8 @@ import { findScheduler } from "../../src/schedulers/find.js";
 import { runClient, tryClient } from "../../src/schedulers/kit/client.js";
 import { alive, exec, ROOT, scratch, until } from "../support/allot.js";
 
-const sh = (script, options?) => runClient("/bin/sh", ["-c", script], options);
+const sh = (script, options?) =>
+  runClient("/bin/sh", ["-c", script], { ...options, unreachable: /socket timed out/i });
 
 test("a client gets its variables and its input", async () => {
   const options = { env: { PATH: process.env.PATH, WORD: "a" }, input: "b" };
@@ -26,6 +27,7 @@ test("a refusal, silence and a missing client are told apart", async () => {
   await expect(sh("echo Unable to contact slurm controller >&2; exit 1")).rejects.toMatchObject({
     outcome: "no-answer",
   });
+  await expect(sh("echo Socket timed out >&2; exit 1")).rejects.toMatchObject({ outcome: "no-answer" });
   await expect(sh("exec sleep 60", { seconds: 0.05 })).rejects.toMatchObject({
     code: "scheduler",
     outcome: "no-answer",

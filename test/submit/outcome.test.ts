@@ -79,7 +79,7 @@ test.each([
 ])("%s", (_, { text = "", end, ...evidence }, state, certainty) => {
   const shape = fullShapeOf({ time: "10m", memory: "1G" });
   const verdict = decideState({
-    layout,
+    shape,
     listedAt: START + 1e7,
     messages: () => ({ text, end }),
     ...evidence,

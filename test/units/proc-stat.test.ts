@@ -14,6 +14,7 @@ test("each field is taken from its place", () => {
     session: 6,
     ownTicks: 14 + 15,
     reapedTicks: 16 + 17,
+    threads: 20,
     start: "22",
     ignored: 33,
   });

@@ -1,8 +1,8 @@
 import { type Cluster, getCluster, type Partition } from "../../cluster/cluster.js";
 import type { NodeKind } from "../../cluster/kinds.js";
 import { AllotError } from "../../errors.js";
-import type { Env } from "../../host/host.js";
 import type { CardStatus } from "../../lease/status.js";
+import type { Env } from "../../units/env.js";
 import { showMemory } from "../../units/memory.js";
 import { parseScheduler } from "../../units/scheduler.js";
 import { formatTime } from "../../units/time.js";

@@ -103,8 +103,8 @@ function write(call: Call, read: RequestCall, bare: boolean): RequestReport {
   }
   // With no image there is no manifest to show, but that need not hide the answer.
   const noImage = to === "kubernetes" && !(request.image ?? profile.kubernetes.image);
-  if (!bare && noImage) return reportRequest({ ...call, text: () => "toml" }, read);
-  return reportRequest(call, bare ? read : { ...read, file: undefined }, call.args);
+  if (!bare && noImage) return reportRequest("toml", read);
+  return reportRequest(call.text("format"), bare ? read : { ...read, file: undefined }, call.args);
 }
 
 function describe({ verdicts, best }: Fit): string {

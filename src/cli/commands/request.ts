@@ -1,3 +1,4 @@
+import { launcherIn, programOf } from "../../plan/launcher-detect.js";
 import { type Command, JSON_FLAG } from "../command.js";
 import { REQUEST_FLAGS, readRequest } from "../flags/request.js";
 import { OUTPUT_FLAGS, printRequest, reportRequest } from "../views/request.js";
@@ -18,13 +19,10 @@ Flags override the file. What is rounded up or left out is noted on stderr.`,
     "allot request --file job.sh --format toml > request.toml",
   ],
   async run(call) {
-    const report = reportRequest(call, await readRequest(call), call.args);
+    const report = reportRequest(call.text("format"), await readRequest(call), call.args);
     const { tasks } = report.shape;
-    if (
-      tasks > 1 &&
-      call.args[0] &&
-      !/(^|\/)(allot|srun|mpirun|mpiexec|torchrun|flux|blaunch|pbsdsh)$/.test(call.args[0])
-    ) {
+    const startsTasks = programOf(call.args) === "allot" || launcherIn(call.args);
+    if (tasks > 1 && call.args[0] && !startsTasks) {
       report.notes.push(
         `the command is not started for each of the ${tasks} tasks unless "allot run --" comes before it`,
       );

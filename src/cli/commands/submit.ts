@@ -1,7 +1,9 @@
 import { AllotError } from "../../errors.js";
+import { lowerWords } from "../../request/values.js";
+import { RUN_CHOICES } from "../../submit/record/format.js";
 import { ROLE } from "../../submit/record/variables.js";
 import { type Command, JSON_FLAG } from "../command.js";
-import { THREAD_FLAGS } from "../flags/plan.js";
+import { PLAN_FLAGS } from "../flags/plan.js";
 import { REQUEST_FLAGS, TO_FLAG } from "../flags/request.js";
 
 export const submitCommand: Command = {
@@ -16,7 +18,9 @@ With CSV or JSON Lines, {NAME} stands for a column.`,
     ...REQUEST_FLAGS,
     file: { value: "FILE", help: "a job script to run, or a file to read the request from" },
     ...TO_FLAG,
-    ...THREAD_FLAGS,
+    ...Object.fromEntries(
+      Object.entries(PLAN_FLAGS).filter(([flag]) => RUN_CHOICES.some((key) => lowerWords(key) === flag)),
+    ),
     wait: { help: "follow the output, and exit with the job's status" },
     after: { value: "ID", help: "start only when that job has completed", repeats: true },
     output: { value: "FILE", help: "where the output goes; {id} and {index} are filled in" },
@@ -38,7 +42,7 @@ With CSV or JSON Lines, {NAME} stands for a column.`,
   ],
   async run(call) {
     const role = call.env[ROLE];
-    if (role) return (await import("../../submit/backends/detach.js")).runRole(role, call.args, call.env);
+    if (role) return (await import("../../submit/worker/main.js")).runRole(role, call.args, call.env);
     if (call.has("wait") && call.has("dry-run")) {
       throw new AllotError("usage", "--dry-run sends nothing to --wait for", { hint: "give one of them" });
     }

@@ -1,12 +1,12 @@
 import { AllotError } from "../../errors.js";
 import type { Waiting } from "../../lease/acquire.js";
 import type { GpuRequest } from "../../lease/eligible.js";
-import { parseWhole } from "../../units/numbers.js";
-import { exportLines, SHELLS, type Variables } from "../../units/shell.js";
+import type { Variables } from "../../units/env.js";
+import { exportLines, SHELLS } from "../../units/shell.js";
 import { parseTime } from "../../units/time.js";
-import { quoted } from "../../units/words.js";
 import type { Call, Flag } from "../command.js";
 import { print, say } from "../output.js";
+import { countOrWord } from "./count.js";
 
 export const LEASE_FLAGS: Record<string, Flag> = {
   gpus: { value: "N|all", help: "wait for this many GPUs, and hold them" },
@@ -31,7 +31,7 @@ export function leaseFlags(call: Call): Partial<GpuRequest> & Waiting {
       hint: "give one of them",
     });
   }
-  const gpus = gpuCount(call.text("gpus"));
+  const gpus = countOrWord(call, "gpus", 0, ["all"]);
   if (gpus === 0 && (gpuIds ?? gpuType ?? gpuMemory) !== undefined) {
     throw new AllotError("usage", "--gpus 0 hides every GPU, so there is none to choose or share", {
       hint: "leave out --gpu-type, --gpu-ids and --gpu-memory",
@@ -52,16 +52,6 @@ export function leaseFlags(call: Call): Partial<GpuRequest> & Waiting {
 export function secondsFlag(call: Call, flag: string): number | undefined {
   const typed = call.text(flag);
   return typed === undefined ? undefined : parseTime(typed.replace(/^[\d.]+$/, "$&s"), `--${flag}`);
-}
-
-function gpuCount(typed: string | undefined): number | "all" | undefined {
-  if (typed === undefined || typed === "all") return typed;
-  const gpus = parseWhole(typed);
-  if (gpus !== undefined) return gpus;
-  const hint = typed.includes(",")
-    ? `to name cards, write --gpu-ids ${typed}`
-    : "write a whole number, or all";
-  throw new AllotError("usage", `--gpus cannot be ${quoted(typed)}`, { hint });
 }
 
 export const SHELL_FLAG: Record<string, Flag> = {

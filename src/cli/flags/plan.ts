@@ -1,14 +1,6 @@
-import { AllotError } from "../../errors.js";
 import { FINETUNES, FRAMEWORKS, type PlanOptions } from "../../plan/types.js";
-import { parseWhole } from "../../units/numbers.js";
-import { quoted } from "../../units/words.js";
 import type { Call, Flag } from "../command.js";
-
-/** What `submit` passes on to `run` inside the job. */
-export const THREAD_FLAGS: Record<string, Flag> = {
-  threads: { value: "MODE", help: "who gets a task's CPUs: native (OpenMP and BLAS), language, 4x5, or off" },
-  framework: { value: "NAME", help: "size and set up the tasks for", choices: FRAMEWORKS },
-};
+import { countOrWord } from "./count.js";
 
 /** The flags of `plan`, `env` and `run`. */
 export const PLAN_FLAGS: Record<string, Flag> = {
@@ -20,7 +12,9 @@ export const PLAN_FLAGS: Record<string, Flag> = {
   "cpus-per-node": { value: "N", help: "CPUs on each node" },
   gpus: { value: "N|all", help: "hand out this many GPUs, in a job of one node; 0 hides them all" },
   "gpus-per-node": { value: "N", help: "GPUs on each node" },
-  ...THREAD_FLAGS,
+  threads: { value: "MODE", help: "who gets a task's CPUs: native (OpenMP and BLAS), language, 4x5, or off" },
+  framework: { value: "NAME", help: "size and set up the tasks for", choices: FRAMEWORKS },
+
   finetune: { value: "KIND", help: "torchtune's recipe", choices: FINETUNES },
   "force-threads": { help: "set the thread variables anew, even those that you set" },
   oversubscribe: { help: "allow more tasks or threads than CPUs" },
@@ -29,30 +23,14 @@ export const PLAN_FLAGS: Record<string, Flag> = {
 };
 
 export function planOptions(call: Call): PlanOptions {
-  const countOr = <Word extends string>(
-    flag: string,
-    least: number,
-    words: readonly Word[],
-  ): number | Word | undefined => {
-    const typed = call.text(flag);
-    const word = words.find((known) => known === typed);
-    if (typed === undefined || word) return word;
-    if ((parseWhole(typed) ?? -1) >= least) return Number(typed);
-    throw new AllotError("usage", `--${flag} cannot be ${quoted(typed)}`, {
-      hint:
-        flag === "gpus" && typed.includes(",")
-          ? `to name cards, give run --gpu-ids ${typed}`
-          : `write a whole number, ${least} or more, or ${words.join(" or ")}`,
-    });
-  };
   return {
-    tasks: countOr("tasks", 1, ["gpu", "cpu"]),
+    tasks: countOrWord(call, "tasks", 1, ["gpu", "cpu"]),
     tasksPerNode: call.whole("tasks-per-node"),
     nodes: call.whole("nodes"),
     cpus: call.whole("cpus"),
     cpusPerTask: call.whole("cpus-per-task"),
     cpusPerNode: call.whole("cpus-per-node"),
-    gpus: countOr("gpus", 0, ["all"]),
+    gpus: countOrWord(call, "gpus", 0, ["all"]),
     gpusPerNode: call.whole("gpus-per-node", 0),
     threads: call.text("threads") as PlanOptions["threads"],
     framework: FRAMEWORKS.find((name) => name === call.text("framework")),

@@ -1,12 +1,10 @@
 import { AllotError } from "../../errors.js";
-import { conflictIn } from "../../request/conflicts.js";
-import { FIELDS, type Field, type MutableRequest, readFields, setFields } from "../../request/fields.js";
-import { inherit } from "../../request/merge.js";
+import { FIELDS, type Field, readFields, setFields } from "../../request/fields.js";
+import { type GivenRequest, mergeRequest } from "../../request/given.js";
 import { loadProfile, type Profile } from "../../request/profile.js";
-import { Resources } from "../../request/resources.js";
-import { fullShapeOf } from "../../request/shape.js";
+import type { Resources, Separated } from "../../request/resources.js";
 import { lowerWords } from "../../request/values.js";
-import type { ParsedScript } from "../../schedulers/parsed.js";
+import type { ParsedScript } from "../../schedulers/kit/parse.js";
 import { parseScheduler, SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
 import { quoted } from "../../units/words.js";
 import type { Call, Flag } from "../command.js";
@@ -37,7 +35,10 @@ export const REQUEST_FLAGS = {
   extra: { value: "SCHEDULER:KEY=VALUE", help: "one of a scheduler's own options", repeats: true },
   file: { value: "FILE", help: "read the request from TOML, YAML, JSON, a job script or a manifest" },
   profile: { value: "NAME", help: "a site's profile, by name or path" },
-} satisfies Record<string, Flag>;
+} satisfies Record<
+  Separated<Exclude<Field, "extraArgs" | "parallelizationMode">, "-"> | "extra" | "file" | "profile",
+  Flag
+>;
 
 export const TO_FLAG: Record<string, Flag> = {
   to: { value: "SCHEDULER", help: "the scheduler", choices: SCHEDULERS },
@@ -57,62 +58,30 @@ export interface RequestCall {
   notes: string[];
 }
 
-/** The request that a command line describes. */
-export async function readRequest(call: Call): Promise<RequestCall> {
-  const perGpu = call.text("tasks") === "gpu";
-  const has = (flag: string): boolean => call.has(flag) && !(flag === "tasks" && perGpu);
-  const given = FIELDS.filter((field) => has(lowerWords(field))).map((field) => {
-    return [field, field === "exclusive" || field === "requeue" || call.text(lowerWords(field))];
-  });
-  const extraArgs = has("extra") ? extrasOf(call.all("extra")) : undefined;
-  const flags = setFields(readFields({ ...Object.fromEntries(given), extraArgs }, asFlag));
-  const profile = loadProfile({ name: call.text("profile"), env: call.env });
-  const to = schedulerOf(call, profile);
-  const path = has("file") ? call.text("file") : undefined;
-  const file =
-    path === undefined ? undefined : (await import("../../schedulers/parse.js")).parseFile(path, profile, to);
-
-  const merge = (typed: MutableRequest): { request: Resources; own: Resources; dropped: Field[] } => {
-    // A flag may need the file to make sense, as --cpus-per-node needs a node count.
-    const { fields, dropped } = inherit(typed, file?.request ?? {});
-    const conflict = conflictIn(fields, asFlag);
-    if (conflict) throw conflictIn(typed, asFlag) ?? conflict;
-    const own = new Resources(fields);
-    const request = own.withDefaults(profile.defaults);
-    // As in allot run. A model from a profile or a file alone only says which GPUs, if any are asked for.
-    const oneGpu = has("gpu-type") && (request.gpus ?? request.gpusPerNode) === undefined;
-    return { request: oneGpu ? request.update({ gpusPerNode: 1 }) : request, own, dropped };
-  };
-  const { request, own, dropped } = merge(perGpu ? taskForEachGpu(flags, merge(flags).request) : flags);
-  return {
-    request,
-    own,
-    profile,
-    to,
-    file,
-    notes: [
-      ...profile.notes,
-      ...(file?.notes ?? []),
-      ...dropped
-        .filter((field) => file?.request[field] !== 1 || !/^(nodes|tasks)/.test(field))
-        .map(
-          (field) => `the file's ${field} ${file?.request[field]} conflicts with the flags, and is dropped`,
-        ),
-    ],
-  };
+/** What the request's flags say, each checked by itself. */
+export function givenRequest(call: Call): GivenRequest {
+  const taskPerGpu = call.text("tasks") === "gpu";
+  const typed = FIELDS.filter((field) => call.has(lowerWords(field)) && !(field === "tasks" && taskPerGpu));
+  const values = typed.map((field) => [
+    field,
+    field === "exclusive" || field === "requeue" || call.text(lowerWords(field)),
+  ]);
+  const extraArgs = call.has("extra") ? extrasOf(call.all("extra")) : undefined;
+  const fields = setFields(readFields({ ...Object.fromEntries(values), extraArgs }, asFlag));
+  // As in allot run. A model from a profile or a file alone only says which GPUs, if any are asked for.
+  return { fields, taskPerGpu, impliesGpu: call.has("gpu-type") };
 }
 
-/** `merged` has the GPU count, wherever it came from. */
-function taskForEachGpu(flags: MutableRequest, merged: Resources): MutableRequest {
-  const { gpusPerNode } = fullShapeOf(merged);
-  if (gpusPerNode === 0)
-    throw new AllotError("usage", "--tasks gpu needs GPUs", { hint: "add --gpus or --gpus-per-node" });
-  if ((flags.tasksPerNode ?? gpusPerNode) !== gpusPerNode) {
-    throw new AllotError("usage", `--tasks gpu is ${gpusPerNode} on each node, not ${flags.tasksPerNode}`, {
-      hint: "leave out --tasks-per-node",
-    });
-  }
-  return { ...flags, tasksPerNode: gpusPerNode };
+/** The request that a command line describes. */
+export async function readRequest(call: Call): Promise<RequestCall> {
+  const given = givenRequest(call);
+  const profile = loadProfile({ name: call.text("profile"), env: call.env });
+  const to = schedulerOf(call, profile);
+  const path = call.text("file");
+  const file =
+    path === undefined ? undefined : (await import("../../schedulers/parse.js")).parseFile(path, profile, to);
+  const { request, own, notes } = mergeRequest(given, file?.request ?? {}, profile.defaults, asFlag);
+  return { request, own, profile, to, file, notes: [...profile.notes, ...(file?.notes ?? []), ...notes] };
 }
 
 /** `--to`, else the profile's scheduler. */
@@ -121,7 +90,7 @@ export function schedulerOf(call: Call, profile: Profile): Scheduler | null {
   return to === undefined ? profile.scheduler : parseScheduler(to, "--to");
 }
 
-function asFlag(field: Field): string {
+export function asFlag(field: Field): string {
   return field === "extraArgs" ? "--extra" : `--${lowerWords(field)}`;
 }
 

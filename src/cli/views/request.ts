@@ -29,11 +29,10 @@ export interface RequestReport {
 
 /** A request in the form that `--format` names. With no scheduler, its shape is the output. */
 export function reportRequest(
-  call: Call,
+  format: string | undefined,
   { request, profile, to, file, notes }: Omit<RequestCall, "own">,
   command?: readonly string[],
 ): RequestReport {
-  const format = call.text("format");
   const shape = shapeOf(request);
   const report = { scheduler: to, request, shape, args: [], notes };
   if (REQUEST_FORMATS.some((name) => name === format)) {

@@ -1,4 +1,5 @@
-import { type Host, parsed, warn } from "../../host/host.js";
+import { parsed, warn } from "../../host/host.js";
+import type { Host } from "../../host/types.js";
 import { parsePositive } from "../../units/numbers.js";
 import { type Device, type Gpu, numaNodeOf, type Survey, type Vendor } from "../gpu.js";
 import { applyMask, byUuid, indexIn } from "../mask.js";
@@ -15,6 +16,10 @@ export const amd: Vendor = {
     // The same index in two stacked masks would hide every card.
     ...Object.fromEntries(HIP.map((name) => [name, ids.length > 0 ? null : "-1"])),
   }),
+  maskVariables: [ROCR, ...HIP],
+  // Any card may be a partition.
+  isPart: () => true,
+  modelWords: /(^| )(amd|radeon|instinct|mi ?\d{2,3}[ax]?|gfx\w+|[sdtqc]px nps\d)( |$)/,
 };
 
 function survey(host: Host, detail: boolean): Survey | undefined {

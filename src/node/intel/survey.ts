@@ -1,4 +1,4 @@
-import type { Host } from "../../host/host.js";
+import type { Host } from "../../host/types.js";
 import { parsePositive } from "../../units/numbers.js";
 import { type Device, type Gpu, numaNodeOf, type Survey, type Vendor } from "../gpu.js";
 import { applyMask } from "../mask.js";
@@ -9,7 +9,13 @@ const MASK = "ZE_AFFINITY_MASK";
 const INTEGRATED = "0000:00:02.0";
 
 // Level Zero takes an empty mask for no mask, so "none" is an index that no machine has.
-export const intel: Vendor = { survey, show: (ids) => ({ [MASK]: ids.join(",") || "10000" }) };
+export const intel: Vendor = {
+  survey,
+  show: (ids) => ({ [MASK]: ids.join(",") || "10000" }),
+  maskVariables: [MASK],
+  isPart: ({ key }) => /\/\d+$/.test(key),
+  modelWords: /(^| )(intel|pvc|i915|arc|max ?1\d{3}|flex ?1\d0)( |$)/,
+};
 
 interface Found {
   card: Gpu;

@@ -1,4 +1,5 @@
-import { type Host, warn } from "../../host/host.js";
+import { warn } from "../../host/host.js";
+import type { Host } from "../../host/types.js";
 import { GiB, MiB } from "../../units/memory.js";
 import { parsePositive } from "../../units/numbers.js";
 import { type Gpu, numaNodeOf } from "../gpu.js";

@@ -1,4 +1,5 @@
-import { type Host, parsed, warn } from "../../host/host.js";
+import { parsed, warn } from "../../host/host.js";
+import type { Host } from "../../host/types.js";
 import { type Device, type Gpu, numaNodeOf, type Survey, type Vendor } from "../gpu.js";
 import { applyMask, byUuid, indexIn } from "../mask.js";
 import { addDetail, addSlices, listCards } from "./smi.js";
@@ -6,7 +7,16 @@ import { addDetail, addSlices, listCards } from "./smi.js";
 const PROC = "/proc/driver/nvidia";
 const MASK = "CUDA_VISIBLE_DEVICES";
 
-export const nvidia: Vendor = { survey, show: (ids) => ({ [MASK]: ids.join(",") }) };
+export const nvidia: Vendor = {
+  survey,
+  show: (ids) => ({ [MASK]: ids.join(",") }),
+  maskVariables: [MASK, "NVIDIA_VISIBLE_DEVICES"],
+  orderVariables: { CUDA_DEVICE_ORDER: "PCI_BUS_ID" },
+  takesUuids: true,
+  isPart: ({ slice }) => slice !== null,
+  modelWords:
+    /(^| )(nvidia|tesla|geforce|quadro|titan\w*|[rg]tx\w*|([ahlvtpkb]|g[bh])\d{1,4}[a-z]?|\d{2}[6-9]0(ti)?|\dg \d+gb)( |$)/,
+};
 
 function survey(host: Host, detail: boolean): Survey | undefined {
   const addresses = host.list(`${PROC}/gpus`);
@@ -22,7 +32,8 @@ function survey(host: Host, detail: boolean): Survey | undefined {
   const source = fromTool ? "nvidia-smi" : `${PROC}/gpus`;
   if (typeof asked === "string") {
     warn(host, `NVIDIA cards cannot be counted: ${PROC}/gpus does not list them, and ${asked}`);
-    return { vendor: "nvidia", cards: [], source, uncounted: asked, reachable: [], masks: [] };
+    const hiddenBy = ["", "-1"].includes(host.env(MASK) ?? "unset") ? MASK : undefined;
+    return { vendor: "nvidia", cards: [], source, uncounted: asked, hiddenBy, reachable: [], masks: [] };
   }
   const cards = asked ?? listed.flatMap((entry) => (entry && !entry.excluded ? [entry.card] : []));
   for (const [index, card] of cards.entries()) card.index = index;

@@ -1,4 +1,5 @@
 import { AllotError } from "../../errors.js";
+import { checkProgram } from "../../system/programs.js";
 import { count } from "../../units/words.js";
 import type { Framework } from "./framework.js";
 
@@ -25,5 +26,11 @@ export const flux: Framework = {
       perNode: false,
       args: ["-N", `${layout.nodes.length}`, "-n", `${worldSize}`, ...(gpus ? ["-g", `${gpus}`] : [])],
     };
+  },
+  suppliesLauncher: true,
+  commandLine(_command, { launcher, ownLauncher, env, taskCommand }) {
+    if (ownLauncher) return undefined;
+    checkProgram(["flux"], env);
+    return ["flux", "run", ...launcher.args, ...taskCommand()];
   },
 };

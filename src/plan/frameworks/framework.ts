@@ -1,8 +1,10 @@
+import type { Host } from "../../host/types.js";
 import type { NodeShare } from "../../job/nodes.js";
+import type { Env } from "../../units/env.js";
 import type { OwnLauncher } from "../launcher-detect.js";
-import type { TaskLayout } from "../layout.js";
 import type { Placement } from "../placement.js";
-import type { Launcher, PlanOptions } from "../types.js";
+import type { TaskLayout } from "../task-layout.js";
+import type { Launcher, Plan, PlanOptions } from "../types.js";
 
 /** All that is known of one framework. */
 export interface Framework {
@@ -22,6 +24,30 @@ export interface Framework {
   variables?(placement: Placement, layout: TaskLayout): Record<string, string>;
   /** Where a program of its own starts the tasks. */
   launcher?(context: LauncherContext): LauncherPart | undefined;
+  /** Its launcher starts once on each node, whatever the command. */
+  perNode?: boolean;
+  /** Given a plain command, allot puts the framework's launcher in front of it. */
+  suppliesLauncher?: boolean;
+  /** Whether a command with this launcher needs the framework, though nobody named it. */
+  impliedBy?(launcher: OwnLauncher, nodes: number): boolean;
+  /** The words that start its launcher, given the user's from the launcher on. `undefined` leaves them to allot. */
+  commandLine?(command: readonly string[], context: CommandContext): readonly string[] | undefined;
+}
+
+/** What a framework may use in order to write its launcher's command line. */
+export interface CommandContext {
+  plan: Plan;
+  launcher: Launcher;
+  options: PlanOptions;
+  ownLauncher: OwnLauncher | undefined;
+  headIsHere: boolean;
+  host: Host;
+  env: Env;
+  /** The words that make one of a launcher's processes set itself up and become the command. */
+  taskCommand(): string[];
+  /** The path of a file with this text, which outlives allot. */
+  file(name: string, text: string): string;
+  warn(text: string): void;
 }
 
 export interface LauncherContext {

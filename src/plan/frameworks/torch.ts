@@ -20,9 +20,11 @@ export const torch: Framework = {
     MASTER_PORT: `${port}`,
   }),
   launcher: (context) =>
-    context.ownLauncher?.kind === "torchrun"
+    context.ownLauncher?.name === "torchrun"
       ? { perNode: true, args: [], variables: torchrunVariables(context) }
       : undefined,
+  // Started once on each of several nodes, torchrun has to be told about the others.
+  impliedBy: ({ name }, nodes) => name === "torchrun" && nodes > 1,
 };
 
 /** torchrun reads each of its flags from a PET_ variable too. */

@@ -1,19 +1,20 @@
 import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { AllotError, messageOf } from "../../errors.js";
-import type { Env } from "../../host/host.js";
-import type { TaskLayout } from "../../plan/layout.js";
+import { isMaskVariable } from "../../node/vendors.js";
 import type { PendingPlan } from "../../plan/pending-plan.js";
-import { REMOTE_SHELLS } from "../../schedulers/tables/launch.js";
+import type { TaskLayout } from "../../plan/task-layout.js";
+import { LAUNCHING } from "../../schedulers/tables/launch.js";
 import { makePrivateDirectories, stateDirectory } from "../../system/files.js";
-import { checkProgram } from "../../system/spawn.js";
+import { checkProgram } from "../../system/programs.js";
+import type { Env } from "../../units/env.js";
 import { shellLine } from "../../units/shell.js";
 import { instructedCommand, type NodeInstructions, taskOptions } from "../instructions.js";
-import { superviseTasks } from "../supervise.js";
+import { type Remote, superviseTasks } from "../supervise.js";
 import type { RunOptions, RunResult, Supervision, TaskStart } from "../types.js";
 import { awaitStart } from "./start-timeout.js";
 
-// qrsh, pbsdsh, blaunch and flux differ in whether they pass on variables, the directory, signals and
+// The schedulers' remote shells differ in whether they pass on variables, the directory, signals and
 // the exit status. So they only start an allot on each node, and all of those go through a directory
 // in the shared home. Each file is there from the start, since NFS remembers that a name was missing.
 
@@ -26,8 +27,15 @@ interface SharedLaunch {
 }
 
 /** What each node's scheduler says of that node. The head's values must not replace them. */
-const NODES_OWN =
-  /^(SGE_|PBS_|LSB_|LSF_|FLUX_|QRSH_|__LSF)|^(PE_HOSTFILE|NCPUS|TMP|TMPDIR|HOSTNAME|HOST|ALLOT_LEASE|ALLOT_SYSROOT|ZE_AFFINITY_MASK|GPU_DEVICE_ORDINAL|(CUDA|ROCR|HIP)_VISIBLE_DEVICES)$/;
+function isNodesOwn(name: string): boolean {
+  const ofScheduler = Object.values(LAUNCHING).some(({ remoteShell }) =>
+    remoteShell?.nodeVariables.test(name),
+  );
+  return (
+    ofScheduler || isMaskVariable(name) || /^(TMP|TMPDIR|HOSTNAME|HOST|ALLOT_LEASE|ALLOT_SYSROOT)$/.test(name)
+  );
+}
+
 const POLL_MS = 200;
 
 /** Starts an allot on each of the plan's nodes, which starts that node's tasks. */
@@ -38,7 +46,7 @@ export async function runByAgents(
   supervision: Supervision,
 ): Promise<RunResult> {
   const { job, allocation } = pending.live?.detection ?? {};
-  const remoteShell = job && REMOTE_SHELLS[job.scheduler];
+  const remoteShell = job && LAUNCHING[job.scheduler].remoteShell;
   if (!remoteShell || !allocation) {
     throw new AllotError(
       "unsupported",
@@ -47,7 +55,7 @@ export async function runByAgents(
     );
   }
   const { layout, here } = pending;
-  checkProgram(remoteShell("", allocation), env);
+  checkProgram([remoteShell.program], env);
   const { prefix, outputDir, graceSeconds } = options;
   const own = { ...taskOptions(pending.options), prefix, outputDir, graceSeconds };
   const directory = writeLaunch({
@@ -61,7 +69,11 @@ export async function runByAgents(
     const script = join(directory, `${node}.sh`);
     writeFileSync(script, `exec ${shellLine(instructedCommand({ directory, node }, ["-"]))}\n`);
     return {
-      command: [...(node === here ? [] : remoteShell(host, allocation)), "/bin/sh", script],
+      command: [
+        ...(node === here ? [] : [remoteShell.program, ...remoteShell.args(host, allocation)]),
+        "/bin/sh",
+        script,
+      ],
       env,
       rank: null,
       label: `the start on ${host}`,
@@ -72,17 +84,18 @@ export async function runByAgents(
   const timeout = awaitStart(supervision, () =>
     layout.nodes.filter((_, node) => reportOf(node).length === 0).map(({ host }) => host),
   );
+  const remote: Remote = {
+    deliver(signal) {
+      appendFileSync(join(directory, "signals"), `${signal}\n`);
+      return true;
+    },
+    resultOf(node, status) {
+      const [, result] = reportOf(node);
+      return result ? JSON.parse(result) : { exitCode: status || 125, failedRank: null };
+    },
+  };
   try {
-    return await superviseTasks(starts, timeout.supervision, [], {
-      deliver(signal) {
-        appendFileSync(join(directory, "signals"), `${signal}\n`);
-        return true;
-      },
-      resultOf(node, status) {
-        const [, result] = reportOf(node);
-        return result ? JSON.parse(result) : { exitCode: status || 125, failedRank: null };
-      },
-    });
+    return await superviseTasks(starts, timeout.supervision, { remote });
   } finally {
     timeout.cancel();
     rmSync(directory, { recursive: true, force: true, maxRetries: 3 });
@@ -118,8 +131,8 @@ export function joinLaunch({ directory, node }: NodeInstructions, env: Env): Nod
   const report = (line: string): void => appendFileSync(join(directory, `${node}.report`), `${line}\n`);
   report("started");
   const merged = [
-    ...Object.entries(launch.env).filter(([name]) => !NODES_OWN.test(name)),
-    ...Object.entries(env).filter(([name]) => NODES_OWN.test(name)),
+    ...Object.entries(launch.env).filter(([name]) => !isNodesOwn(name)),
+    ...Object.entries(env).filter(([name]) => isNodesOwn(name)),
   ];
   return {
     ...launch,

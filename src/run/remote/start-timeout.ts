@@ -1,29 +1,24 @@
 import { AllotError } from "../../errors.js";
-import { sleep } from "../../system/timers.js";
+import { onAbort, sleep, startTimer } from "../../system/timers.js";
 import { formatTime } from "../../units/time.js";
 import type { Supervision } from "../types.js";
 
-/** A watch that also aborts if any host has not started in time. */
+/** Supervision that also aborts if any host has not started in time. */
 export function awaitStart(
   supervision: Supervision,
   missing: () => string[],
 ): { supervision: Supervision; cancel(): void } {
   const controller = new AbortController();
-  const relay = (): void => controller.abort(supervision.signal?.reason);
-  supervision.signal?.addEventListener("abort", relay);
-  if (supervision.signal?.aborted) relay();
-  const timer = setTimeout(
-    () => {
-      const hosts = missing();
-      if (hosts.length > 0) controller.abort(neverStarted(hosts, supervision));
-    },
-    Math.min(2 ** 31 - 1, supervision.startTimeoutSeconds * 1000),
-  );
+  const stopListening = onAbort(supervision.signal, () => controller.abort(supervision.signal?.reason));
+  const cancelTimer = startTimer(supervision.startTimeoutSeconds * 1000, () => {
+    const hosts = missing();
+    if (hosts.length > 0) controller.abort(neverStarted(hosts, supervision));
+  });
   return {
     supervision: { ...supervision, signal: controller.signal },
     cancel() {
-      clearTimeout(timer);
-      supervision.signal?.removeEventListener("abort", relay);
+      cancelTimer();
+      stopListening();
     },
   };
 }
@@ -41,7 +36,7 @@ function neverStarted(hosts: readonly string[], { startTimeoutSeconds }: Supervi
 }
 
 /** A pod's name resolves once it is running, so its peers wait here, and not silently inside a framework. */
-export async function awaitPods(hosts: readonly string[], supervision: Supervision): Promise<void> {
+export async function awaitPeers(hosts: readonly string[], supervision: Supervision): Promise<void> {
   const { lookup } = require("node:dns/promises") as typeof import("node:dns/promises");
   const missing = new Set(hosts);
   const timeout = awaitStart(supervision, () => [...missing]);

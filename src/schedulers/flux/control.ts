@@ -1,9 +1,10 @@
 // Not run against Flux. docs/submit.md says what was checked, and against what.
 
 import { parseWhole } from "../../units/numbers.js";
+import { NETWORK_FAILURE } from "../kit/client.js";
 import {
   ask,
-  type Control,
+  type BatchControl,
   type JobState,
   lastValue,
   type Report,
@@ -15,8 +16,12 @@ import {
 const FORMAT =
   "{id.f58}|{status}|{returncode}|{runtime}|{exception.type}|{name}|{annotations.sched.reason_pending}";
 
-export const fluxControl: Control = {
+export const fluxControl: BatchControl = {
+  kind: "batch",
   client: "flux",
+  setUp: ({ variable, systemFile }) => variable("FLUX_URI") ?? systemFile("/run/flux/local"),
+  // Its clients pass on the socket's own error.
+  unreachable: NETWORK_FAILURE,
   jobVariables: () => /^FLUX_(JOB_|TASK_|ENCLOSING_ID$|KVS_NAMESPACE$|PMI_)/,
   siteVariables: /^FLUX_URI$/,
   variablesBy: "client",

@@ -1,4 +1,5 @@
-import { type Host, parsed, variable, warn } from "../../host/host.js";
+import { parsed, variable, warn } from "../../host/host.js";
+import type { Host } from "../../host/types.js";
 import { parseHostList, sameHost } from "../../units/host-list.js";
 import { parsePositive, parseWhole, shareOf } from "../../units/numbers.js";
 import { type Allocation, checkedRanks, type Detector, type SchedulerTask } from "../kit/detect.js";

@@ -1,3 +1,4 @@
+import { unsupported } from "../../errors.js";
 import { parseSignal } from "../../request/signal.js";
 import {
   type Context,
@@ -8,21 +9,36 @@ import {
   leaveOut,
   noteUneven,
   optionsFrom,
+  type Renderer,
   taskCountVariables,
-  unsupported,
+  USUAL_FIELDS,
   type Written,
 } from "../kit/render.js";
 import { quoteWithEscapes, withHeader } from "../kit/write-directives.js";
 
+export const fluxRenderer: Renderer = {
+  fields: {
+    ...USUAL_FIELDS,
+    partition: "written",
+    account: "written",
+    qos: "noted",
+    constraint: "written",
+    exclusive: "written",
+    requeue: "noted",
+    signal: "written",
+    image: "noted",
+  },
+  render: renderFlux,
+};
+
 /** For `flux batch`. A slot is a node's whole share, since GPUs need not divide among its tasks. */
-export function renderFlux(context: Context): Written {
+function renderFlux(context: Context): Written {
   const { request, shape, notes } = context;
   if (shape.memoryBytesPerNode && !request.exclusive) {
     throw unsupported("Flux does not schedule memory", "leave the memory out, or ask for exclusive nodes");
   }
   if (shape.memoryBytesPerNode)
     notes.push("Flux does not schedule memory; the job has whatever its nodes have");
-  leaveOut(context, ["qos", "requeue", "image"]);
   if (gpuModel(context)) leaveOut(context, ["gpuType"], "a constraint can name a property of the nodes");
   noteUneven(context);
   const warning = request.signal ? parseSignal(request.signal) : undefined;

@@ -1,10 +1,12 @@
+import { join } from "node:path";
+import { unsupported } from "../../errors.js";
 import { parseWhole } from "../../units/numbers.js";
 import { quoted } from "../../units/words.js";
 import {
   ask,
+  type BatchControl,
   type ClientCall,
   type ClientRequest,
-  type Control,
   type ExtraOptions,
   idsOf,
   indicesIn,
@@ -14,13 +16,17 @@ import {
   respell,
   userOf,
 } from "../kit/control.js";
-import { unsupported } from "../kit/render.js";
 import { parseDetails, parseQacct, parseQstatXml } from "./control-output.js";
 
 const UNKNOWN = /do(es)? not exist|^[\d, ]+$/;
 
-export const gridengineControl: Control = {
+export const gridengineControl: BatchControl = {
+  kind: "batch",
   client: "qsub",
+  // Debian's clients need no SGE_ROOT, but its packages also make this cell on machines that use none.
+  setUp: ({ env, file }) =>
+    file(env.SGE_ROOT && join(env.SGE_ROOT, env.SGE_CELL || "default", "common/act_qmaster")),
+  unreachable: /unable to send message to qmaster|commlib error|failed receiving gdi request/i,
   jobVariables: (env) =>
     env.SGE_JOB_SPOOL_DIR || (env.JOB_ID && env.NSLOTS)
       ? /^(SGE_(?!ROOT$|CELL$|CLUSTER_NAME$|\w+_PORT$)|JOB_(ID|NAME|SCRIPT)$|N(SLOTS|HOSTS|QUEUES)$|PE(_HOSTFILE)?$|(QUEUE|REQUEST|REQNAME|RESTARTED|ARC|ENVIRONMENT|HOSTNAME|TMP|TMPDIR)$)/

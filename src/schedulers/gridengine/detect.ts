@@ -1,4 +1,5 @@
-import { type Host, parsed, variable, warn } from "../../host/host.js";
+import { parsed, variable, warn } from "../../host/host.js";
+import type { Host } from "../../host/types.js";
 import type { Bound } from "../../node/cpus.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
 import { type Allocation, bound, type Detector, namedFile, tally } from "../kit/detect.js";

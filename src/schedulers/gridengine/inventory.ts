@@ -1,6 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Env } from "../../host/host.js";
+import { vendorOf } from "../../node/vendors.js";
+import type { Env } from "../../units/env.js";
+import { groupBy } from "../../units/group.js";
 import { MiB } from "../../units/memory.js";
 import { sum } from "../../units/numbers.js";
 import { runClient, tryClient } from "../kit/client.js";
@@ -11,8 +13,8 @@ import {
   type NodeState,
   once,
   type PartitionState,
-  vendorOf,
 } from "../kit/inventory.js";
+import { gridengineControl } from "./control.js";
 import { type Instance, jobsIn, parseAmount, parseInstances, valueIn } from "./inventory-qstat.js";
 
 interface Complex {
@@ -32,7 +34,11 @@ export async function gridEngineInventory({
   signal,
   profile,
 }: InventoryOptions): Promise<Inventory> {
-  const options = { env: { ...own, SGE_LONG_QNAMES: "-1", SGE_SINGLE_LINE: "1" }, signal };
+  const options = {
+    env: { ...own, SGE_LONG_QNAMES: "-1", SGE_SINGLE_LINE: "1" },
+    signal,
+    unreachable: gridengineControl.unreachable,
+  };
   const [definitions, help] = await Promise.all([
     runClient("qconf", ["-sc"], options),
     tryClient("qconf", ["-help"], options),
@@ -56,10 +62,7 @@ export async function gridEngineInventory({
   );
 
   const instances = parseInstances(listing.stdout);
-  const byHost = new Map<string, Instance[]>();
-  for (const instance of instances) {
-    if (!byHost.get(instance.host)?.push(instance)) byHost.set(instance.host, [instance]);
-  }
+  const byHost = groupBy(instances, ({ host }) => host);
   const vendor = once(vendorOf);
   const pools = new Map<string, PartitionState>();
   for (const instance of instances) {

@@ -1,14 +1,15 @@
+import { badInput } from "../../errors.js";
 import type { MutableRequest } from "../../request/fields.js";
 import { MiB } from "../../units/memory.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
 import {
-  bad,
   collectFailure,
   item,
   keep,
   memoryText,
   mendedSize,
+  type Parser,
   type Reading,
   recordedTasks,
   type Setting,
@@ -44,8 +45,14 @@ const MEMORY_COMPLEXES = [
   "tmem",
 ];
 
+export const gridengineParser: Parser = {
+  marker: { text: QSUB.marker, pattern: /^[ \t\u00a0]*#\$[ \t\u00a0]*[-‐-―−]{1,2}[a-z@]/im },
+  parse: parseGridEngine,
+  crlf: "passed-on",
+};
+
 /** Reads `#$` lines as Grid Engine's qsub does, and returns the script's body. */
-export function parseGridEngine(reading: Reading, text: string): string {
+function parseGridEngine(reading: Reading, text: string): string {
   const site = reading.profile.gridengine;
   const { all, body } = allSettings(reading, text);
   const [options, complexes] = [new Settings(reading), new Settings(reading)];
@@ -71,7 +78,7 @@ export function parseGridEngine(reading: Reading, text: string): string {
   options.take("r", (value) => set(reading, { requeue: yesOrNo(value, "-r") }));
   options.take("t", (range) => {
     if (!/^0*[1-9]\d*(-\d+(:\d+)?)?$/.test(range))
-      throw bad(`-t cannot be ${quoted(range)}`, "write a range from 1, such as 1-10");
+      throw badInput(`-t cannot be ${quoted(range)}`, "write a range from 1, such as 1-10");
     keep(reading, "t", range);
   });
   const { ours, others } = splitVariables(lists.v);
@@ -155,7 +162,7 @@ function readComplexes(reading: Reading, complexes: Settings, slotsPerNode: numb
     if (setting.value === undefined || /^(true|false)$/i.test(value))
       return set(reading, { gpusPerNode: /^f/i.test(value) ? 0 : 1 });
     if (!/^(\d+\.?\d*|\.\d+)$/.test(value))
-      throw bad(`${setting.key} cannot be ${quoted(value)}`, "write a number");
+      throw badInput(`${setting.key} cannot be ${quoted(value)}`, "write a number");
     const gpusPerNode = Math.ceil(Number(value) * (site.gpuPerSlot ? slotsPerNode : 1));
     if (gpusPerNode > Number(value) && Number(value) >= 1) {
       reading.notes.push(
@@ -201,7 +208,7 @@ function size(reading: Reading, setting: Setting): number {
 function seconds(key: string, text: string): number {
   if (/^infinity$/i.test(text)) return 0;
   if (!/^(\d{1,9}|\d{0,5}:\d{0,7}:\d{0,9})$/.test(text)) {
-    throw bad(`${key} cannot be ${quoted(text)}`, "write seconds, or all three fields of H:MM:SS");
+    throw badInput(`${key} cannot be ${quoted(text)}`, "write seconds, or all three fields of H:MM:SS");
   }
   return text.split(":").reduce((total, part) => total * 60 + Number(part), 0);
 }

@@ -1,3 +1,4 @@
+import { unsupported } from "../../errors.js";
 import { parseSignal } from "../../request/signal.js";
 import {
   type Context,
@@ -13,20 +14,36 @@ import {
   noteUneven,
   type Option,
   optionsFrom,
+  type Renderer,
   refuseTwice,
   sized,
   takeExtra,
   taskCountVariables,
-  unsupported,
+  USUAL_FIELDS,
   type Written,
 } from "../kit/render.js";
 import { interpreter, quoteSimply, type ScriptParts, withHeader } from "../kit/write-directives.js";
 import { dividesAmongSlots, qsubArity } from "./options.js";
 
-export function renderGridEngine(context: Context): Written {
+export const gridengineRenderer: Renderer = {
+  fields: {
+    ...USUAL_FIELDS,
+    partition: "written",
+    account: "written",
+    qos: "noted",
+    constraint: "written",
+    exclusive: "written",
+    requeue: "written",
+    signal: "written",
+    image: "noted",
+  },
+  render: renderGridEngine,
+  ownWords: /\b(?:SGE_\w+|NSLOTS|NHOSTS|PE_HOSTFILE|qrsh)\b|(?<=\$\{?)JOB_(?:ID|NAME)\b/g,
+};
+
+function renderGridEngine(context: Context): Written {
   const { request, shape, profile, work, extras } = context;
   const slots = shape.nodes * shape.cpusPerNode;
-  leaveOut(context, ["qos", "image"]);
   noteUneven(context);
   const variables = [
     ...taskCountVariables(context),

@@ -1,11 +1,12 @@
 import { readFileSync } from "node:fs";
+import { unsupported } from "../../errors.js";
 import { KiB } from "../../units/memory.js";
 import { parseWhole } from "../../units/numbers.js";
 import {
   ask,
+  type BatchControl,
   type ClientCall,
   type ClientRequest,
-  type Control,
   type ExtraOptions,
   idsOf,
   type JobState,
@@ -18,7 +19,7 @@ import {
   type Site,
   type Target,
 } from "../kit/control.js";
-import { unsupported } from "../kit/render.js";
+import { SLOT_VARIABLES } from "./launch.js";
 import { literal } from "./render.js";
 
 /** The holds that a limit causes, by HoldReasonCode. */
@@ -33,8 +34,16 @@ LastHoldReasonCode,RemoveReason,LastRejMatchReason,RemoteWallClockTime,RemoteUse
     "",
   );
 
-export const htcondorControl: Control = {
+export const htcondorControl: BatchControl = {
+  kind: "batch",
   client: "condor_submit",
+  setUp: ({ env, file, systemFile }) =>
+    file(env.CONDOR_CONFIG) ?? systemFile("/etc/condor/condor_config", "/usr/local/etc/condor_config"),
+  presetVariables: (env) =>
+    env._CONDOR_JOB_AD && env.OMP_THREAD_LIMIT
+      ? SLOT_VARIABLES.filter((name) => env[name] === env.OMP_THREAD_LIMIT)
+      : [],
+  unreachable: /can't find address|couldn't contact|failed to fetch ads|CEDAR:\d/i,
   jobVariables: (env) =>
     env._CONDOR_JOB_AD
       ? /^(_CONDOR_|_CHIRP_|(BATCH_SYSTEM|TMP|TEMP|TMPDIR|APPTAINER_CACHEDIR|SINGULARITY_CACHEDIR)$)/

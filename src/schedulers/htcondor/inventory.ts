@@ -1,3 +1,4 @@
+import { vendorOf } from "../../node/vendors.js";
 import { MiB } from "../../units/memory.js";
 import { runClient } from "../kit/client.js";
 import {
@@ -8,8 +9,8 @@ import {
   type NodeState,
   once,
   unreadable,
-  vendorOf,
 } from "../kit/inventory.js";
+import { htcondorControl } from "./control.js";
 
 const COLUMNS = [
   "Machine",
@@ -32,7 +33,8 @@ type Machine = NodeState &
 /** A pool has no partitions. Slots are added up by machine, and a job can have at most the largest. */
 export async function htcondorInventory({ env, signal }: InventoryOptions): Promise<Inventory> {
   const status = async (...args: string[]): Promise<string> =>
-    (await runClient("condor_status", args, { env, signal })).stdout;
+    (await runClient("condor_status", args, { env, signal, unreachable: htcondorControl.unreachable }))
+      .stdout;
   const [slots, collector] = await Promise.all([
     // Backfill slots lie over the same hardware as the others.
     status("-constraint", "BackfillSlot =!= true", "-af:t", ...COLUMNS),

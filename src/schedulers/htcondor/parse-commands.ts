@@ -1,7 +1,7 @@
+import { badInput, unsupported } from "../../errors.js";
 import { quoted } from "../../units/words.js";
-import { bad, collectFailure, type Reading, type Setting } from "../kit/parse.js";
+import { collectFailure, type Reading, type Setting } from "../kit/parse.js";
 import { MAX_DIRECTIVES } from "../kit/read-directives.js";
-import { unsupported } from "../kit/render.js";
 
 /** The commands whose misspelling matters. Any other name is a legal macro, or a rarer command. */
 const COMMON = `accounting_group accounting_group_user allowed_execute_duration allowed_job_duration arguments batch_name
@@ -27,7 +27,7 @@ export function submitCommands(reading: Reading, text: string): Map<string, Sett
     const parts = [(lines[index] ?? "").trim()];
     if (parts[0] === "" || parts[0]?.startsWith("#")) continue;
     if (++seen > MAX_DIRECTIVES)
-      throw bad(`it has more than ${MAX_DIRECTIVES} commands, the most that allot reads`);
+      throw badInput(`it has more than ${MAX_DIRECTIVES} commands, the most that allot reads`);
     while (parts.at(-1)?.endsWith("\\") && index + 1 < lines.length)
       parts.push((lines[++index] ?? "").trim());
     let statement = parts.map((part, at) => (at < parts.length - 1 ? part.slice(0, -1) : part)).join("");
@@ -82,8 +82,8 @@ function assignment(statement: string, line: number): Setting {
     );
   }
   const [, key, value = ""] = /^(\+?\w[\w.]{0,200})\s*=(.*)$/s.exec(statement) ?? [];
-  if (key === undefined) throw bad(`${quoted(statement)} is not a submit command`, "write name = value");
-  if (value.length > LONGEST_VALUE) throw bad(`${key} is longer than ${LONGEST_VALUE} characters`);
+  if (key === undefined) throw badInput(`${quoted(statement)} is not a submit command`, "write name = value");
+  if (value.length > LONGEST_VALUE) throw badInput(`${key} is longer than ${LONGEST_VALUE} characters`);
   return { line, key, value: value.trim() };
 }
 
@@ -133,7 +133,7 @@ export function expandMacros(text: string, commands: ReadonlyMap<string, Setting
       const value = commands.get(name.toLowerCase())?.value ?? otherwise;
       if (value === undefined) return all;
       if (depth >= 32 || ++steps > MAX_DIRECTIVES)
-        throw bad(`the macro ${name} refers to itself, or to too many others`);
+        throw badInput(`the macro ${name} refers to itself, or to too many others`);
       const filled = expand(value, depth + 1);
       length += filled.length;
       if (length > LONGEST_VALUE) throw tooLong();
@@ -144,5 +144,5 @@ export function expandMacros(text: string, commands: ReadonlyMap<string, Setting
 }
 
 function tooLong(): Error {
-  return bad(`its macros make a value longer than ${LONGEST_VALUE} characters`);
+  return badInput(`its macros make a value longer than ${LONGEST_VALUE} characters`);
 }

@@ -1,13 +1,14 @@
+import { badInput, unsupported } from "../../errors.js";
 import { parseMemory } from "../../units/memory.js";
 import { shellLine } from "../../units/shell.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
 import {
-  bad,
   collectFailure,
   keep,
   memoryText,
   mendedSize,
+  type Parser,
   type Reading,
   recordedTasks,
   type Setting,
@@ -16,7 +17,7 @@ import {
   splitVariables,
   whole,
 } from "../kit/parse.js";
-import { sized, unsupported } from "../kit/render.js";
+import { sized } from "../kit/render.js";
 import { expandMacros, submitCommands } from "./parse-commands.js";
 import { PROGRAM, UNPACK } from "./render.js";
 
@@ -30,8 +31,15 @@ const SPELLINGS = new Map([
   ["allowedexecuteduration", "allowed_execute_duration"],
 ]);
 
+export const htcondorParser: Parser = {
+  recognises: (text) =>
+    /^[ \t]*(queue([ \t]+[^\s=:]|[ \t]*$)|(executable|universe|request_\w{1,20})[ \t]*=)/im.test(text),
+  parse: parseHtcondor,
+  crlf: "read",
+};
+
 /** Reads a submit file as condor_submit does, and returns what it runs, as a script. */
-export function parseHtcondor(reading: Reading, text: string): string {
+function parseHtcondor(reading: Reading, text: string): string {
   const commands = submitCommands(reading, text);
   const settings = new Settings(reading);
   for (const [name, setting] of commands)
@@ -93,7 +101,7 @@ function constant(reading: Reading, { line, key, value = "" }: Setting): string 
     });
   }
   if (/\$[a-z_{]/i.test(text) && !text.includes("("))
-    throw bad(`condor_submit does not expand ${quoted(text)}`, "write $ENV(NAME)");
+    throw badInput(`condor_submit does not expand ${quoted(text)}`, "write $ENV(NAME)");
   if (/[(?]/.test(text) || /^[a-z]/i.test(text)) {
     throw unsupported(
       `${key} is the expression ${quoted(text)}, which only HTCondor can work out`,
@@ -170,7 +178,7 @@ function splitArguments(text: string): string[] {
   if (!text.startsWith('"')) return text.replaceAll('\\"', '"').split(/\s+/).filter(Boolean);
   const inner = text.slice(1, -1);
   if (!text.endsWith('"') || inner.replaceAll('""', "").includes('"') || inner.split("'").length % 2 === 0) {
-    throw bad(
+    throw badInput(
       "a quote in arguments is not closed",
       'put double quotes round the whole, and write "" for one inside',
     );

@@ -1,3 +1,4 @@
+import { unsupported } from "../../errors.js";
 import { quoted } from "../../units/words.js";
 import {
   type Context,
@@ -8,10 +9,11 @@ import {
   listSafe,
   mebibytes,
   noteUneven,
+  type Renderer,
   sized,
   takeExtra,
   taskCountVariables,
-  unsupported,
+  USUAL_FIELDS,
   type Written,
 } from "../kit/render.js";
 import { interpreter, scriptParts } from "../kit/write-directives.js";
@@ -24,9 +26,25 @@ export const UNPACK = 'script=`printf %b "$1"`; shift; exec "$@" -c "$script"';
 /** The commands that say what runs. */
 export const PROGRAM = ["executable", "transfer_executable", "arguments"];
 
-export function renderHtcondor(context: Context): Written {
+export const htcondorRenderer: Renderer = {
+  fields: {
+    ...USUAL_FIELDS,
+    partition: "noted",
+    account: "written",
+    qos: "noted",
+    constraint: "written",
+    exclusive: "noted",
+    requeue: "written",
+    signal: "noted",
+    image: "written",
+  },
+  render: renderHtcondor,
+  ownWords: /\b_CONDOR_\w+/g,
+  inBody: PROGRAM,
+};
+
+function renderHtcondor(context: Context): Written {
   const { request, shape, work } = context;
-  leaveOut(context, ["partition", "qos", "exclusive", "signal"]);
   if (request.requeue === false) leaveOut(context, ["requeue"], "it always restarts an evicted job");
   noteUneven(context);
   const wanted: [string, string | number | false | null | undefined][] = [

@@ -1,11 +1,13 @@
 // What every scheduler's control is given, what it gives back, and the steps that they share.
 
 import { AllotError } from "../../errors.js";
-import type { Env } from "../../host/host.js";
 import type { Profile } from "../../request/profile.js";
+import type { Captured } from "../../system/capture.js";
+import { userName } from "../../system/user.js";
+import type { Env } from "../../units/env.js";
 import { quoted } from "../../units/words.js";
-import type { Rendering } from "../render.js";
-import { type ClientResult, failure, tryClient } from "./client.js";
+import { clientFailure, tryClient } from "./client.js";
+import type { Rendering } from "./render.js";
 
 export const STATES = [
   "pending",
@@ -36,6 +38,8 @@ export interface Site {
   env: Env;
   /** What `Control.pin` gave at submission. */
   settings: Readonly<Record<string, string>>;
+  /** As `Control.unreachable`. */
+  unreachable: RegExp;
   signal?: AbortSignal;
 }
 
@@ -114,32 +118,47 @@ export interface OwnOptions {
   indices?: number[];
 }
 
-export interface Control {
+export interface SetUpSearch {
+  env: Env;
+  /** Where the client is installed, such as `/usr`. */
+  prefix: string;
+  /** The first of these that is set, that exists, or that exists under the machine's root. */
+  variable(...names: string[]): string | undefined;
+  file(...paths: (string | undefined)[]): string | undefined;
+  systemFile(...paths: string[]): string | undefined;
+}
+
+interface CommonControl {
   client: string;
+  /** What shows that the client is set up here: a variable's name or a file's path. */
+  setUp(search: SetUpSearch): string | undefined;
+  /** How its clients say that the server is away. What was asked may then have been done, and is not asked again. */
+  unreachable: RegExp;
   /** The variables by which its clients find their server. */
   siteVariables: RegExp;
   /** The variables that describe one of its jobs, and hold in no other. Common words count only inside a job. */
   jobVariables(env: Env): RegExp;
+  /** The variables that it has set for this process unasked, and that are therefore not the user's. */
+  presetVariables?(env: Env): string[];
+  /** The user's defaults for its client. They apply even to a job with a clean environment. */
+  clientDefaults?: RegExp;
   /** The user's defaults for its client that would undo what allot sends, or make a job of it twice. */
   contraryVariables?: RegExp;
-  /** `client`: it passes the client's variables on, in private. `file`: others could read them. `none`: no files are shared. */
-  variablesBy: "client" | "file" | "none";
+
   /** What it can wait for by itself. */
   waitsFor: "success" | "end" | "nothing";
   firstIndex: 0 | 1;
-  /** The time limit is allot's to enforce. */
-  laxTime?: boolean;
-  /** Statuses that a batch script must not exit with, since they are orders to the scheduler. */
-  reserved?: readonly number[];
+
   /** The field to change, by the words of a refusal. */
   hints: readonly (readonly [RegExp, string])[];
   ownOptions(extras: ExtraOptions): OwnOptions;
   /** The name to submit under, where names must be unique. */
   name?(own: string | undefined, tag: string): string;
+  /** The cluster or namespace that a request itself names. A submission goes to only one. */
+  destination?(rendering: Rendering): string | undefined;
   /** What later calls need in order to reach the same place. */
   pin?(rendering: Rendering, profile: Profile, site: Site): Promise<Record<string, string>>;
-  /** The account that root's jobs run as, where that is another. */
-  standIn?(site: Site): Promise<{ uid: number; gid: number } | undefined>;
+
   /** The most elements in one array; 1 where there are no arrays. `longest` is a command's size in bytes. */
   arrayLimit(site: Site, job: { nodes: number; longest: number }): Promise<number>;
   submitCall(order: ClientRequest, site: Site): ClientCall;
@@ -157,11 +176,33 @@ export interface Control {
   endIn?(log: string): JobState | undefined;
   cancel(targets: readonly Target[], site: Site): Promise<void>;
   release?(id: string, site: Site): Promise<void>;
-  /** The call that prints a job's output, where no file holds it. */
-  output?(target: Target, follow: boolean, site: Site): ClientCall;
+}
+
+/** A scheduler whose jobs see the submitter's files, and start from a batch script. */
+export interface BatchControl extends CommonControl {
+  kind: "batch";
+  /** `client`: it passes the client's variables on, in private. `file`: others could read them. */
+  variablesBy: "client" | "file";
+  /** The time limit is allot's to enforce. */
+  laxTime?: boolean;
+  /** Statuses that a batch script must not exit with, since they are orders to the scheduler. */
+  reserved?: readonly number[];
+  /** The account that root's jobs run as, where that is another. */
+  standIn?(site: Site): Promise<{ uid: number; gid: number } | undefined>;
   /** Which job a batch script is. An `extra` copy runs on the job's further nodes. */
   locate(env: Env): { id: string | undefined; index: number | undefined; extra?: boolean };
 }
+
+/** A scheduler whose jobs share no files with the submitter, so that all they need is sent with them. */
+export interface PodControl extends CommonControl {
+  kind: "pods";
+  /** What each element of an array runs, in order to find its own command among those that were carried. */
+  arrayCommand: string[];
+  /** The call that prints a job's output. */
+  output(target: Target, follow: boolean, site: Site): ClientCall;
+}
+
+export type Control = BatchControl | PodControl;
 
 /** A client's output. A failure whose every line is `harmless`, such as a job that has just gone, is none. */
 export async function ask(
@@ -172,10 +213,10 @@ export async function ask(
 ): Promise<string> {
   const result = await tryClient(command, args, { env: site.env, signal: site.signal });
   if (result.status === 0 || (harmless && excused(result, harmless))) return result.stdout;
-  throw failure(command, result);
+  throw clientFailure(command, result, site.unreachable);
 }
 
-function excused({ stdout, stderr }: ClientResult, harmless: RegExp): boolean {
+function excused({ stdout, stderr }: Captured, harmless: RegExp): boolean {
   const lines = (stderr.trim() || stdout.trim()).split("\n").filter((line) => line.trim());
   return lines.length > 0 && lines.every((line) => harmless.test(line));
 }
@@ -239,17 +280,12 @@ export function sizeBytes(text: string | undefined, bare = 1): number | undefine
   return Math.round(Number(amount) * scale) || undefined;
 }
 
-export function userOf({ env }: Site): string {
-  try {
-    const { username } = (require("node:os") as typeof import("node:os")).userInfo();
-    if (username !== "unknown") return username;
-  } catch {
-    // A container's user often has no name.
-  }
-  return env.USER ?? env.LOGNAME ?? `${process.getuid?.()}`;
-}
-
 /** Gives each of a scheduler's file-name patterns allot's own spelling. */
 export function respell(path: string | undefined, ...pairs: [RegExp, string][]): string | undefined {
   return path && pairs.reduce((text, [pattern, ours]) => text.replace(pattern, ours), path);
+}
+
+/** As a scheduler's clients take it. */
+export function userOf({ env }: Pick<Site, "env">): string {
+  return userName(env) ?? `${process.getuid?.()}`;
 }

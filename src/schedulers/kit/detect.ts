@@ -1,4 +1,5 @@
-import { type Host, parsed, warn } from "../../host/host.js";
+import { parsed, warn } from "../../host/host.js";
+import type { Host } from "../../host/types.js";
 import type { Bound } from "../../node/cpus.js";
 import { sameHost } from "../../units/host-list.js";
 import { sum } from "../../units/numbers.js";
@@ -17,6 +18,10 @@ export interface Allocation {
   arrayIndex?: number | undefined;
   /** The shell of `salloc`, which runs on none of the job's nodes. */
   login?: boolean;
+  /** The job's script runs once on each of its nodes, not once in all. */
+  onEachNode?: boolean;
+  /** It is a user's shell: a place to work in, and not one of a program's ranks. */
+  interactive?: boolean;
   /** The job's hosts in order, and this host's name among them. */
   hosts?: string[] | undefined;
   host?: string | undefined;
@@ -43,6 +48,8 @@ export interface GpuShare extends Bound {
 export interface SchedulerTask extends Ranks {
   /** Tells one launch within a job from another. */
   step: string;
+  /** This node's place among the launch's. */
+  nodeRank?: number | undefined;
   /** The host of rank 0. */
   headHost?: string | undefined;
   /** This task's own share. */

@@ -1,7 +1,8 @@
 import { AllotError } from "../../errors.js";
-import type { Env } from "../../host/host.js";
 import type { GpuVendor } from "../../node/gpu.js";
+import type { RequestFields } from "../../request/fields.js";
 import type { Dialects } from "../../request/profile-format.js";
+import type { Env } from "../../units/env.js";
 import { quoted } from "../../units/words.js";
 
 /** What a scheduler tells of its nodes, one by one. */
@@ -80,19 +81,24 @@ export interface NodeState {
   barred?: string;
 }
 
-const VENDORS: [GpuVendor, RegExp][] = [
-  ["amd", /(^| )(amd|radeon|instinct|mi ?\d{2,3}[ax]?|gfx\w+|[sdtqc]px nps\d)( |$)/],
-  ["intel", /(^| )(intel|pvc|i915|arc|max ?1\d{3}|flex ?1\d0)( |$)/],
-  [
-    "nvidia",
-    /(^| )(nvidia|tesla|geforce|quadro|titan\w*|[rg]tx\w*|([ahlvtpkb]|g[bh])\d{1,4}[a-z]?|\d{2}[6-9]0(ti)?|\dg \d+gb)( |$)/,
-  ],
-];
+export type FeatureTest = (features: readonly string[]) => boolean;
 
-/** The vendor that a model's or a resource's name gives away. */
-export function vendorOf(name: string): GpuVendor | null {
-  const words = name.toLowerCase().replace(/[^a-z\d]+/g, " ");
-  return VENDORS.find(([, pattern]) => pattern.test(words))?.[0] ?? null;
+/** Where a scheduler departs from the plain way to fit a request to a node. */
+export interface FitRules {
+  /** Tasks are never spread over several nodes. */
+  oneNode?: boolean;
+  /** A constraint as a test of one node; `undefined` if it cannot be checked. */
+  featureTest?(constraint: string): FeatureTest | undefined;
+  /** In MiB: it rounds a node's memory up to a multiple of this. */
+  memoryStep?(cpus: number, profile: Dialects): number;
+  /** Whether it can book these GPUs beside these CPUs. */
+  canPair?(gpus: number, cpus: number, profile: Dialects): boolean;
+  /** Whether one of its own options asks for all of a node's memory, and so does not leave that open. */
+  asksAllMemory?(request: RequestFields): boolean;
+  /** It adds CPUs to a job that asks for more memory than its own may have. Others never start such a job. */
+  addsCpusForMemory?: boolean;
+  /** The constraint that asks for a GPU model which is one of a node's features, if `gpuType` would not find it. */
+  constraintForModel?(name: string, request: RequestFields, profile: Dialects): string | undefined;
 }
 
 /** Nodes are alike, so the same few texts come thousands of times. */

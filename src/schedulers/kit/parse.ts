@@ -1,10 +1,13 @@
 // What every scheduler's parser fills in, and the steps that they share. `check` reports the same findings.
 
-import { AllotError } from "../../errors.js";
+import { AllotError, badInput } from "../../errors.js";
+import type { Extras } from "../../request/extras.js";
 import { type MutableRequest, readFields } from "../../request/fields.js";
 import type { Profile } from "../../request/profile.js";
+import type { Resources } from "../../request/resources.js";
 import { formatMemory, parseMemory } from "../../units/memory.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
+import type { Scheduler } from "../../units/scheduler.js";
 import { quoted } from "../../units/words.js";
 
 /** Something that the scheduler would refuse, or pass over in silence. */
@@ -15,8 +18,26 @@ export interface Finding {
   hint?: string;
 }
 
+/** How a scheduler's job files are known and read. */
+export interface Parser {
+  /** What starts a directive, and how to find one, however it was mistyped. */
+  marker?: { text: string; pattern: RegExp };
+  /** Knows a job file of its own that has no directives. */
+  recognises?(text: string): boolean;
+  /** Fills in a reading, and returns the body. Without it, its directives are only recognised. */
+  parse?(reading: Reading, text: string): string;
+  /** For a scheduler whose job files are YAML or JSON. `undefined` if these are not its own. */
+  parseDocuments?(documents: readonly unknown[], name: string, profile: Profile): ParsedScript | undefined;
+  /** What it does with a file whose lines end in CRLF. */
+  crlf: "refused" | "passed-on" | "read";
+  /** The extra options that leave the number of nodes to it. */
+  openNodes?: Extras;
+}
+
 export interface Reading {
   profile: Profile;
+  /** Every scheduler's marker: another's is no misspelling of this one's. */
+  markers: readonly string[];
   fields: MutableRequest;
   extras: Map<string, boolean | string[]>;
   /** The script leaves the number of nodes to the scheduler. */
@@ -33,10 +54,6 @@ export interface Setting {
   key: string;
   /** `undefined` for a switch. */
   value: string | undefined;
-}
-
-export function bad(message: string, hint?: string): AllotError {
-  return new AllotError("bad-input", message, { hint });
 }
 
 /** Runs one step of reading. If it fails the rest still runs, so that `check` can list every fault. */
@@ -98,12 +115,12 @@ export function item(text: string, line: number): Setting {
 export function whole(text: string, what: string, least = 1): number {
   const value = parseWhole(text);
   if (value !== undefined && value >= least && value < 2 ** 31) return value;
-  throw bad(`${what} cannot be ${quoted(text)}`, `write a whole number, ${least} or more`);
+  throw badInput(`${what} cannot be ${quoted(text)}`, `write a whole number, ${least} or more`);
 }
 
 export function yesOrNo(text: string, what: string): boolean {
   if (/^(y|yes|n|no)$/i.test(text)) return /^y/i.test(text);
-  throw bad(`${what} cannot be ${quoted(text)}`, "write y or n");
+  throw badInput(`${what} cannot be ${quoted(text)}`, "write y or n");
 }
 
 /** A size that the scheduler refuses, but whose meaning is plain, is read and reported. */
@@ -113,7 +130,7 @@ export function mendedSize(
   write: (bytes: number) => string,
 ): number {
   if (!/^[\d.]+\s*[kmgtp]i?b?$/i.test(value)) {
-    throw bad(`${key} cannot be ${quoted(value)}`, `write a size such as ${write(16 * 1024 ** 3)}`);
+    throw badInput(`${key} cannot be ${quoted(value)}`, `write a size such as ${write(16 * 1024 ** 3)}`);
   }
   const bytes = parseMemory(value, key);
   reading.findings.push({
@@ -127,7 +144,7 @@ export function mendedSize(
 /** Bytes as a request's text; none if they are 0. */
 export function memoryText(bytes: number | undefined): string | undefined {
   if (bytes && !Number.isSafeInteger(Math.ceil(bytes)))
-    throw bad("the memory is too large", "write less than 8P");
+    throw badInput("the memory is too large", "write less than 8P");
   return bytes ? formatMemory(Math.ceil(bytes)) : undefined;
 }
 
@@ -182,4 +199,20 @@ export function recordedTasks(
     "ALLOT_TASKS and ALLOT_CPUS_PER_TASK do not fit the CPUs asked for, and are passed over",
   );
   return undefined;
+}
+
+/**
+ * What a job script, submit file, manifest or request file asks for.
+ *
+ * @example
+ * const { request, notes, body }: ParsedScript = parseScript("#!/bin/sh\n#SBATCH -c 4\n./run\n");
+ */
+export interface ParsedScript {
+  request: Resources;
+  /** What was assumed, and what has no place in a request. */
+  notes: string[];
+  /** The commands, as a script without directives, after its `#!` line if it has one. Empty if there are none. */
+  body: string;
+  /** Whose dialect the text is in; `null` for a request file, or a script with no directives. */
+  scheduler: Scheduler | null;
 }

@@ -1,6 +1,6 @@
+import { badInput, unsupported } from "../../errors.js";
 import { nearest, quoted } from "../../units/words.js";
-import { bad, collectFailure, type Reading, type Setting, worthGuessing } from "./parse.js";
-import { unsupported } from "./render.js";
+import { collectFailure, type Reading, type Setting, worthGuessing } from "./parse.js";
 
 export const MAX_DIRECTIVES = 10_000;
 const MAX_DIRECTIVE_LENGTH = 16_384;
@@ -11,6 +11,8 @@ export interface Syntax {
   /** The submit program, for messages. */
   program: string;
   marker: string;
+  /** It has options with two dashes. */
+  longOptions?: boolean;
   /** It reads a directive that is indented. */
   indented?: boolean;
   /** It reads directives below the first command. */
@@ -58,11 +60,12 @@ export function scanHeader(
       else if (trimmed !== "" && !trimmed.startsWith("#")) {
         firstCommand ??= line;
         hereEnd = /(?<!<)<<-? ?\\?["']?([a-z_]\w*)/i.exec(trimmed)?.[1];
-      } else if (misspells(trimmed, marker)) ignored(`it does not start with ${marker}`, `write ${marker}`);
+      } else if (misspells(trimmed, marker, reading.markers))
+        ignored(`it does not start with ${marker}`, `write ${marker}`);
       continue;
     }
     if (++marked > MAX_DIRECTIVES)
-      throw bad(`it has more than ${MAX_DIRECTIVES} directives, the most that allot reads`);
+      throw badInput(`it has more than ${MAX_DIRECTIVES} directives, the most that allot reads`);
     const late = firstCommand !== undefined && !syntax.scansAll;
     if (late || (raw !== trimmed && !syntax.indented)) {
       body.push(raw);
@@ -89,10 +92,10 @@ export function scanHeader(
       rest = rest.slice(0, -1) + lines[++index];
     }
     if (rest.length > MAX_DIRECTIVE_LENGTH)
-      throw bad(`line ${line}: a directive is longer than ${MAX_DIRECTIVE_LENGTH} characters`);
+      throw badInput(`line ${line}: a directive is longer than ${MAX_DIRECTIVE_LENGTH} characters`);
     length += rest.length;
     if (length > MAX_HEADER_LENGTH)
-      throw bad(`its directives are longer than ${MAX_HEADER_LENGTH} characters in all`);
+      throw badInput(`its directives are longer than ${MAX_HEADER_LENGTH} characters in all`);
     const words = collectFailure(reading, line, () => splitWords(reading, rest, line, syntax));
     if (words?.length) directives.push({ line, words });
   }
@@ -100,9 +103,9 @@ export function scanHeader(
 }
 
 /** `#sbatch -c 4` or `#SBACTH -c 4`. `##SBATCH` and `# SBATCH` are how people turn a directive off. */
-function misspells(comment: string, marker: string): boolean {
+function misspells(comment: string, marker: string, markers: readonly string[]): boolean {
   const word = /^#([a-z]{3,8})\s+-/i.exec(comment)?.[1];
-  if (word === undefined || /^(PBS|BSUB|SBATCH)$/.test(word)) return false;
+  if (word === undefined || markers.includes(`#${word}`)) return false;
   const isCapitals = word === word.toUpperCase() && word.length > 3;
   return (
     `#${word.toUpperCase()}` === marker || (isCapitals && nearest(word, [marker.slice(1)]) !== undefined)
@@ -148,12 +151,12 @@ function splitWords(reading: Reading, text: string, line: number, syntax: Syntax
       pasted.add("a long dash");
       // One long dash is what two hyphens turn into.
       const isLong =
-        syntax.program === "sbatch" && word === undefined && /^[a-z][a-z-]/.test(text.slice(at + 1, at + 3));
+        syntax.longOptions && word === undefined && /^[a-z][a-z-]/.test(text.slice(at + 1, at + 3));
       word = (word ?? "") + (isLong ? "--" : "-");
     } else word = (word ?? "") + char;
     atValue = word === undefined || char === "=";
   }
-  if (closers) throw bad("a quote is not closed", "close it, or remove it");
+  if (closers) throw badInput("a quote is not closed", "close it, or remove it");
   if (word !== undefined) words.push(word);
   for (const what of pasted) {
     reading.findings.push({
@@ -204,7 +207,7 @@ export function wordOptions(
           syntax,
           worthGuessing(reading) ? names.split(/\s+/).map((name) => `-${name}`) : [],
         );
-      if (at + count > words.length) throw bad(`${word} needs ${count > 1 ? "two values" : "a value"}`);
+      if (at + count > words.length) throw badInput(`${word} needs ${count > 1 ? "two values" : "a value"}`);
       if (key === "@")
         throw unsupported("allot does not follow -@ to another file", "put its options in the script");
       settings.push({ line, key, value: count > 0 ? words.slice(at, at + count).join(" ") : undefined });
@@ -217,13 +220,13 @@ export function wordOptions(
 
 export function noSuchOption(word: string, { program }: Syntax, options: readonly string[] = []): Error {
   if (!word.startsWith("-")) {
-    return bad(
+    return badInput(
       `${quoted(word)} is not an option`,
       "quote a value that has spaces, and put # before a comment",
     );
   }
   const meant = word.length > 3 ? nearest(word, options) : undefined;
-  return bad(
+  return badInput(
     `${program} has no option ${quoted(word)}`,
     meant ? `did you mean ${meant}?` : `see man ${program}`,
   );

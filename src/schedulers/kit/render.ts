@@ -1,13 +1,13 @@
 // What every scheduler's renderer is given, what it gives back, and the steps that they share.
 
-import { AllotError } from "../../errors.js";
+import { AllotError, unsupported } from "../../errors.js";
 import type { Field } from "../../request/fields.js";
 import type { Profile } from "../../request/profile.js";
 import type { Resources } from "../../request/resources.js";
-import { countsTasks, type FullShape } from "../../request/shape.js";
+import { countsTasks, type FullShape, type Shape } from "../../request/shape.js";
 import { shown } from "../../request/values.js";
 import { formatMemory, MiB } from "../../units/memory.js";
-import type { Scheduler } from "../../units/scheduler.js";
+import { type Scheduler, TITLES } from "../../units/scheduler.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
 
@@ -45,23 +45,50 @@ export interface Written {
   objects?: Record<string, unknown>[];
 }
 
+/** Every form at once. Writing a script may add to `notes`. */
+export interface Rendering extends Written {
+  scheduler: Scheduler;
+  request: Resources;
+  shape: Shape;
+  /** The profile's shell lines. A script and Kubernetes' objects hold them already. */
+  setup: string[];
+  notes: string[];
+}
+
+/** `noted`: it has no counterpart, and is left out with a note. `written`: `render` writes it, or says why not. */
+export type FieldUses = Record<Field, "written" | "noted">;
+
+export interface Renderer {
+  /** A new field does not compile until each renderer has said what becomes of it. */
+  fields: FieldUses;
+  render(context: Context): Written;
+  /** The variables and programs that exist only in its jobs. */
+  ownWords?: RegExp;
+  /** Those of its extra options that a parsed body holds too, so that they are not lost on the way to another. */
+  inBody?: readonly string[];
+}
+
+/** What every renderer writes. `parallelizationMode` is for `allot run`, and asks nothing of a scheduler. */
+export const USUAL_FIELDS = {
+  cpus: "written",
+  nodes: "written",
+  cpusPerNode: "written",
+  tasks: "written",
+  tasksPerNode: "written",
+  cpusPerTask: "written",
+  gpus: "written",
+  gpusPerNode: "written",
+  gpuType: "written",
+  memory: "written",
+  memoryPerCpu: "written",
+  time: "written",
+  name: "written",
+  extraArgs: "written",
+  parallelizationMode: "written",
+} as const satisfies Partial<FieldUses>;
+
 /** One option as the words that it takes on a command line. */
 export type Option = string[];
-
-export const TITLES: Record<Scheduler, string> = {
-  local: "this machine",
-  slurm: "Slurm",
-  gridengine: "Grid Engine",
-  pbs: "PBS",
-  lsf: "LSF",
-  flux: "Flux",
-  htcondor: "HTCondor",
-  kubernetes: "Kubernetes",
-};
-
-export function unsupported(message: string, hint: string): AllotError {
-  return new AllotError("unsupported", message, { hint });
-}
 
 /** Notes each of these fields that is set, since the scheduler has nothing to match it. */
 export function leaveOut({ request, scheduler, notes }: Context, fields: Field[], remedy?: string): void {

@@ -1,7 +1,8 @@
-import { AllotError } from "../../errors.js";
+import { AllotError, unsupported } from "../../errors.js";
+import { TITLES } from "../../units/scheduler.js";
 import { shellQuote } from "../../units/shell.js";
 import { quoted } from "../../units/words.js";
-import { type Context, type Option, TITLES, unsupported, type Written } from "./render.js";
+import type { Context, Option, Written } from "./render.js";
 
 /** How one scheduler's directives are written. */
 export interface Header {

@@ -1,8 +1,7 @@
 import type { Data } from "../../request/data.js";
 import { sum } from "../../units/numbers.js";
 import { field, listAt, mapAt, textAt, wholeAt } from "./fields.js";
-import { type Manifest, objectLabel } from "./manifest.js";
-import type { Workload } from "./workloads.js";
+import { type Manifest, objectLabel, type Workload } from "./manifest.js";
 
 /** A pod's dynamic resource claim. */
 export interface DeviceClaim {

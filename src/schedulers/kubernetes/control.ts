@@ -1,26 +1,31 @@
+import { delimiter } from "node:path";
+import { unsupported } from "../../errors.js";
 import { shellLine } from "../../units/shell.js";
 import {
   ask,
   type ClientCall,
   type ClientRequest,
-  type Control,
   idsOf,
   jsonFrom,
+  type PodControl,
   type Site,
 } from "../kit/control.js";
-import { unsupported } from "../kit/render.js";
+import type { Rendering } from "../kit/render.js";
 import { HELD_LABEL, parseObjects, TAG_LABEL } from "./control-output.js";
 
-/** Where a sweep's pods find their commands. */
-export const SWEEP_SCRIPT = "/allot-sweep/run.sh";
 /** A ConfigMap holds a MiB. */
 const MAX_SCRIPT_BYTES = 900_000;
 
-export const kubernetesControl: Control = {
+export const kubernetesControl: PodControl = {
+  kind: "pods",
   client: "kubectl",
+  // Not ~/.kube/config, which every laptop with Docker Desktop has, and which may point at production.
+  setUp: ({ env, file }) => file(...(env.KUBECONFIG?.split(delimiter) ?? [])),
+  unreachable:
+    /connection to the server .* was refused|handshake timeout|\((ServiceUnavailable|Timeout|ServerTimeout)\)/i,
   jobVariables: () => /^JOB_COMPLETION_INDEX$/,
   siteVariables: /^(KUBECONFIG|KUBECACHEDIR)$/,
-  variablesBy: "none",
+  arrayCommand: ["/bin/sh", "/allot-sweep/run.sh"],
   waitsFor: "nothing",
   firstIndex: 0,
   hints: [
@@ -33,9 +38,10 @@ export const kubernetesControl: Control = {
   name(own = "allot", tag) {
     return `${own.slice(0, 40)}-${tag.slice(-8).replace(/^-/, "")}`;
   },
+  destination: namespaceOf,
   // The current context and its namespace are the user's to change at any time.
-  async pin({ objects }, _profile, site) {
-    const own = (objects?.at(-1) as Manifest | undefined)?.metadata.namespace;
+  async pin(rendering, _profile, site) {
+    const own = namespaceOf(rendering);
     const text = await ask(site, "kubectl", ["config", "view", "--minify", "-o", "json"], /current-context/);
     type Config = { contexts?: { name: string; context?: { namespace?: string } }[] };
     const [current] = (text.trim() && jsonFrom<Config>("kubectl", text).contexts) || [];
@@ -81,7 +87,6 @@ export const kubernetesControl: Control = {
     const args = ["logs", "-l", pods, "-c", "main", "--tail=-1", "--max-log-requests=1000"];
     return { command: "kubectl", args: [...place(site), ...args, ...(follow ? ["--follow"] : [])] };
   },
-  locate: () => ({ id: undefined, index: undefined }),
 };
 
 interface Manifest {
@@ -139,6 +144,10 @@ function submitCall({ rendering, tag, array, carried, held }: ClientRequest, sit
   }
   const input = `${JSON.stringify({ apiVersion: "v1", kind: "List", items: [...more, ...objects] }, null, 2)}\n`;
   return { command: "kubectl", args: [...place(site), "create", "-f", "-", "-o", "name"], input };
+}
+
+function namespaceOf({ objects }: Rendering): string | undefined {
+  return (objects?.at(-1) as Manifest | undefined)?.metadata.namespace;
 }
 
 function place({ settings }: Site): string[] {

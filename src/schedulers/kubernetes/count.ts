@@ -5,10 +5,10 @@ import { count } from "../../units/words.js";
 import { claimsOf, type DeviceClaim } from "./claims.js";
 import { cardsIn, type Meaning, meanings } from "./devices.js";
 import { field, mapAt, textAt, wrongField } from "./fields.js";
-import { type Manifest, objectLabel, openManifest } from "./manifest.js";
+import { type Manifest, objectLabel, openManifest, type Workload } from "./manifest.js";
 import { type Amounts, listAmounts, podAmounts } from "./pod.js";
 import { wholeUnits } from "./quantity.js";
-import { type Workload, workloadsOf } from "./workloads.js";
+import { workloadsOf } from "./workloads.js";
 
 /**
  * What `countGpus` found.

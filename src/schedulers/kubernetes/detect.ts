@@ -1,11 +1,12 @@
-import { type Host, variable, warn } from "../../host/host.js";
+import { variable, warn } from "../../host/host.js";
+import type { Host } from "../../host/types.js";
 import { MAX_HOSTS } from "../../units/host-list.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
 import type { Allocation, Detector } from "../kit/detect.js";
 
 export const kubernetesDetector: Detector = {
   present: (host) => Boolean(host.env("KUBERNETES_SERVICE_HOST")),
-  detect,
+  detect: (host, hostname) => ({ ...detect(host, hostname), onEachNode: true }),
 };
 
 // A pod's limits are its cgroup's. It is told its index, but only the manifest can tell it how many pods there are.

@@ -7,6 +7,7 @@ import {
   type PartitionState,
   unreadable,
 } from "../kit/inventory.js";
+import { kubernetesControl } from "./control.js";
 import { type Meaning, meanings } from "./devices.js";
 import { textAt } from "./fields.js";
 import { json, nodeOf, podsByNode, stockIn } from "./inventory-node.js";
@@ -30,7 +31,7 @@ const PODS = rows(
 export async function kubernetesInventory({ env, signal, profile }: InventoryOptions): Promise<Inventory> {
   const { gpuTypeLabel, partitionLabel } = profile.kubernetes;
   const kubectl = async (...args: string[]): Promise<string> =>
-    (await runClient("kubectl", args, { env, signal })).stdout;
+    (await runClient("kubectl", args, { env, signal, unreachable: kubernetesControl.unreachable })).stdout;
   const notes: string[] = [];
   const optional = (answer: Promise<string>, note?: string): Promise<string | undefined> =>
     answer.catch((error: unknown) => {

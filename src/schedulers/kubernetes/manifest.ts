@@ -51,3 +51,17 @@ export function objectLabel(object: Data): string {
 function namespaceOf(object: Data): string {
   return textAt(object, "metadata.namespace") ?? "";
 }
+
+/** Pods of one template. */
+export interface Workload {
+  /** "Job/train", or "JobSet/train, workers" where the object has several. */
+  label: string;
+  /** The object that it is part of. */
+  object: Data;
+  /** How many run at once. */
+  pods: number;
+  spec: Data;
+  /** The nearest map around the template that has a `template`: a Job's own spec, for one. */
+  parent?: Data;
+  tasksPerNode?: number;
+}

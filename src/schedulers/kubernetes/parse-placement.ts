@@ -4,8 +4,8 @@ import type { MutableRequest } from "../../request/fields.js";
 import type { Dialects } from "../../request/profile-format.js";
 import { quoted } from "../../units/words.js";
 import { field, listAt, mapAt, sortedEntries, textAt } from "./fields.js";
+import type { Workload } from "./manifest.js";
 import { SCALARS } from "./render-extras.js";
-import type { Workload } from "./workloads.js";
 
 /** Labels and annotations that Kubernetes adds to one object, and that would be wrong on the next. */
 const GENERATED = /^((batch|kubectl)\.kubernetes\.io\/|(controller-uid|job-name)$)/;

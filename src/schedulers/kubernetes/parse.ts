@@ -7,15 +7,15 @@ import { formatMemory } from "../../units/memory.js";
 import { parsePositive, sum } from "../../units/numbers.js";
 import { formatTime } from "../../units/time.js";
 import { count } from "../../units/words.js";
-import type { ParsedScript } from "../parsed.js";
+import type { ParsedScript, Parser } from "../kit/parse.js";
 import { countParts, partOf } from "./count.js";
 import { listAt, textAt, wholeAt, wrongField } from "./fields.js";
-import { type Manifest, objectLabel, openManifest } from "./manifest.js";
+import { type Manifest, objectLabel, openManifest, type Workload } from "./manifest.js";
 import { bodyOf, variablesOf } from "./parse-container.js";
 import { placementOf } from "./parse-placement.js";
 import { podAmounts } from "./pod.js";
 import { wholeUnits } from "./quantity.js";
-import { type Workload, workloadsOf } from "./workloads.js";
+import { workloadsOf } from "./workloads.js";
 
 export interface ManifestOptions {
   /** What messages call the input. */
@@ -167,3 +167,9 @@ function tasksAndCpus(
     return { cpusPerNode, cpusPerTask };
   return { tasks, tasksPerNode, cpusPerNode };
 }
+
+export const kubernetesParser: Parser = {
+  parseDocuments: (documents, name, profile) =>
+    isManifest(documents) ? parseManifest(documents, { name, profile }) : undefined,
+  crlf: "read",
+};

@@ -1,3 +1,4 @@
+import { unsupported } from "../../errors.js";
 import { countsTasks } from "../../request/shape.js";
 import { formatMemory } from "../../units/memory.js";
 import {
@@ -7,7 +8,8 @@ import {
   leaveOut,
   listSafe,
   noteUneven,
-  unsupported,
+  type Renderer,
+  USUAL_FIELDS,
   type Written,
 } from "../kit/render.js";
 import { interpreter, scriptParts } from "../kit/write-directives.js";
@@ -17,11 +19,26 @@ type Table = Record<string, unknown>;
 
 const LABEL_VALUE = /^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i;
 
+export const kubernetesRenderer: Renderer = {
+  fields: {
+    ...USUAL_FIELDS,
+    partition: "written",
+    account: "noted",
+    qos: "written",
+    constraint: "written",
+    exclusive: "noted",
+    requeue: "written",
+    signal: "noted",
+    image: "written",
+  },
+  render: renderKubernetes,
+  ownWords: /\bJOB_COMPLETION_INDEX\b/g,
+};
+
 /** A Job with one pod for each node; for several, an Indexed Job whose pods find each other by a headless Service. */
-export function renderKubernetes(context: Context): Written {
+function renderKubernetes(context: Context): Written {
   const { request, shape, profile } = context;
   const { nodes } = shape;
-  leaveOut(context, ["account", "exclusive", "signal"]);
   noteUneven(context);
   // A pod's host name is the Job's name and its index, in at most 63 characters.
   const name =

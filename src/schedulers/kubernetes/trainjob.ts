@@ -2,8 +2,7 @@ import type { Data } from "../../request/data.js";
 import { parsePositive } from "../../units/numbers.js";
 import { quoted } from "../../units/words.js";
 import { field, listAt, mapAt, textAt, wholeAt, wrongField } from "./fields.js";
-import { type Manifest, objectLabel } from "./manifest.js";
-import type { Workload } from "./workloads.js";
+import { type Manifest, objectLabel, type Workload } from "./manifest.js";
 
 const STEP = "trainer.kubeflow.org/trainjob-ancestor-step";
 

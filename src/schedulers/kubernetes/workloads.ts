@@ -1,22 +1,8 @@
 import { type Data, isData, MAX_DEPTH, TOO_DEEP } from "../../request/data.js";
 import { count } from "../../units/words.js";
 import { listAt, sortedEntries, textAt, wholeAt, wrongField } from "./fields.js";
-import { type Manifest, objectLabel } from "./manifest.js";
+import { type Manifest, objectLabel, type Workload } from "./manifest.js";
 import { isRuntime, runtimeOf, trainingOf } from "./trainjob.js";
-
-/** Pods of one template. */
-export interface Workload {
-  /** "Job/train", or "JobSet/train, workers" where the object has several. */
-  label: string;
-  /** The object that it is part of. */
-  object: Data;
-  /** How many run at once. */
-  pods: number;
-  spec: Data;
-  /** The nearest map around the template that has a `template`: a Job's own spec, for one. */
-  parent?: Data;
-  tasksPerNode?: number;
-}
 
 /** Every object that makes pods, less those that another object in the manifest makes or uses. */
 export function workloadsOf(manifest: Manifest, notes: Set<string>): Workload[] {

@@ -1,13 +1,34 @@
-import { FIELDS, type Field } from "../../request/fields.js";
+import { unsupported } from "../../errors.js";
+import { FIELDS } from "../../request/fields.js";
 import { lowerWords } from "../../request/values.js";
 import { shellLine } from "../../units/shell.js";
-import { type Context, gnuOption, leaveOut, optionsFrom, unsupported, type Written } from "../kit/render.js";
+import {
+  type Context,
+  gnuOption,
+  optionsFrom,
+  type Renderer,
+  USUAL_FIELDS,
+  type Written,
+} from "../kit/render.js";
 import { scriptParts } from "../kit/write-directives.js";
 
-const PLACEMENT: Field[] = ["partition", "account", "qos", "constraint", "requeue", "image"];
+export const localRenderer: Renderer = {
+  fields: {
+    ...USUAL_FIELDS,
+    partition: "noted",
+    account: "noted",
+    qos: "noted",
+    constraint: "noted",
+    exclusive: "written",
+    requeue: "noted",
+    signal: "written",
+    image: "noted",
+  },
+  render: renderLocal,
+};
 
 /** With no scheduler, the arguments are those of `allot submit`. */
-export function renderLocal(context: Context): Written {
+function renderLocal(context: Context): Written {
   const { request, shape, extras, notes } = context;
   if (shape.nodes > 1) {
     throw unsupported(
@@ -15,11 +36,11 @@ export function renderLocal(context: Context): Written {
       "ask for one node, or name a scheduler",
     );
   }
-  leaveOut(context, PLACEMENT);
   if (extras.size > 0)
     notes.push(`with no scheduler, these options are left out: ${[...extras.keys()].join(", ")}`);
   const fields = FIELDS.filter(
-    (field) => ![...PLACEMENT, "extraArgs", "parallelizationMode"].includes(field),
+    (field) =>
+      localRenderer.fields[field] === "written" && field !== "extraArgs" && field !== "parallelizationMode",
   );
   const args = optionsFrom(
     fields.map((field) => [

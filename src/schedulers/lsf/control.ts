@@ -1,12 +1,13 @@
 // Not run against LSF. docs/submit.md says what was checked, and against what.
 
+import { join } from "node:path";
 import { parseWhole } from "../../units/numbers.js";
 import { shellLine } from "../../units/shell.js";
 import {
   ask,
+  type BatchControl,
   type ClientCall,
   type ClientRequest,
-  type Control,
   clockSeconds,
   indicesIn,
   type JobState,
@@ -21,8 +22,12 @@ import {
 
 const FIELDS = "jobid jobindex stat exit_code exit_reason pend_reason run_time cpu_used max_mem output_file";
 
-export const lsfControl: Control = {
+export const lsfControl: BatchControl = {
+  kind: "batch",
   client: "bsub",
+  setUp: ({ env, file, systemFile }) =>
+    file(env.LSF_ENVDIR && join(env.LSF_ENVDIR, "lsf.conf")) ?? systemFile("/etc/lsf.conf"),
+  unreachable: /lsf is down|daemon.* not responding|cannot connect to lsf/i,
   jobVariables: () => /^(LSB_(?!DEFAULT|BJOBS|NTRIES)|LS_(JOBPID|SUBCWD|EXECCWD)$|__LSF_JOB_)/,
   siteVariables: /^LSF_(ENVDIR|SERVERDIR|LIBDIR|BINDIR)$/,
   variablesBy: "client",

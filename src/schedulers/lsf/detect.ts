@@ -1,4 +1,5 @@
-import { type Host, variable } from "../../host/host.js";
+import { variable } from "../../host/host.js";
+import type { Host } from "../../host/types.js";
 import { parseIdList } from "../../units/id-list.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
 import { type Allocation, bound, type Detector, namedFile, tally } from "../kit/detect.js";

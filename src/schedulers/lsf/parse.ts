@@ -1,13 +1,14 @@
+import { badInput, unsupported } from "../../errors.js";
 import { signalName } from "../../request/signal.js";
 import { parseMemory } from "../../units/memory.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
 import {
-  bad,
   collectFailure,
   item,
   keep,
   memoryText,
+  type Parser,
   type Reading,
   recordedTasks,
   type Setting,
@@ -17,7 +18,6 @@ import {
   whole,
 } from "../kit/parse.js";
 import { type Directive, type Syntax, scanHeader, wordOptions } from "../kit/read-directives.js";
-import { unsupported } from "../kit/render.js";
 import { BSUB_VALUED, bsubArity } from "./options.js";
 
 const BSUB: Syntax = { program: "bsub", marker: "#BSUB", scansAll: true };
@@ -30,8 +30,15 @@ interface Requirements {
   cores?: number;
 }
 
+export const lsfParser: Parser = {
+  marker: { text: BSUB.marker, pattern: /^[ \t\u00a0]*#BSUB\b/m },
+  parse: parseLsf,
+  crlf: "passed-on",
+  openNodes: { span: false },
+};
+
 /** Reads `#BSUB` lines as bsub does, and returns the script's body. */
-export function parseLsf(reading: Reading, text: string): string {
+function parseLsf(reading: Reading, text: string): string {
   const { directives, body } = scanHeader(reading, text, BSUB);
   const options = new Settings(reading);
   const needs: Requirements = { span: new Settings(reading), rusage: new Settings(reading) };
@@ -97,7 +104,7 @@ function readRequirement(reading: Reading, needs: Requirements, { line, value = 
     },
   );
   if (rest.split("[").length !== rest.split("]").length)
-    throw bad(`the brackets in ${quoted(value)} do not match`);
+    throw badInput(`the brackets in ${quoted(value)} do not match`);
   if (rest.trim() !== "") keep(reading, "R", rest.trim(), true);
 }
 
@@ -183,7 +190,7 @@ function scoped(text: string, perTask: boolean, perHost: number): [amount: strin
 function duration(text: string, what: string): string | undefined {
   const [, hours = "0", minutes] = /^(?:(\d{1,6}):)?(\d{1,8})(?:\/\S+)?$/.exec(text) ?? [];
   if (minutes === undefined)
-    throw bad(`${what} cannot be ${quoted(text)}`, "write minutes, or H:MM with no seconds");
+    throw badInput(`${what} cannot be ${quoted(text)}`, "write minutes, or H:MM with no seconds");
   const seconds = (Number(hours) * 60 + Number(minutes)) * 60;
   return seconds > 0 ? formatTime(seconds) : undefined;
 }

@@ -12,19 +12,36 @@ import {
   minutes,
   noteUneven,
   optionsFrom,
+  type Renderer,
   sized,
   takeExtra,
   taskCountVariables,
+  USUAL_FIELDS,
   type Written,
 } from "../kit/render.js";
 import { quoteSimply, withHeader } from "../kit/write-directives.js";
 
-export function renderLsf(context: Context): Written {
+export const lsfRenderer: Renderer = {
+  fields: {
+    ...USUAL_FIELDS,
+    partition: "written",
+    account: "written",
+    qos: "noted",
+    constraint: "written",
+    exclusive: "written",
+    requeue: "written",
+    signal: "written",
+    image: "noted",
+  },
+  render: renderLsf,
+  ownWords: /\b(?:LSB_\w+|LS_SUBCWD|blaunch|jsrun)\b/g,
+};
+
+function renderLsf(context: Context): Written {
   const { request, shape } = context;
   const slots = shape.nodes * shape.cpusPerNode;
   const warning = request.signal ? parseSignal(request.signal) : undefined;
   const limit = shape.timeSeconds && minutes(context, shape.timeSeconds);
-  leaveOut(context, ["qos", "image"]);
   noteUneven(context);
   const own = context.extras.get("M");
   if (own && shape.memoryBytesPerNode) {

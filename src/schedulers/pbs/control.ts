@@ -3,9 +3,9 @@
 import { parseWhole } from "../../units/numbers.js";
 import {
   ask,
+  type BatchControl,
   type ClientCall,
   type ClientRequest,
-  type Control,
   clockSeconds,
   hasEnded,
   indicesIn,
@@ -21,8 +21,14 @@ import {
 
 const GONE = /(unknown|nonexistent) job id|job has finished|invalid for state/i;
 
-export const pbsControl: Control = {
+export const pbsControl: BatchControl = {
+  kind: "batch",
   client: "qsub",
+  setUp: ({ env, variable, file, systemFile }) =>
+    file(env.PBS_CONF_FILE) ??
+    variable("PBS_SERVER", "PBS_DEFAULT") ??
+    systemFile("/etc/pbs.conf", "/var/spool/torque/server_name"),
+  unreachable: /cannot connect to (default )?server/i,
   jobVariables: (env) =>
     env.PBS_JOBID
       ? /^(PBS_(?!CONF_FILE$|SERVER$|DEFAULT$|EXEC$|HOME$)|(NCPUS|OMP_NUM_THREADS|ENVIRONMENT|TMPDIR)$)/

@@ -1,4 +1,5 @@
-import { type Host, variable } from "../../host/host.js";
+import { variable } from "../../host/host.js";
+import type { Host } from "../../host/types.js";
 import { sameHost } from "../../units/host-list.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
 import { type Allocation, bound, type Detector, type GpuShare, namedFile, tally } from "../kit/detect.js";

@@ -1,8 +1,8 @@
+import { badInput } from "../../errors.js";
 import { MiB } from "../../units/memory.js";
 import { sum } from "../../units/numbers.js";
 import { count } from "../../units/words.js";
 import {
-  bad,
   counts,
   item,
   keep,
@@ -37,7 +37,7 @@ export function readPlacement(reading: Reading, resources: Settings, ours: Map<s
   const select = resources.left.has("select");
   for (const key of select ? ["nodes", "ncpus", "mem"] : []) {
     resources.take(key, () => {
-      throw bad(
+      throw badInput(
         `qsub refuses ${key} beside select`,
         key === "nodes" ? "keep one" : `put ${key} inside select`,
       );

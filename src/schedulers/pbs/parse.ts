@@ -1,10 +1,11 @@
+import { badInput } from "../../errors.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
 import {
-  bad,
   collectFailure,
   item,
   keep,
+  type Parser,
   type Reading,
   type Setting,
   Settings,
@@ -31,8 +32,14 @@ const QSUB: Syntax = {
   pathVariables: /^(PBS_\w+|HOME)$/,
 };
 
+export const pbsParser: Parser = {
+  marker: { text: QSUB.marker, pattern: /^[ \t\u00a0]*#PBS\b/m },
+  parse: parsePbs,
+  crlf: "refused",
+};
+
 /** Reads `#PBS` lines, in PBS Pro's form or Torque's, and returns the script's body. */
-export function parsePbs(reading: Reading, text: string): string {
+function parsePbs(reading: Reading, text: string): string {
   const { directives, body } = scanHeader(reading, text, QSUB);
   const [options, resources] = [new Settings(reading), new Settings(reading)];
   for (const setting of directives.flatMap((directive) => letterOptions(reading, directive))) {
@@ -71,7 +78,7 @@ function letterOptions(reading: Reading, { line, words }: Directive): Setting[] 
         if (key === ":" || !PBS_OPTIONS.includes(key)) throw noSuchOption(`-${key}`, QSUB);
         const valued = PBS_OPTIONS.includes(`${key}:`);
         const value = valued ? word.slice(letter + 1) || words[at++] : undefined;
-        if (valued && value === undefined) throw bad(`-${key} needs a value`);
+        if (valued && value === undefined) throw badInput(`-${key} needs a value`);
         settings.push({ line, key, value });
         if (valued) break;
       }
@@ -84,7 +91,7 @@ function letterOptions(reading: Reading, { line, words }: Directive): Setting[] 
 /** Seconds, M:S or H:M:S; Torque also takes D:H:M:S. */
 function walltime(text: string): number {
   if (!/^\d{1,9}(:\d{1,9}){0,3}(\.\d+)?$/.test(text)) {
-    throw bad(`walltime cannot be ${quoted(text)}`, "write seconds, or H:MM:SS");
+    throw badInput(`walltime cannot be ${quoted(text)}`, "write seconds, or H:MM:SS");
   }
   const [seconds = 0, minutes = 0, hours = 0, days = 0] = text.split(":").map(Number).reverse();
   return ((days * 24 + hours) * 60 + minutes) * 60 + seconds;

@@ -12,20 +12,38 @@ import {
   mebibytes,
   noteUneven,
   optionsFrom,
+  type Renderer,
   refuseTwice,
   sized,
   takeExtra,
   taskCountVariables,
+  USUAL_FIELDS,
   type Written,
 } from "../kit/render.js";
 import { quoteSimply, withHeader } from "../kit/write-directives.js";
 
 const UNITS = ["mb", "gb"] as const;
 
-export function renderPbs(context: Context): Written {
+export const pbsRenderer: Renderer = {
+  fields: {
+    ...USUAL_FIELDS,
+    partition: "written",
+    account: "written",
+    qos: "written",
+    constraint: "written",
+    exclusive: "written",
+    requeue: "written",
+    signal: "noted",
+    image: "noted",
+  },
+  render: renderPbs,
+  ownWords: /\b(?:PBS_\w+|NCPUS|pbsdsh)\b/g,
+};
+
+function renderPbs(context: Context): Written {
   const { request, shape, profile, work, extras } = context;
   const torque = profile.pbs.dialect === "torque";
-  leaveOut(context, torque ? ["signal", "image"] : ["qos", "signal", "image"]);
+  if (!torque) leaveOut(context, ["qos"]);
   const foreign = torque ? [] : [..."bdDFtTwx"].filter((key) => extras.get(key));
   if (foreign.length > 0) {
     context.notes.push(

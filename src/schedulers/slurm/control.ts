@@ -1,10 +1,11 @@
+import { dirname, join } from "node:path";
 import { extrasFor } from "../../request/extras.js";
 import { parseWhole } from "../../units/numbers.js";
 import {
   ask,
+  type BatchControl,
   type ClientCall,
   type ClientRequest,
-  type Control,
   type ExtraOptions,
   idsOf,
   indicesIn,
@@ -16,10 +17,23 @@ import {
   type Site,
   type Target,
 } from "../kit/control.js";
+import type { Rendering } from "../kit/render.js";
 import { parseSacct, parseSqueue, QUEUE_FIELDS } from "./control-output.js";
 
-export const slurmControl: Control = {
+export const slurmControl: BatchControl = {
+  kind: "batch",
   client: "sbatch",
+  setUp({ env, prefix, variable, file, systemFile }) {
+    const usual = ["/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf", "/usr/local/etc"];
+    const directories = [...usual, `${prefix}/etc`, `${dirname(prefix)}/etc`];
+    return (
+      file(env.SLURM_CONF) ??
+      variable("SLURM_CONF_SERVER") ??
+      systemFile(...directories.map((directory) => join(directory, "slurm.conf")))
+    );
+  },
+  clientDefaults: /^SBATCH_/,
+  unreachable: /socket timed out|zero bytes were transmitted|communication connection failure/i,
   jobVariables: (env) =>
     env.SLURM_JOB_ID
       ? /^(SLURMD?_(?!CONF|CLUSTERS$|TIME_FORMAT$|JWT$)|SRUN_|ENVIRONMENT$|HOSTNAME$|TMPDIR$)/
@@ -43,9 +57,10 @@ export const slurmControl: Control = {
     [/MaxSubmit/i, "you have as many jobs queued as the site allows; send the rest when some have ended"],
   ],
   ownOptions,
-  async pin({ request }, _profile, { env }) {
+  destination: clustersOf,
+  async pin(rendering, _profile, { env }) {
     // Only sbatch reads this variable, so squeue would look on another cluster.
-    const clusters = lastValue(extrasFor(request.extraArgs, "slurm"), "clusters", "M") ?? env.SBATCH_CLUSTERS;
+    const clusters = clustersOf(rendering) ?? env.SBATCH_CLUSTERS;
     return { ...(clusters && { clusters }) };
   },
   async arrayLimit(site) {
@@ -143,6 +158,10 @@ function ownOptions(extras: ExtraOptions): OwnOptions {
     cwd: lastValue(extras, "chdir", "D"),
     indices: indicesIn(lastValue(extras, "array", "a")),
   };
+}
+
+function clustersOf({ request }: Rendering): string | undefined {
+  return lastValue(extrasFor(request.extraArgs, "slurm"), "clusters", "M");
 }
 
 function named({ id, index }: Target): string {

@@ -1,4 +1,5 @@
-import { type Host, variable } from "../../host/host.js";
+import { variable } from "../../host/host.js";
+import type { Host } from "../../host/types.js";
 import type { Bound } from "../../node/cpus.js";
 import { parseHostList, parseRunLengths } from "../../units/host-list.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
@@ -38,7 +39,8 @@ export function detectStep(
     source: tasks > 1 ? `${onNode.source} ÷ ${tasks} tasks` : onNode.source,
   };
   const cpus = perTask && !(split && split.value < perTask.value) ? perTask : split;
-  return { ...ranks, step: host.env("SLURM_STEP_ID") ?? "", headHost: hosts?.[0], cpus };
+  const nodeRank = parseWhole(host.env("SLURM_NODEID") ?? "");
+  return { ...ranks, nodeRank, step: host.env("SLURM_STEP_ID") ?? "", headHost: hosts?.[0], cpus };
 }
 
 /** A job submitted from inside a task keeps that task's SLURM_STEP_* variables. */

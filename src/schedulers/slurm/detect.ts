@@ -1,4 +1,5 @@
-import { type Host, variable, warn } from "../../host/host.js";
+import { variable, warn } from "../../host/host.js";
+import type { Host } from "../../host/types.js";
 import type { Bound } from "../../node/cpus.js";
 import { parseHostList, parseRunLengths, sameHost } from "../../units/host-list.js";
 import { MiB } from "../../units/memory.js";
@@ -49,6 +50,7 @@ function detect(host: Host, hostname: string): Allocation {
   return {
     ...job,
     host: name,
+    interactive: host.env("SLURM_PTY_PORT") !== undefined,
     task,
     gpus,
     // In a step, SLURM_CPUS_ON_NODE and the task counts are the step's.

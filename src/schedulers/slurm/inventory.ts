@@ -1,3 +1,4 @@
+import { vendorOf } from "../../node/vendors.js";
 import { MiB } from "../../units/memory.js";
 import { runClient } from "../kit/client.js";
 import {
@@ -8,13 +9,13 @@ import {
   once,
   type PartitionState,
   unreadable,
-  vendorOf,
 } from "../kit/inventory.js";
+import { slurmControl } from "./control.js";
 
 /** Not sinfo, which leaves out the cores and the memory that a node keeps for itself. */
 export async function slurmInventory({ env, signal, hidden }: InventoryOptions): Promise<Inventory> {
   const show = async (...args: string[]): Promise<string> =>
-    (await runClient("scontrol", args, { env, signal })).stdout;
+    (await runClient("scontrol", args, { env, signal, unreachable: slurmControl.unreachable })).stdout;
   const all = hidden ? ["--all"] : [];
   const [nodes, partitions, config] = await Promise.all([
     show(...all, "--oneliner", "--details", "show", "node"),

@@ -1,14 +1,8 @@
+import { signalNumber } from "../../system/signals.js";
+import type { Variables } from "../../units/env.js";
 import { sum } from "../../units/numbers.js";
-import type { Variables } from "../../units/shell.js";
-
-export interface StepNode {
-  host: string;
-  tasks: number;
-  cpus: number;
-  /** The smallest share of any task there. */
-  cpusPerTask: number;
-  gpus: number;
-}
+import type { Launching, StepNode } from "../kit/launch.js";
+import { gpusByHost } from "./detect-nodes.js";
 
 /** srun reads its options from these too, and they describe the job, not this step. */
 const TASK_INPUTS = [
@@ -27,8 +21,51 @@ const TASK_INPUTS = [
 ];
 const GPU_INPUTS = ["GPUS", "GPUS_PER_NODE", "GPUS_PER_TASK", "GPUS_PER_SOCKET", "GPU_BIND", "TRES_BIND"];
 
-/** The srun options for exactly these tasks on these nodes, ranks in node order, and what to change in its environment. */
-export function srunCall(
+/** What srun says when it is told not to bind, on a cluster where it cannot. */
+const NO_BINDING = "srun: cluster configuration lacks support for cpu binding\n";
+
+const FAILED = /^srun: error: \S+: tasks? (\d+)\S*: (?:Exited with exit code (\d+)|(.+))$/m;
+
+/** How srun, in the C library's words, names the signals that commonly end a task. */
+const SIGNALS: Record<string, NodeJS.Signals> = {
+  Killed: "SIGKILL",
+  "Out Of Memory": "SIGKILL",
+  Terminated: "SIGTERM",
+  Aborted: "SIGABRT",
+  "Segmentation fault": "SIGSEGV",
+  "Bus error": "SIGBUS",
+};
+
+export const slurmLaunching: Launching = {
+  launchers: [
+    {
+      name: "srun",
+      countFlag: /^(?:-n(\d+)?|--ntasks(?:=(.*))?)$/,
+      takesCount: true,
+      servesFrameworks: true,
+    },
+  ],
+  gpusByHost,
+  step: {
+    program: "srun",
+    call: srunCall,
+    stepId: (env) => env.SLURM_STEP_ID,
+    // srun answers TERM by killing the tasks outright, so signals go round it.
+    signalCommand: (jobId, stepId, name) => ["scancel", `--signal=${name}`, `${jobId}.${stepId}`],
+    failureIn(lines) {
+      const [, rank, code = "0", words = ""] = FAILED.exec(lines) ?? [];
+      if (rank === undefined) return undefined;
+      const signal = SIGNALS[words.replace(" (core dumped)", "")];
+      return { rank: Number(rank), status: signal ? 128 + signalNumber(signal) : Number(code) };
+    },
+    withoutNoise: (lines) => lines.replace(NO_BINDING, ""),
+    // srun did not inherit the job's CPUs per task from 22.05 to 23.11.
+    variablesFor: (cpusPerTask, env): Variables =>
+      env.SRUN_CPUS_PER_TASK ? {} : { SRUN_CPUS_PER_TASK: `${cpusPerTask}` },
+  },
+};
+
+function srunCall(
   nodes: readonly StepNode[],
   { label, wholeJob }: { label: boolean; wholeJob: boolean },
 ): { args: string[]; variables: Variables } {

@@ -1,10 +1,16 @@
+import { badInput, unsupported } from "../../errors.js";
 import { nearest, quoted } from "../../units/words.js";
-import { bad, collectFailure, type Reading, type Setting, worthGuessing } from "../kit/parse.js";
+import { collectFailure, type Reading, type Setting, worthGuessing } from "../kit/parse.js";
 import { type Directive, noSuchOption, reportShellVariables, type Syntax } from "../kit/read-directives.js";
-import { unsupported } from "../kit/render.js";
 import { longOptions, type SbatchOption, sbatchOptions, shortOption } from "./options.js";
 
-export const SBATCH: Syntax = { program: "sbatch", marker: "#SBATCH", escapes: true, comments: "unquoted" };
+export const SBATCH: Syntax = {
+  program: "sbatch",
+  marker: "#SBATCH",
+  longOptions: true,
+  escapes: true,
+  comments: "unquoted",
+};
 
 /** Options that people expect, and what sbatch has instead. */
 const INSTEAD = new Map([
@@ -27,10 +33,10 @@ export function sbatchSettings(reading: Reading, { line, words }: Directive): Se
   let at = 0;
   const add = ({ name, value: kind }: SbatchOption, attached: string | undefined): void => {
     const value = attached ?? (kind === "needed" ? words[at++] : undefined);
-    if (kind === "needed" && value === undefined) throw bad(`--${name} needs a value`);
-    if (kind === "none" && value !== undefined) throw bad(`--${name} takes no value`);
+    if (kind === "needed" && value === undefined) throw badInput(`--${name} needs a value`);
+    if (kind === "none" && value !== undefined) throw badInput(`--${name} takes no value`);
     if (kind === "needed" && (value === "=" || (value === "" && /^[^-]/.test(words[at] ?? "")))) {
-      throw bad(`--${name} has a space beside its =`, `write --${name}=${words[at] ?? "VALUE"}`);
+      throw badInput(`--${name} has a space beside its =`, `write --${name}=${words[at] ?? "VALUE"}`);
     }
     settings.push({ line, key: name, value });
   };
@@ -52,7 +58,7 @@ export function sbatchSettings(reading: Reading, { line, words }: Directive): Se
       // sbatch would take -mem=4G for -m with the value "em=4G".
       const name = word.slice(1).replace(/=.*/s, "");
       if (name.length > 2 && sbatchOptions().has(name))
-        throw bad(`${quoted(word)} has only one dash`, `write -${word}`);
+        throw badInput(`${quoted(word)} has only one dash`, `write -${word}`);
       for (let letter = 1; letter < word.length; letter++) {
         const option = shortOption(word.charAt(letter));
         if (!option) throw noSuchOption(`-${word.charAt(letter)}`, SBATCH);
@@ -73,7 +79,8 @@ function longOption(reading: Reading, line: number, typed: string, value: string
     INSTEAD.get(typed) ??
     (only ? [only, ...others].map(({ name }) => `--${name}`).join(" or ") : close && `--${close}`);
   const message = `sbatch ${only ? "has several options that start with" : "has no option"} ${quoted(`--${typed}`)}`;
-  if (meant || !/^[a-z][\w.-]{1,60}$/i.test(typed)) throw bad(message, meant && `did you mean ${meant}?`);
+  if (meant || !/^[a-z][\w.-]{1,60}$/i.test(typed))
+    throw badInput(message, meant && `did you mean ${meant}?`);
   // Nothing is close to it, so it is no slip; a site's plug-ins can add options.
   reading.findings.push({ line, message, hint: "remove it, unless a plug-in at your site adds it" });
   return { name: typed, value: value === undefined ? "none" : "needed", short: undefined };

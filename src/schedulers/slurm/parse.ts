@@ -1,15 +1,17 @@
+import { badInput, unsupported } from "../../errors.js";
+import type { MutableRequest } from "../../request/fields.js";
 import { signalName } from "../../request/signal.js";
 import { MiB, parseMemory } from "../../units/memory.js";
 import { sum } from "../../units/numbers.js";
 import { formatTime } from "../../units/time.js";
 import { count, quoted } from "../../units/words.js";
 import {
-  bad,
   collectFailure,
   counts,
   keep,
   memoryText,
   mendedSize,
+  type Parser,
   type Reading,
   type Setting,
   Settings,
@@ -17,7 +19,7 @@ import {
   whole,
 } from "../kit/parse.js";
 import { scanHeader } from "../kit/read-directives.js";
-import { sized, unsupported } from "../kit/render.js";
+import { sized } from "../kit/render.js";
 import { gpuEntry } from "./options.js";
 import { SBATCH, sbatchSettings } from "./parse-options.js";
 
@@ -34,8 +36,15 @@ const TEXTS = {
   constraint: "constraint",
 } as const;
 
+export const slurmParser: Parser = {
+  marker: { text: SBATCH.marker, pattern: /^[ \t\u00a0]*#(SBATCH\b|sbatch[ \t]+-)/m },
+  parse: parseSlurm,
+  crlf: "refused",
+  openNodes: { nodes: false },
+};
+
 /** Reads `#SBATCH` lines as sbatch does, and returns the script's body. */
-export function parseSlurm(reading: Reading, text: string): string {
+function parseSlurm(reading: Reading, text: string): string {
   const { directives, body } = scanHeader(reading, text, SBATCH);
   if (!text.startsWith("#!")) {
     reading.findings.push({
@@ -79,66 +88,91 @@ function splitTres({ line, key, value = "" }: Setting): Setting[] {
   return [...lists].map(([name, list]) => ({ line, key: name, value: list.join(",") }));
 }
 
+/** The ways in which a script may ask for GPUs. */
+interface GpuOptions {
+  onEach: Gpus | undefined;
+  perJob: Gpus | undefined;
+  perTask: Gpus | undefined;
+}
+
+type Counts = Pick<MutableRequest, "nodes" | "tasks" | "tasksPerNode">;
+
 function readAmounts(reading: Reading, settings: Settings): void {
-  const number = (key: string): number | undefined => settings.take(key, (value) => whole(value, `--${key}`));
   const gpus = (key: string): Gpus | undefined => settings.take(key, (value) => gpuList(reading, key, value));
   const [perNode, gres, perJob, perTask] = ["gpus-per-node", "gres", "gpus", "gpus-per-task"].map(gpus);
   if (settings.left.has("gpus-per-socket")) {
     throw unsupported("--gpus-per-socket gives no count for a node", "write --gpus-per-node");
   }
+  const gpuOptions = { onEach: perNode ?? gres, perJob, perTask };
+  const { nodes, tasks, tasksPerNode } = settleCounts(reading, readCounts(reading, settings, gpuOptions));
+  const cpusPerTask = takeNumber(settings, "cpus-per-task");
+  const onNode = tasksPerNode ?? Math.ceil((tasks ?? 1) / (nodes ?? 1));
+  const { gpusPerNode, gpuType } = gpusOnNode(reading, gpuOptions, nodes ?? 1, onNode);
+  const forGpus = (takeNumber(settings, "cpus-per-gpu") ?? 0) * (gpusPerNode ?? 0);
+  const least = Math.max(takeNumber(settings, "mincpus") ?? 0, forGpus);
+  if (!nodes && onNode > 1 && !tasksPerNode) {
+    reading.open = !gpusPerNode && !settings.left.has("mem");
+    if (gpuOptions.onEach || !(perJob ?? perTask)) reading.extras.set("nodes", false);
+  }
+  const cpusPerNode = least > onNode * (cpusPerTask ?? 1) ? least : undefined;
+  set(reading, { ...counts({ nodes, tasks, tasksPerNode, cpusPerTask, cpusPerNode }), gpusPerNode, gpuType });
+  readMemory(reading, settings, gpusPerNode ?? 0);
+}
+
+function takeNumber(settings: Settings, key: string): number | undefined {
+  return settings.take(key, (value) => whole(value, `--${key}`));
+}
+
+/** The counts that the script gives, and those that its GPUs imply. */
+function readCounts(reading: Reading, settings: Settings, { onEach, perJob, perTask }: GpuOptions): Counts {
   let nodes = settings.take("nodes", (value) => nodeCount(reading, value));
-  let [tasks, tasksPerNode, cpusPerTask] = ["ntasks", "ntasks-per-node", "cpus-per-task"].map(number);
-  const onEach = perNode ?? gres;
+  let tasks = takeNumber(settings, "ntasks");
+  const tasksPerNode = takeNumber(settings, "ntasks-per-node");
+  const tasksPerGpu = takeNumber(settings, "ntasks-per-gpu");
   if (!nodes && perJob && onEach?.count) nodes = Math.ceil(perJob.count / onEach.count);
-  const tasksPerGpu = number("ntasks-per-gpu");
   if (tasksPerGpu)
     tasks ??= tasksPerGpu * (perJob?.count ?? (onEach?.count ?? 1) * (nodes ?? 1)) || undefined;
   if (!tasksPerNode && perJob && perTask?.count)
     tasks ??= Math.ceil(perJob.count / perTask.count) || undefined;
+  return { nodes, tasks, tasksPerNode };
+}
+
+/** What sbatch makes of counts that overlap. */
+function settleCounts(reading: Reading, { nodes, tasks, tasksPerNode }: Counts): Counts {
+  if (!tasks) return { nodes, tasksPerNode };
   // Beside --ntasks, --ntasks-per-node is only a ceiling.
-  if (tasks && tasksPerNode) {
+  if (tasksPerNode) {
     nodes ??= Math.ceil(tasks / tasksPerNode);
     if (tasks > nodes * tasksPerNode)
-      throw bad(`${count(nodes, "node")} with ${tasksPerNode} on each cannot hold ${tasks} tasks`);
-    tasksPerNode = undefined;
+      throw badInput(`${count(nodes, "node")} with ${tasksPerNode} on each cannot hold ${tasks} tasks`);
   }
-  if (nodes && tasks && tasks < nodes) {
-    reading.findings.push({
-      line: null,
-      message: `sbatch gives ${count(tasks, "task")} only ${count(tasks, "node")}, not ${nodes}`,
-      hint: "raise --ntasks",
-    });
-    nodes = tasks;
-  }
-  const onNode = tasksPerNode ?? Math.ceil((tasks ?? 1) / (nodes ?? 1));
+  if (!nodes || tasks >= nodes) return { nodes, tasks };
+  reading.findings.push({
+    line: null,
+    message: `sbatch gives ${count(tasks, "task")} only ${count(tasks, "node")}, not ${nodes}`,
+    hint: "raise --ntasks",
+  });
+  return { nodes: tasks, tasks };
+}
+
+function gpusOnNode(
+  reading: Reading,
+  { onEach, perJob, perTask }: GpuOptions,
+  nodes: number,
+  tasksOnNode: number,
+): Pick<MutableRequest, "gpusPerNode" | "gpuType"> {
   const source = onEach ?? perJob ?? perTask;
-  const gpusPerNode =
-    onEach?.count ?? (perJob ? Math.ceil(perJob.count / (nodes ?? 1)) : perTask && perTask.count * onNode);
-  if (source && source !== onEach) {
+  if (!source) return { gpusPerNode: undefined, gpuType: undefined };
+  let gpusPerNode = source.count;
+  if (!onEach) {
+    gpusPerNode = perJob ? Math.ceil(source.count / nodes) : source.count * tasksOnNode;
     reading.notes.push(
-      `--${perJob ? "gpus" : "gpus-per-task"} is read as ${count(gpusPerNode ?? 0, "GPU")} on each of ${count(nodes ?? 1, "node")}`,
+      `--${perJob ? "gpus" : "gpus-per-task"} is read as ${count(gpusPerNode, "GPU")} on each of ${count(nodes, "node")}`,
     );
   }
-  const types = new Set(source?.entries.map((entry) => gpuEntry(entry)?.type));
-  if (source && types.size > 1) for (const entry of source.entries) keep(reading, "gres", entry, true);
-  const cpusPerGpu = number("cpus-per-gpu");
-  const least = Math.max(number("mincpus") ?? 0, (cpusPerGpu ?? 0) * (gpusPerNode ?? 0));
-  if (!nodes && onNode > 1 && !tasksPerNode) {
-    reading.open = !gpusPerNode && !settings.left.has("mem");
-    if (!source || source === onEach) reading.extras.set("nodes", false);
-  }
-  set(reading, {
-    ...counts({
-      nodes,
-      tasks,
-      tasksPerNode,
-      cpusPerTask,
-      cpusPerNode: least > onNode * (cpusPerTask ?? 1) ? least : undefined,
-    }),
-    gpusPerNode,
-    gpuType: types.size === 1 ? [...types][0] : undefined,
-  });
-  readMemory(reading, settings, gpusPerNode ?? 0);
+  const types = new Set(source.entries.map((entry) => gpuEntry(entry)?.type));
+  if (types.size > 1) for (const entry of source.entries) keep(reading, "gres", entry, true);
+  return { gpusPerNode, gpuType: types.size === 1 ? [...types][0] : undefined };
 }
 
 function readMemory(reading: Reading, settings: Settings, gpusPerNode: number): void {
@@ -146,7 +180,7 @@ function readMemory(reading: Reading, settings: Settings, gpusPerNode: number): 
     (key) => settings.left.get(key) ?? [],
   );
   settings.take(second?.key, () => {
-    throw bad(`sbatch refuses --${second?.key} beside --${first?.key}`, "keep one");
+    throw badInput(`sbatch refuses --${second?.key} beside --${first?.key}`, "keep one");
   });
   settings.take(first?.key, (_, setting) => {
     const bytes = slurmSize(reading, setting);
@@ -174,7 +208,7 @@ function slurmTime(text: string): number {
   if (/^(infinite|unlimited|-1)$/i.test(text)) return 0;
   const [, days, clock] = /^(?:(\d{1,9})-)?(\d{1,9}(?::\d{1,9}){0,2})$/.exec(text) ?? [];
   if (clock === undefined) {
-    throw bad(`--time cannot be ${quoted(text)}`, "write minutes, H:MM:SS or D-HH:MM:SS");
+    throw badInput(`--time cannot be ${quoted(text)}`, "write minutes, H:MM:SS or D-HH:MM:SS");
   }
   const parts = clock.split(":").map(Number);
   const [hours = 0, minutes = 0, seconds = 0] =
@@ -199,7 +233,7 @@ function gpuList(reading: Reading, key: string, text: string): Gpus | undefined 
     if (gpuEntry(entry) && (key === "gres" || /(^|:)\d+$/.test(typed)) && !entry.includes("$"))
       return [entry];
     if (/^gpu\b(?![-.])/.test(entry)) {
-      throw bad(
+      throw badInput(
         `--${key} cannot be ${quoted(text)}`,
         `write ${key === "gres" ? "gpu:2 or gpu:a100:2" : "2 or a100:2"}`,
       );
@@ -215,7 +249,7 @@ function gpuList(reading: Reading, key: string, text: string): Gpus | undefined 
 function readSignal(reading: Reading, text: string): void {
   const [, target = "", typed, seconds = "60"] = /^([RB]{1,2}:)?(\w+)(?:@(\d+))?$/i.exec(text) ?? [];
   if (typed === undefined || Number(seconds) > 65535) {
-    throw bad(`--signal cannot be ${quoted(text)}`, "write B:USR1@120, with at most 65535 seconds");
+    throw badInput(`--signal cannot be ${quoted(text)}`, "write B:USR1@120, with at most 65535 seconds");
   }
   const name = Number(seconds) > 0 ? signalName(typed) : undefined;
   if (name) set(reading, { signal: `${name}@${formatTime(Number(seconds))}` });

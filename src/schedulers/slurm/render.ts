@@ -1,3 +1,4 @@
+import { unsupported } from "../../errors.js";
 import { countsTasks } from "../../request/shape.js";
 import { parseSignal } from "../../request/signal.js";
 import { parseMemory } from "../../units/memory.js";
@@ -9,28 +10,43 @@ import {
   gnuOption,
   gpuModel,
   keysOf,
-  leaveOut,
   listSafe,
   mebibytes,
   minutes,
   type Option,
   optionsFrom,
+  type Renderer,
   sized,
   takeExtra,
-  unsupported,
+  USUAL_FIELDS,
   type Written,
 } from "../kit/render.js";
 import { quoteWithEscapes, withHeader } from "../kit/write-directives.js";
 import { gpuEntry, longOptions, shortOption } from "./options.js";
 
-export function renderSlurm(context: Context): Written {
+export const slurmRenderer: Renderer = {
+  fields: {
+    ...USUAL_FIELDS,
+    partition: "written",
+    account: "written",
+    qos: "written",
+    constraint: "written",
+    exclusive: "written",
+    requeue: "written",
+    signal: "written",
+    image: "noted",
+  },
+  render: renderSlurm,
+  ownWords: /\bSLURM_\w+|\bsrun\b/g,
+};
+
+function renderSlurm(context: Context): Written {
   const { request, shape, extras } = context;
   for (const [key, value] of [...extras]) {
     const [only, other] = key.length === 1 ? [shortOption(key)] : longOptions(key);
     extras.delete(key);
     extras.set(only && !other ? only.name : key, value);
   }
-  leaveOut(context, ["image"]);
   const options = optionsFrom(
     [
       ["job-name", request.name],

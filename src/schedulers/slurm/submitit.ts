@@ -1,10 +1,23 @@
 import { AllotError } from "../../errors.js";
 import { extrasFor } from "../../request/extras.js";
-import type { RequestFields } from "../../request/fields.js";
+import { FIELDS, type RequestFields } from "../../request/fields.js";
 import type { Dialects } from "../../request/profile-format.js";
 import { fullShapeOf } from "../../request/shape.js";
 import { parseSignal } from "../../request/signal.js";
 import { GiB, MiB } from "../../units/memory.js";
+import { type FieldUses, USUAL_FIELDS } from "../kit/render.js";
+
+const FIELD_USES: FieldUses = {
+  ...USUAL_FIELDS,
+  partition: "written",
+  account: "written",
+  qos: "written",
+  constraint: "written",
+  exclusive: "written",
+  requeue: "written",
+  signal: "written",
+  image: "noted",
+};
 
 /** A request as the keywords of submitit's `AutoExecutor.update_parameters`. */
 export function submititParameters(
@@ -44,7 +57,9 @@ export function submititParameters(
   }
   if (warning && warning.name !== "USR2")
     notes.push(`submitit warns with a signal of its own, not ${warning.name}`);
-  if (request.image) notes.push("submitit has no parameter for an image");
+  for (const field of FIELDS)
+    if (FIELD_USES[field] === "noted" && request[field])
+      notes.push(`submitit has no parameter for the ${field}`);
   if (timeSeconds === null) notes.push("with no time, submitit asks for 5 minutes");
 
   const parameters = {

@@ -1,4 +1,4 @@
-import type { Scheduler } from "../../units/scheduler.js";
+import type { ClusterScheduler } from "../../units/scheduler.js";
 import { fluxControl } from "../flux/control.js";
 import { gridengineControl } from "../gridengine/control.js";
 import { htcondorControl } from "../htcondor/control.js";
@@ -8,17 +8,16 @@ import { lsfControl } from "../lsf/control.js";
 import { pbsControl } from "../pbs/control.js";
 import { slurmControl } from "../slurm/control.js";
 
-/** How each scheduler takes, lists and ends jobs. This machine has no client: its queue is in `submit/`. */
-export const CONTROLS: Record<Exclude<Scheduler, "local">, Control> = {
+/**
+ * How each scheduler takes, lists and ends jobs. This machine has no client: its queue is in `submit/`.
+ * Where several are set up, the first is chosen: Flux runs inside others' jobs, and Slurm ships `qsub` and `bsub` too.
+ */
+export const CONTROLS: Record<ClusterScheduler, Control> = {
+  flux: fluxControl,
   slurm: slurmControl,
   gridengine: gridengineControl,
   pbs: pbsControl,
   lsf: lsfControl,
-  flux: fluxControl,
   htcondor: htcondorControl,
   kubernetes: kubernetesControl,
 };
-
-export function controlOf(scheduler: Scheduler): Control | undefined {
-  return scheduler === "local" ? undefined : CONTROLS[scheduler];
-}

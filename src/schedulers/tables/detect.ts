@@ -1,5 +1,6 @@
-import { type Host, warn } from "../../host/host.js";
-import { parseScheduler, type Scheduler } from "../../units/scheduler.js";
+import { warn } from "../../host/host.js";
+import type { Host } from "../../host/types.js";
+import { type ClusterScheduler, parseScheduler, type Scheduler } from "../../units/scheduler.js";
 import { fluxDetector } from "../flux/detect.js";
 import { gridengineDetector } from "../gridengine/detect.js";
 import { htcondorDetector } from "../htcondor/detect.js";
@@ -19,13 +20,13 @@ const DETECTORS = {
   pbs: pbsDetector,
   gridengine: gridengineDetector,
   kubernetes: kubernetesDetector,
-} satisfies Record<string, Detector>;
+} satisfies Record<ClusterScheduler, Detector>;
 
 export function detectAllocation(
   host: Host,
   hostname: string,
 ): { scheduler: Scheduler; allocation: Allocation } {
-  const names = Object.keys(DETECTORS) as (keyof typeof DETECTORS)[];
+  const names = Object.keys(DETECTORS) as ClusterScheduler[];
   const chosen = host.env("ALLOT_SCHEDULER");
   const wanted = chosen ? parseScheduler(chosen, "ALLOT_SCHEDULER") : undefined;
   const found = names.filter((name) => (wanted ?? name) === name && DETECTORS[name].present(host));

@@ -1,31 +1,66 @@
-// What is sent for one part of a submission. `--dry-run` prints these same texts.
-
 import { basename, join } from "node:path";
-import { Resources } from "../../request/resources.js";
-import { type ClientRequest, hasEnded, type Target } from "../../schedulers/kit/control.js";
-import { unsupported, type Work } from "../../schedulers/kit/render.js";
+import type { BatchControl } from "../../schedulers/kit/control.js";
 import { scriptWord } from "../../schedulers/kit/write-directives.js";
-import { SWEEP_SCRIPT } from "../../schedulers/kubernetes/control.js";
-import { renderFor } from "../../schedulers/render.js";
 import { self } from "../../system/self.js";
-import type { PreparedSubmission } from "../prepare.js";
-import { itemsOf, type JobRecord, type Part, partTag } from "../record/format.js";
-import { runWords } from "../record/item-command.js";
-import { recordDirectory } from "../record/store.js";
-import { itemsIn } from "../record/submission.js";
-import { ROLE } from "../record/variables.js";
-import { withoutOwn } from "../requests.js";
-import { fillTemplate } from "../sweep/template.js";
-import { isHeld } from "./scheduler/ask.js";
+import { pickVariables } from "../../units/env.js";
+import type { Scheduler } from "../../units/scheduler.js";
+import { type JobRecord, partTag } from "../record/format.js";
+import { runWordsOfPart } from "../record/item-command.js";
+import { ID_FILE } from "../record/journal.js";
+import { ENVIRONMENT_FILE, fragileVariables, ROLE } from "../record/variables.js";
+import type { Backend } from "./backend.js";
+import { outputFromFile } from "./file-output.js";
+import { schedulerBackend } from "./scheduler/backend.js";
+import type { Delivery } from "./scheduler/client-request.js";
+import { spoolOf, writeSpoolFile } from "./write-record.js";
 
-export const LEAN_NODE_FILE = "node";
+const LEAN_NODE_FILE = "node";
 
-export function spoolOf({ record, state }: PreparedSubmission): string {
-  return record.spool ?? recordDirectory(state, record.tag);
+/** A scheduler that runs a batch script, on nodes that see the submitter's files. */
+export function batchBackend(scheduler: Scheduler, control: BatchControl): Backend {
+  const byClient = control.variablesBy === "client";
+  const delivery: Delivery = {
+    files(prepared) {
+      const { record, inherited } = prepared;
+      return [
+        // A client passes the others on by itself.
+        { name: ENVIRONMENT_FILE, text: JSON.stringify(byClient ? fragileVariables(inherited) : inherited) },
+        { name: LEAN_NODE_FILE, text: leanNode(), executable: true },
+        ...record.parts.map((_, part) => ({
+          name: scriptName(record, part),
+          text: batchScript(record, spoolOf(prepared), part),
+        })),
+      ];
+    },
+    workOf(prepared, part) {
+      const { record } = prepared;
+      const spool = spoolOf(prepared);
+      return {
+        work: {},
+        script: { path: join(spool, scriptName(record, part)), text: batchScript(record, spool, part) },
+      };
+    },
+    clientEnv({ record, inherited }, caller) {
+      if (!byClient || !record.cleanEnv) return caller;
+      return {
+        ...inherited,
+        ...pickVariables(caller, (name) => Boolean(control.clientDefaults?.test(name))),
+      };
+    },
+    onFirstId(prepared, id) {
+      writeSpoolFile(spoolOf(prepared), { name: ID_FILE, text: JSON.stringify({ id }) }, prepared.standIn);
+    },
+  };
+  return {
+    ...schedulerBackend(scheduler, control, delivery),
+    sharesFiles: true,
+    output: outputFromFile,
+    async saveOutput() {},
+  };
 }
 
 /** Most schedulers name a job after its script, so that is named after the command. */
-export function scriptName(record: JobRecord, part: number): string {
+function scriptName(record: JobRecord, part: number): string {
   const name = basename(record.script ?? record.command[0] ?? "")
     .replace(/[^\w.-]/g, "_")
     .slice(0, 60);
@@ -35,82 +70,14 @@ export function scriptName(record: JobRecord, part: number): string {
   );
 }
 
-/** `idOf` gives the id of an earlier part. */
-export function orderOf(
-  draft: PreparedSubmission,
-  number: number,
-  idOf: (part: number) => string,
-): ClientRequest {
-  const { record, control, wish } = draft;
-  const part = record.parts[number] as Part;
-  const [tag, items] = [partTag(record, number), itemsOf(part)];
-  const asked = withoutOwn(new Resources(record.requests[part.request]), record.scheduler);
-  const request = control?.name ? asked.update({ name: control.name(asked.name, tag) }) : asked;
-  const isArray = part.array && record.kind === "sweep";
-
-  let carried: ClientRequest["carried"];
-  let work: Work = {};
-  if (control?.variablesBy === "none") {
-    if (wish.script && (wish.sweep || record.command.length > 0)) {
-      throw unsupported(
-        "on Kubernetes a script takes no arguments",
-        "put it in the image, and give it as the command",
-      );
-    }
-    const commands = items.map((item) => {
-      const entry = wish.sweep?.entries[item - 1];
-      const words = [
-        "allot",
-        ...runWords(record, request),
-        ...(entry ? fillTemplate(record.command, entry) : record.command),
-      ];
-      return entry ? ["env", `ALLOT_ITEM=${item}`, ...words] : words;
-    });
-    carried = { commands, variables: record.variables };
-    work = wish.script
-      ? { body: wish.script.text }
-      : { command: isArray ? ["/bin/sh", SWEEP_SCRIPT] : commands[0] };
-  }
-  const waits = control?.waitsFor !== "nothing";
-  const behind =
-    part.behind === null ? [] : [{ id: idOf(part.behind), array: record.parts[part.behind]?.array ?? false }];
-  return {
-    rendering: renderFor(request, record.scheduler, wish.profile, work),
-    tag,
-    script: join(spoolOf(draft), scriptName(record, number)),
-    log: join(spoolOf(draft), "logs", tag),
-    cwd: record.cwd,
-    array: isArray ? { size: items.length, maxRunning: part.maxRunning ?? undefined } : undefined,
-    ownArray: record.kind === "array",
-    carried,
-    afterSuccess: waits ? awaited(draft) : [],
-    afterEnd: waits ? behind : [],
-    held: isHeld(draft, number),
-  };
-}
-
-/** What has not ended of the jobs that come first. The scheduler may have forgotten the rest. */
-function awaited({ after }: PreparedSubmission): Target[] {
-  return after.flatMap((selection) => {
-    const open = itemsIn(selection).filter(({ outcome }) => !hasEnded(outcome.state));
-    const targets = [...new Set(open.map(({ part }) => part))].flatMap(
-      (part) => selection.submission.targetOf(part) ?? [],
-    );
-    return selection.item === null
-      ? targets
-      : targets.map((target) => ({ ...target, index: open[0]?.index }));
-  });
-}
-
-/** It holds no directive and none of the caller's variables, so others may see it. */
-export function batchScript(draft: PreparedSubmission, number: number): string {
-  const { record } = draft;
-  const spool = spoolOf(draft);
+/**
+ * Its call is a stored format, since a queued job outlasts an upgrade: see docs/records.md.
+ * It holds no directive and none of the caller's variables, so others may see it.
+ */
+function batchScript(record: JobRecord, spool: string, part: number): string {
   const [program = "", ...bundle] = self().direct;
-  const run = record.script
-    ? ["--"]
-    : runWords(record, record.requests[record.parts[number]?.request ?? 0] ?? {});
-  const words = [...bundle, "submit", "--", spool, `${number}`, ...run, ...record.command]
+  const run = record.script ? ["--"] : runWordsOfPart(record, part);
+  const words = [...bundle, "submit", "--", spool, `${part}`, ...run, ...record.command]
     .map(scriptWord)
     .join(" ");
   const start =
@@ -125,7 +92,7 @@ export function batchScript(draft: PreparedSubmission, number: number): string {
 }
 
 /** Under a limit on address space, such as Grid Engine's h_vmem, Node starts only without its compiler. */
-export function leanNode(): string {
+function leanNode(): string {
   // Until version 22 it warns about WebAssembly otherwise; later ones have no such flag.
   const quiet = Number.parseInt(process.versions.node, 10) <= 22 ? " --no-expose-wasm" : "";
   return `#!/bin/sh\nexec ${scriptWord(process.execPath)} --jitless --v8-pool-size=1${quiet} "$@"\n`;

@@ -1,12 +1,13 @@
-// Starts the part of allot that outlives `allot submit`, and is that part's way in.
+// Starts the part of allot that outlives `allot submit`.
 
-import { closeSync, openSync, readFileSync, writeSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { closeSync, openSync, readFileSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { AllotError } from "../../errors.js";
-import type { Env } from "../../host/host.js";
-import { readOrEmpty, tolerate } from "../../system/process-id.js";
+import { readOrEmpty } from "../../system/files.js";
 import { self } from "../../system/self.js";
-import { SubmissionState } from "../record/submission.js";
+import { startProcess } from "../../system/spawn.js";
+import type { Env } from "../../units/env.js";
+import type { SubmissionState } from "../record/submission.js";
 import { ROLE } from "../record/variables.js";
 
 /** In a session of its own, so that neither Ctrl-C nor a logout reaches it. Resolves when it says that it is at work. */
@@ -15,7 +16,6 @@ export async function detach(
   { directory }: SubmissionState,
   env: Env,
 ): Promise<void> {
-  const { spawn } = require("node:child_process") as typeof import("node:child_process");
   const [program = "", ...args] = self().direct;
   const path = join(directory, "logs", `${role}.log`);
   const log = openSync(path, "a", 0o600);
@@ -26,7 +26,7 @@ export async function detach(
       : [];
   // It leaves this directory, and must still stand in the same line for the same machine.
   const places = ["ALLOT_LEASE_DIR", "ALLOT_SYSROOT"].map((name) => [name, env[name] && resolve(env[name])]);
-  const child = spawn(program, [...lean, ...args, "submit", "--", directory], {
+  const child = startProcess([program, ...lean, ...args, "submit", "--", directory], {
     cwd: "/",
     env: {
       ...env,
@@ -35,14 +35,13 @@ export async function detach(
       NODE_EXTRA_CA_CERTS: undefined,
       [ROLE]: role,
     },
-    detached: true,
+    ownGroup: true,
     stdio: ["ignore", "pipe", log],
   });
   closeSync(log);
   const started = await new Promise<boolean>((settle) => {
-    child.on("error", () => settle(false));
     child.stdout?.on("data", () => settle(true));
-    child.on("close", () => settle(false));
+    void Promise.all([child.ended, child.drained]).then(() => settle(false));
   });
   child.stdout?.destroy();
   child.unref();
@@ -51,26 +50,4 @@ export async function detach(
     .trim()
     .replace(/^allot: /, "");
   throw new AllotError("failed", words.slice(-2000) || `${program} ended before it had begun`);
-}
-
-/** `args` are the record's directory; for a supervisor its spool, its part, and what follows `allot`. */
-export async function runRole(
-  role: string,
-  [directory = "", part, ...run]: string[],
-  env: Env,
-): Promise<number> {
-  if (role === "supervise")
-    return (await import("../worker/batch-item.js")).runBatchItem(directory, Number(part), run, env);
-  const submission = new SubmissionState(dirname(dirname(directory)), basename(directory), env);
-  const ready = (): void => tolerate(() => writeSync(1, "ready\n"));
-  if (role === "dispatch") await (await import("../worker/dispatcher.js")).dispatch(submission, env, ready);
-  else {
-    ready();
-    // Each round releases what may run.
-    const { watch } = await import("../follow/poll.js");
-    await watch(submission, undefined, () =>
-      submission.items.every(({ outcome }) => outcome.state !== "pending"),
-    );
-  }
-  return 0;
 }

@@ -1,10 +1,9 @@
 import { existsSync, readlinkSync, renameSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { AllotError } from "../../errors.js";
-import type { Env } from "../../host/host.js";
-import { stateDirectory } from "../../system/files.js";
-import { readOrEmpty, tolerate } from "../../system/process-id.js";
-import { lastLocalId, namesIn, recordDirectory } from "../record/store.js";
+import { namesIn, readOrEmpty, stateDirectory, tolerate } from "../../system/files.js";
+import type { Env } from "../../units/env.js";
+import { lastLocalId, recordDirectory } from "../record/store.js";
 import { isOver, SubmissionState } from "../record/submission.js";
 import { refresh } from "./poll.js";
 

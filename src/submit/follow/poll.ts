@@ -1,12 +1,11 @@
 // One loop serves every wait in this process, so a thousand of them share each call to the scheduler.
 
-import { type RoundOptions, reviewAll, round } from "../backends/scheduler/ask.js";
+import { backendOf } from "../backends/table.js";
 import { isDone, itemsIn, type Selection, type SubmissionState } from "../record/submission.js";
+import { readAllFiles, round } from "./round.js";
 
 /** The least and most milliseconds between looks at the files, rounds, and rounds while an end is expected. */
 const PACE = { files: [20, 1000], rounds: [500, 30_000], due: [300, 10_000] } as const;
-/** This machine's queue is one file, which costs nothing to look at. */
-const LOCAL_MS = 50;
 
 interface Watcher {
   submission: SubmissionState;
@@ -15,8 +14,15 @@ interface Watcher {
   finish(error?: unknown): void;
 }
 
+interface Loop {
+  stop: AbortController;
+  /** A watcher has come since the last look. */
+  joined: boolean;
+  wake(): void;
+}
+
 const watchers = new Set<Watcher>();
-let loop: { stop: AbortController; joined: boolean; wake(): void } | undefined;
+let loop: Loop | undefined;
 let batch: { submissions: SubmissionState[]; done: Promise<void> } | undefined;
 
 /** Brings these jobs up to date. Calls made together share one round. */
@@ -76,7 +82,7 @@ export function watch(
       loop.wake();
       return;
     }
-    const own = { stop: new AbortController(), joined: true, wake(): void {} };
+    const own: Loop = { stop: new AbortController(), joined: true, wake(): void {} };
     loop = own;
     poll(own).catch((error) => {
       if (!own.stop.signal.aborted) for (const each of [...watchers]) each.finish(error);
@@ -84,53 +90,65 @@ export function watch(
   });
 }
 
-async function poll(own: NonNullable<typeof loop>): Promise<void> {
-  const options: RoundOptions = { signal: own.stop.signal };
+async function poll(own: Loop): Promise<void> {
+  const { signal } = own.stop;
   const gap = { files: 0, rounds: 0, due: 0 };
   const slower = (name: keyof typeof gap): void => {
     gap[name] = Math.min(PACE[name][1], Math.max(PACE[name][0], gap[name] * 1.4));
   };
   let askedAt = -Infinity;
-  for (let pause = 0; ; ) {
-    await new Promise<void>((resolve) => {
-      let timer = setTimeout(resolve, pause);
-      // Those that join together are seen to together.
-      own.wake = () => {
-        clearTimeout(timer);
-        if (own.stop.signal.aborted) resolve();
-        else timer = setTimeout(resolve, Math.min(pause, PACE.files[0]));
-        own.wake = () => void (own.stop.signal.aborted && resolve());
-      };
-    });
-    if (own.stop.signal.aborted) return;
+  await rest(own, 0);
+  while (!signal.aborted) {
     if (own.joined) Object.assign(gap, { files: 0, rounds: PACE.rounds[0] });
     own.joined = false;
 
     const began = performance.now();
     const present = [...watchers];
-    const submissions = reviewAll([...new Set(present.map(({ submission }) => submission))]);
+    const submissions = readAllFiles([...new Set(present.map(({ submission }) => submission))]);
     const cost = performance.now() - began;
     const due = submissions.some(({ items }) => items.some(({ outcome }) => outcome.certainty === "due"));
     if (!due) gap.due = PACE.due[0];
     if (began - askedAt >= Math.min(gap.rounds, due ? gap.due : Infinity)) {
-      await round(submissions, options);
+      await round(submissions, { signal });
       askedAt = performance.now();
       slower("rounds");
       if (due) slower("due");
     }
-    for (const watcher of present.filter((each) => watchers.has(each))) {
-      try {
-        if (watcher.check()) watcher.finish();
-        // Silence passes, but a missing client does not.
-        else if (watcher.submission.problem?.code.startsWith("command-"))
-          watcher.finish(watcher.submission.problem);
-      } catch (error) {
-        watcher.finish(error);
-      }
-    }
-    if (own.stop.signal.aborted) return;
+    for (const watcher of present) if (watchers.has(watcher)) consult(watcher);
+    if (signal.aborted) return;
     slower("files");
-    const local = submissions.every(({ control }) => !control);
-    pause = Math.max(local ? Math.min(gap.files, LOCAL_MS) : gap.files, cost * 20);
+    const longest = submissions.reduce(
+      (most, submission) => Math.max(most, backendOf(submission).filePollMs),
+      0,
+    );
+    // However many files there are, reading them takes a small part of one CPU.
+    await rest(own, Math.max(Math.min(gap.files, longest), cost * 20));
   }
+}
+
+function consult(watcher: Watcher): void {
+  const { problem } = watcher.submission;
+  try {
+    if (watcher.check()) watcher.finish();
+    // Silence passes, but a missing client does not.
+    else if (problem?.code.startsWith("command-")) watcher.finish(problem);
+  } catch (error) {
+    watcher.finish(error);
+  }
+}
+
+/** A new watcher cuts it short, but not to nothing: those that join together are seen to together. */
+function rest(own: Loop, ms: number): Promise<void> {
+  return new Promise((resolve) => {
+    let timer = setTimeout(resolve, ms);
+    let shortened = false;
+    own.wake = () => {
+      const stopped = own.stop.signal.aborted;
+      if (shortened && !stopped) return;
+      shortened = true;
+      clearTimeout(timer);
+      if (stopped) resolve();
+      else timer = setTimeout(resolve, Math.min(ms, PACE.files[0]));
+    };
+  });
 }

@@ -1,9 +1,12 @@
 import { hasEnded, type JobState } from "../../schedulers/kit/control.js";
 import type { Scheduler } from "../../units/scheduler.js";
+import { backendOf } from "../backends/table.js";
+import { requestOfPart } from "../record/format.js";
+import { filledCommand } from "../record/item-command.js";
 import { freshOutputPath, outputPath } from "../record/output-path.js";
 import { type Item, itemsIn, type Selection, type SubmissionState } from "../record/submission.js";
-import { type Entry, storedEntries } from "../sweep/read.js";
-import { fillTemplate } from "../sweep/template.js";
+import { storedEntries } from "../sweep/read.js";
+import type { Entry } from "../sweep/sweep.js";
 
 /**
  * Where a submitted job stands. What is not known is `null`.
@@ -91,9 +94,10 @@ export function stateCounts(items: readonly Item[]): Partial<Record<JobState, nu
 }
 
 export function outputOf(submission: SubmissionState, { number, outcome }: Item): string {
-  const { record, ownId, control } = submission;
+  const { record, ownId } = submission;
   if (outcome.output) return outcome.output;
-  if (outcome.state !== "pending" || control?.output) return outputPath(record, ownId, number);
+  if (outcome.state !== "pending" || !backendOf(submission).sharesFiles)
+    return outputPath(record, ownId, number);
   // It may have started since the last look, so a file that is newer than the submission is its own.
   return freshOutputPath(record, ownId, number, record.submittedAt);
 }
@@ -117,11 +121,8 @@ function itemStatus(
     state: outcome.state,
     exitCode: outcome.exitCode ?? null,
     reason: outcome.reason ?? null,
-    name: record.requests[record.parts[item.part]?.request ?? 0]?.name ?? null,
-    command: [
-      ...(record.script ? [record.script] : []),
-      ...(entry ? fillTemplate(record.command, entry) : record.command),
-    ],
+    name: requestOfPart(record, item.part).name ?? null,
+    command: [...(record.script ? [record.script] : []), ...filledCommand(record.command, entry)],
     output: outputOf(submission, item),
     host: outcome.host ?? null,
     submittedAt: new Date(record.submittedAt).toISOString(),

@@ -3,13 +3,29 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { AllotError, errno, messageOf } from "../../errors.js";
+import type { PlanOptions } from "../../plan/types.js";
 import type { RequestFields } from "../../request/fields.js";
 import { fullShapeOf } from "../../request/shape.js";
-import type { Target } from "../../schedulers/kit/control.js";
 import type { ProcessId } from "../../system/process-id.js";
 import { SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
+import {
+  type Check,
+  firstInvalid,
+  having,
+  isText,
+  isTime,
+  isWhole,
+  listOf,
+  oneOf,
+  orNull,
+  tableOf,
+} from "../../units/shape-check.js";
 
 export const RECORD_VERSION = 1;
+
+/** The options of `allot run` that a submission passes on, whole. */
+export const RUN_CHOICES = ["framework", "finetune", "threads", "bind"] as const;
+export type RunChoices = Pick<PlanOptions, (typeof RUN_CHOICES)[number]>;
 
 /** What was submitted. It is written once, before anything is sent. */
 export interface JobRecord {
@@ -27,8 +43,10 @@ export interface JobRecord {
   cwd: string;
   output: string | null;
   errors: string | null;
+  /** Read these three through `runChoicesOf`: an older record has only the first two. */
   framework: string | null;
   threads: string | null;
+  run?: RunChoices;
   profile: string | null;
   setup: string[];
   variables: Record<string, string>;
@@ -81,52 +99,57 @@ export function readRecord(directory: string, name = directory): JobRecord {
       },
     );
   }
-  const wrong = Object.entries(CHECKS).find(([key, check]) => !check(data?.[key as keyof JobRecord], data));
-  if (wrong) throw damaged(`has no valid ${wrong[0]}`);
+  const wrong = firstInvalid(CHECKS, data) ?? (partsHaveRequests(data as JobRecord) ? undefined : "parts");
+  if (wrong) throw damaged(`has no valid ${wrong}`);
   return data as JobRecord;
 }
 
-const isText = (value: unknown): boolean => typeof value === "string";
-const isTable = (value: unknown): boolean => typeof value === "object" && value !== null;
-const isTextOrNull = (value: unknown): boolean => value === null || isText(value);
-const listOf =
-  <Each>(check: (each: Each) => boolean) =>
-  (value: unknown): boolean =>
-    Array.isArray(value) && value.every((each) => each !== null && check(each));
-
-const CHECKS: { [Key in keyof JobRecord]?: (value: unknown, all: Partial<JobRecord> | null) => boolean } = {
-  version: (value) => value === RECORD_VERSION,
-  tag: isText,
-  scheduler: (value) => SCHEDULERS.includes(value as Scheduler),
-  submittedAt: (value) => typeof value === "number" && value >= 0 && value < 8e15,
-  submitter: isTable,
-  command: listOf(isText),
-  script: isTextOrNull,
-  cwd: isText,
-  output: isTextOrNull,
-  errors: isTextOrNull,
-  spool: isTextOrNull,
-  kind: (value) => value === "job" || value === "sweep" || value === "array",
-  setup: listOf(isText),
-  variables: isTable,
-  requests: listOf(isRequest),
-  parts: (value, all) =>
-    listOf<Part>(
-      ({ request, items }) =>
-        isTable(all?.requests?.[request]) &&
-        items?.length > 0 &&
-        listOf<number[]>(([first = 1, last = 0]) => first <= last && last - first < 1e6)(items),
-    )(value) && (value as Part[]).length > 0,
-  after: listOf<{ tag: string }>(({ tag }) => isText(tag)),
-  site: (_, all) => isTable(all?.site?.variables) && isTable(all?.site?.settings),
+const isRange: Check = (value) => {
+  const [first, last] = Array.isArray(value) ? value : [];
+  return isWhole(first) && isWhole(last) && first <= last && last - first < 1e6;
 };
 
-function isRequest(request: RequestFields): boolean {
+const isStoredRequest: Check = (request) => {
   try {
-    return isTable(request) && fullShapeOf(request).nodes > 0;
+    return having({})(request) && fullShapeOf(request as RequestFields).nodes > 0;
   } catch {
     return false;
   }
+};
+
+const CHECKS = {
+  version: oneOf([RECORD_VERSION]),
+  tag: isText,
+  scheduler: oneOf(SCHEDULERS),
+  submittedAt: isTime,
+  submitter: having({}),
+  command: listOf(isText),
+  script: orNull(isText),
+  cwd: isText,
+  output: orNull(isText),
+  errors: orNull(isText),
+  spool: orNull(isText),
+  kind: oneOf(["job", "sweep", "array"]),
+  setup: listOf(isText),
+  variables: tableOf(isText),
+  requests: listOf(isStoredRequest),
+  parts: listOf(having({ request: isWhole, items: listOf(isRange) })),
+  after: listOf(having({ tag: isText })),
+  site: having({ variables: tableOf(isText), settings: tableOf(isText) }),
+} satisfies Partial<Record<keyof JobRecord, Check>>;
+
+function partsHaveRequests({ parts, requests }: JobRecord): boolean {
+  return (
+    parts.length > 0 && parts.every(({ request, items }) => request < requests.length && items.length > 0)
+  );
+}
+
+export function requestOfPart({ parts, requests }: JobRecord, part: number): RequestFields {
+  return requests[parts[part]?.request ?? 0] ?? {};
+}
+
+export function runChoicesOf({ run, framework, threads }: JobRecord): RunChoices {
+  return run ?? ({ ...(framework && { framework }), ...(threads && { threads }) } as RunChoices);
 }
 
 export function itemsOf({ items }: Part): number[] {
@@ -141,17 +164,6 @@ export function rangesOf(numbers: readonly number[]): Part["items"] {
     else ranges.push([number, number]);
   }
   return ranges;
-}
-
-/** The array index of the item at `position` in its part. */
-export function indexOf(
-  { kind }: JobRecord,
-  { array }: Part,
-  [position, item]: [number, number],
-  firstIndex: number,
-): Target["index"] {
-  if (kind === "array") return item;
-  return array ? position + firstIndex : undefined;
 }
 
 export function partTag({ tag }: JobRecord, part: number): string {

@@ -3,13 +3,9 @@
 import { closeSync, openSync, readFileSync, readSync } from "node:fs";
 import { join } from "node:path";
 import { type JobState, STATES } from "../../schedulers/kit/control.js";
-import { type ProcessId, readOrEmpty } from "../../system/process-id.js";
-import { namesIn, randomName, writeAtomically } from "./store.js";
-
-export interface Usage {
-  cpuSeconds?: number;
-  memoryBytes?: number;
-}
+import { namesIn, randomName, readOrEmpty, writeAtomically } from "../../system/files.js";
+import type { Usage } from "../../system/meter.js";
+import type { ProcessId } from "../../system/process-id.js";
 
 /** What an item's supervisor has seen of it so far. Times are milliseconds since 1970. */
 export interface Trace extends Usage {
@@ -56,22 +52,24 @@ export interface Note {
   ended?: [item: number, outcome: Outcome][];
 }
 
-/** A local submission's dispatcher. */
-export interface Dispatcher extends ProcessId {
+/** A local submission's dispatcher, its last sign of life, and what it waits for. */
+export interface DispatcherSign extends ProcessId {
   at: number;
   waiting?: string;
 }
 
+/** Tells a dispatcher to read its notes now. A process that does not listen for it ignores it. */
+export const RELOAD_SIGNAL = "SIGURG";
+/** The first part's id, by which the whole submission goes. */
+export const ID_FILE = "id.json";
 export const DISPATCHER_FILE = "dispatcher.json";
 export const DISPATCH_LOG = "traces.jsonl";
 
 export function addNote(directory: string, note: Omit<Note, "at">): void {
   const at = Date.now();
-  writeAtomically(
-    join(directory, "notes", `${at}-${randomName()}.json`),
-    JSON.stringify({ at, ...note }),
-    true,
-  );
+  writeAtomically(join(directory, "notes", `${at}-${randomName()}.json`), JSON.stringify({ at, ...note }), {
+    flush: true,
+  });
 }
 
 export function tracePath(spool: string, item: number): string {

@@ -24,6 +24,8 @@ export interface ItemState extends Outcome {
   certainty: "sure" | "open" | "due";
 }
 
+type Facts = Omit<Outcome, "state">;
+
 /** Schedulers start their clock before the job's first command, and check it only now and then. */
 const slack = (limit: number): number => Math.min(60, 2 + limit / 20);
 
@@ -41,27 +43,24 @@ export function decideState(evidence: Evidence): ItemState {
   }
   if (report && hasEnded(report.state)) return { ...facts, ...reported(evidence, report), certainty: "sure" };
 
-  if (report) {
-    // A trace that is older than the listing is from a run that the scheduler has since requeued.
-    const waits = report.state === "pending" && !(trace && trace.at > (listedAt ?? 0));
-    if (waits) return { state: "pending", reason: report.reason, output: trace?.output, certainty: "open" };
-    const reason = report.state === "running" ? report.reason : undefined;
-    return {
-      ...facts,
-      exitCode: undefined,
-      endedAt: undefined,
-      state: "running",
-      reason,
-      certainty: over ? "due" : "open",
-    };
-  }
+  if (report) return stillListed(evidence, report, facts);
   if (listedAt !== undefined) return { ...facts, ...forgotten(evidence) };
   // The scheduler is silent, which ends no job. Only one that ended by itself is known to be over.
-  if (over && !trace.stopped && Number(trace.exitCode) < 128) {
-    return { ...facts, state: trace.exitCode === 0 ? "completed" : "failed", certainty: "due" };
-  }
-  const state = trace ? "running" : "pending";
-  return { ...facts, exitCode: undefined, endedAt: undefined, state, certainty: over ? "due" : "open" };
+  if (endedAlone(trace) && Number(trace.exitCode) < 128)
+    return { ...facts, ...byStatus(trace), certainty: "due" };
+  return notOver(facts, trace ? "running" : "pending");
+}
+
+function stillListed({ trace, listedAt }: Evidence, report: Report, facts: Facts): ItemState {
+  // A trace that is older than the listing is from a run that the scheduler has since requeued.
+  const waits = report.state === "pending" && !(trace && trace.at > (listedAt ?? 0));
+  if (waits) return { state: "pending", reason: report.reason, output: trace?.output, certainty: "open" };
+  return { ...notOver(facts, "running"), reason: report.state === "running" ? report.reason : undefined };
+}
+
+function notOver(facts: Facts, state: "pending" | "running"): ItemState {
+  const certainty = facts.endedAt === undefined ? "open" : "due";
+  return { ...facts, exitCode: undefined, endedAt: undefined, state, certainty };
 }
 
 /** The scheduler's end, made more exact by what else is known. */
@@ -121,7 +120,7 @@ function lastWords(evidence: Evidence): string | undefined {
   return line ? `allot did not start in the job: ${line}` : undefined;
 }
 
-export function factsOf(trace: Trace | undefined, report?: Report): Omit<Outcome, "state"> {
+export function factsOf(trace: Trace | undefined, report?: Report): Facts {
   const until = trace?.endedAt ?? (report && hasEnded(report.state) ? undefined : trace?.at);
   const own = trace?.startedAt && until ? (until - trace.startedAt) / 1000 : undefined;
   return {

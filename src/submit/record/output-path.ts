@@ -4,20 +4,22 @@ import { errno } from "../../errors.js";
 import { userOf } from "../../schedulers/kit/control.js";
 import { makeDirectories } from "../../system/files.js";
 import { identify } from "../../system/process-id.js";
-import type { JobRecord } from "./format.js";
+import { type JobRecord, requestOfPart } from "./format.js";
 
 /** Where an item's output goes, given its submission's id and the path that the user asked for. */
 export function outputPath(record: JobRecord, id: string, item: number, asked = record.output): string {
   const job = record.kind === "job" ? id : `${id}_${item}`;
   const usual = `allot-${job}.out`;
   if (asked === null) return resolve(record.cwd, usual);
-  const part = record.parts.find(({ items }) => items.some(([first, last]) => first <= item && item <= last));
+  const part = record.parts.findIndex(({ items }) =>
+    items.some(([first, last]) => first <= item && item <= last),
+  );
   const values: Record<string, () => string> = {
     id: () => id,
     job: () => job,
     index: () => `${item}`,
-    name: () => record.requests[part?.request ?? 0]?.name ?? "allot",
-    user: () => userOf({ env: {}, settings: {} }),
+    name: () => requestOfPart(record, part).name ?? "allot",
+    user: () => userOf({ env: {} }),
     host: () => identify().host,
   };
   const path = asked.replace(

@@ -1,10 +1,9 @@
 // Nothing here takes a lock. Files appear by rename and ids by symlink, both atomic on NFS too.
 
-import { readdirSync, readlinkSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { readlinkSync, renameSync, symlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { AllotError, errno, messageOf } from "../../errors.js";
-import { makePrivateDirectories } from "../../system/files.js";
-import { readOrEmpty } from "../../system/process-id.js";
+import { makePrivateDirectories, namesIn, randomName, readOrEmpty } from "../../system/files.js";
 import { parseScheduler, SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
 import { quoted } from "../../units/words.js";
 
@@ -12,38 +11,11 @@ export function recordDirectory(state: string, tag: string): string {
   return join(state, "jobs", tag);
 }
 
-export function randomName(): string {
-  // Not node:crypto, which is slow to load. A name need only be unlike the others; it guards nothing.
-  const digits = (): string => Math.random().toString(36).slice(2, 8).padEnd(6, "0");
-  return digits() + digits();
-}
-
-export function writeAtomically(path: string, text: string, flush = false): void {
-  const draft = join(dirname(path), `.${randomName()}`);
-  try {
-    writeFileSync(draft, text, { mode: 0o600, flag: "wx", flush });
-    renameSync(draft, path);
-  } catch (error) {
-    rmSync(draft, { force: true });
-    throw error;
-  }
-}
-
 export function unwritable(state: string, cause: unknown): AllotError {
   return new AllotError("failed", `the job's record cannot be written in ${state}: ${messageOf(cause)}`, {
     hint: "make room there, or set XDG_STATE_HOME to a directory that you and your jobs can write to",
     cause,
   });
-}
-
-/** The names in a directory that may not be there, less the drafts. */
-export function namesIn(directory: string): string[] {
-  try {
-    return readdirSync(directory).filter((name) => !name.startsWith("."));
-  } catch (error) {
-    if (errno(error) === "ENOENT" || errno(error) === "ENOTDIR") return [];
-    throw error;
-  }
 }
 
 export function linkPath(state: string, scheduler: Scheduler, id: string): string {

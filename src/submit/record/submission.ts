@@ -1,22 +1,23 @@
 import { rmSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import { AllotError } from "../../errors.js";
-import type { Env } from "../../host/host.js";
 import { type FullShape, fullShapeOf } from "../../request/shape.js";
-import { type Control, hasEnded, type Report, type Site, type Target } from "../../schedulers/kit/control.js";
-import { controlOf } from "../../schedulers/tables/control.js";
+import { hasEnded, type Target } from "../../schedulers/kit/control.js";
 import { stateDirectory } from "../../system/files.js";
-import { indexOf, itemsOf, type JobRecord, readRecord } from "./format.js";
+import { processLives } from "../../system/process-id.js";
+import type { Env } from "../../units/env.js";
+import { itemsOf, type JobRecord, readRecord } from "./format.js";
 import { addNote, Journal, type Outcome } from "./journal.js";
 import type { ItemState } from "./outcome.js";
 import { lookUp, recordDirectory } from "./store.js";
 import { ENVIRONMENT_FILE } from "./variables.js";
 
-/** One item of a submission, and where it is in the scheduler's terms. */
+/** One item of a submission. */
 export interface Item {
   number: number;
   part: number;
-  index: number | undefined;
+  /** Its place in its part, from 0. */
+  position: number;
   outcome: ItemState;
   missingSince: number | undefined;
 }
@@ -32,6 +33,9 @@ export const SILENCE_MS = 5 * 60_000;
 /** For this long after a job goes missing, its last file or its accounting entry may still be on the way. */
 const GRACE_MS = 20_000;
 
+/** Between an item's TERM and its KILL. */
+export const KILL_AFTER_MS = 10_000;
+
 const UNSEEN: ItemState = { state: "pending", certainty: "open" };
 
 /** A record, and all that this process has learnt of it. */
@@ -39,17 +43,12 @@ export class SubmissionState {
   readonly record: JobRecord;
   readonly directory: string;
   readonly spool: string;
-  readonly control: Control | undefined;
+
   readonly journal: Journal;
   readonly shapes: FullShape[];
   /** By number. */
   readonly items: Item[];
-  /** By `reportKey`: the scheduler's queue as last listed, and its accounting. */
-  queue = new Map<string, Report>();
-  readonly accounts = new Map<string, Report>();
-  /** The ids that it was last asked about, and when it answered. */
-  listed = new Set<string>();
-  listedAt: number | undefined;
+
   /** Why the scheduler could not be asked last time. */
   problem: AllotError | undefined;
   private earlier: Selection[] | undefined;
@@ -65,17 +64,17 @@ export class SubmissionState {
     this.record = readRecord(this.directory, name);
     const { record } = this;
     this.spool = record.spool ?? this.directory;
-    this.control = controlOf(record.scheduler);
+
     this.journal = new Journal(this.directory, this.spool);
     this.journal.readNotes();
     this.shapes = record.requests.map(fullShapeOf);
-    const first = this.control?.firstIndex ?? 1;
+
     this.items = record.parts
       .flatMap((each, part) =>
-        itemsOf(each).map((number, at) => ({
+        itemsOf(each).map((number, position) => ({
           number,
           part,
-          index: indexOf(record, each, [at, number], first),
+          position,
           outcome: UNSEEN,
           missingSince: undefined,
         })),
@@ -114,25 +113,31 @@ export class SubmissionState {
     return this.earlier;
   }
 
-  /** The scheduler that took it, whatever this shell is set up for. */
-  site(signal?: AbortSignal): Site {
-    const { variables, clients, settings } = this.record.site;
-    const kept = Object.entries(this.env).filter(([name]) => !this.control?.siteVariables.test(name));
-    const PATH = [this.env.PATH, clients].filter(Boolean).join(delimiter);
-    return { env: { ...Object.fromEntries(kept), ...variables, PATH }, settings, signal };
+  /** Whether the command that submits it is still at work. */
+  get isBeingSent(): boolean {
+    const { submitter, submittedAt } = this.record;
+    return !this.journal.halted && (processLives(submitter) ?? Date.now() - submittedAt < SILENCE_MS);
   }
 
-  settle(item: Item, verdict: ItemState): void {
-    item.outcome = verdict;
-    if (verdict.certainty !== "sure") return;
-    this.journal.traces.delete(item.number);
-    if (!this.control || this.journal.ended.has(item.number)) return;
-    const { certainty: _, ...outcome } = verdict;
+  noteSent(part: number, id: string): void {
+    addNote(this.directory, { sent: { part, id } });
+    this.journal.ids.set(part, id);
+  }
+
+  settle(item: Item, outcome: ItemState): void {
+    item.outcome = outcome;
+    if (isSure(item)) this.journal.traces.delete(item.number);
+  }
+
+  /** As `settle`, for an end that a scheduler will forget. `save` writes it down. */
+  settleAndKeep(item: Item, state: ItemState): void {
+    this.settle(item, state);
+    if (!isSure(item) || this.journal.ended.has(item.number)) return;
+    const { certainty: _, ...outcome } = state;
     this.journal.ended.set(item.number, outcome);
     this.unsaved.push([item.number, outcome]);
   }
 
-  /** Keeps the ends that were learnt, since the scheduler will forget them. */
   save(): void {
     if (this.unsaved.length === 0) return;
     try {
@@ -204,6 +209,18 @@ export function gateOf(submission: SubmissionState): {
   };
 }
 
-export function reportKey(id: string, index?: number): string {
-  return `${id}_${index ?? ""}`;
+export function unsureItems({ items }: SubmissionState): Item[] {
+  return items.filter((item) => !isSure(item));
+}
+
+export function unendedItems(selection: Selection): Item[] {
+  return itemsIn(selection).filter(({ outcome }) => !hasEnded(outcome.state));
+}
+
+/** The same for submissions that one call to a scheduler can serve. */
+export function siteKey({ record }: SubmissionState): string {
+  return JSON.stringify([record.scheduler, record.site]);
+}
+export function noteCancelled({ submission, item }: Selection): void {
+  addNote(submission.directory, { cancelled: item === null ? {} : { items: [item] } });
 }

@@ -1,9 +1,10 @@
 import { AllotError } from "../../errors.js";
-import type { Env } from "../../host/host.js";
+import { isMaskVariable, isOrderVariable } from "../../node/vendors.js";
 import { inheritedFrom } from "../../plan/inherited-variables.js";
-import type { Control } from "../../schedulers/kit/control.js";
+import type { BatchControl } from "../../schedulers/kit/control.js";
 import { CONTROLS } from "../../schedulers/tables/control.js";
 import { RAW_BYTES } from "../../units/bytes.js";
+import { type Env, pickVariables } from "../../units/env.js";
 import type { Scheduler } from "../../units/scheduler.js";
 import { quoted } from "../../units/words.js";
 
@@ -12,14 +13,14 @@ export const ENVIRONMENT_FILE = "environment.json";
 /** Makes `allot submit` the supervisor, dispatcher or releaser of the record that it names. */
 export const ROLE = "ALLOT_ROLE";
 
-type Variables = Record<string, string>;
+type SetVariables = Record<string, string>;
 
-/** What an enclosing task, lease, launcher or GPU mask set. */
+/** What an enclosing task, lease or launcher set. */
 const ENCLOSING = new RegExp(
   [
     "^ALLOT_((LOCAL_)?(RANK|WORLD_SIZE)|CPUS(_PER_TASK)?|HEAD_HOST|PORT|SCOPE|PLANNED|TASKS|NODES|JOB_NAME|SUBDOMAIN)$",
     "^ALLOT_(LEASE|GPU_MEMORY_BYTES|BEFORE_LEASE|FRONT|RUN|ORDERS|ROLE|ITEM)$",
-    "^((CUDA|ROCR|HIP|NVIDIA)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK)$",
+
     "^(OMPI_(COMM_WORLD|UNIVERSE|MCA_(orte|ess))|PMIX?_(?!MCA)|MPI_LOCAL|TORCHELASTIC_)",
   ].join("|"),
 );
@@ -28,16 +29,21 @@ const TORCH = /^((LOCAL_|GROUP_|ROLE_)?(RANK|WORLD_SIZE)|ROLE_NAME|MASTER_(ADDR|
 const BASICS = /^(HOME|USER|LOGNAME|SHELL|LANG|TZ|ALLOT_(SYSROOT|LEASE_DIR))$/;
 const PLAIN_PATH = "/usr/local/bin:/usr/bin:/bin";
 /** What the scheduler knows better than the caller, since it describes the job's node. */
-const NODE_OWN = /^(TMP|TEMP|TMPDIR|HOSTNAME|KRB5CCNAME|X509_USER_PROXY|CUDA_DEVICE_ORDER|ALLOT_SYSROOT)$/;
+const NODE_OWN = /^(TMP|TEMP|TMPDIR|HOSTNAME|KRB5CCNAME|X509_USER_PROXY|ALLOT_SYSROOT)$/;
 
 /** The caller's variables, less those that hold only where the caller is. */
-export function callerVariables(env: Env, scheduler: Scheduler): Variables {
-  const patterns = [ENCLOSING, ...Object.values(CONTROLS).map((control) => control.jobVariables(env))];
+export function callerVariables(env: Env, scheduler: Scheduler): SetVariables {
+  const controls = Object.values(CONTROLS);
+  const patterns = [ENCLOSING, ...controls.map((control) => control.jobVariables(env))];
   if (env.RANK !== undefined && env.LOCAL_RANK !== undefined) patterns.push(TORCH);
-  const planned = inheritedFrom(env, env._CONDOR_JOB_AD ? Number(env.OMP_THREAD_LIMIT) : undefined);
+  const planned = inheritedFrom(
+    env,
+    controls.flatMap((control) => control.presetVariables?.(env) ?? []),
+  );
   const kept = pickVariables(
     env,
-    (name) => !planned.replaceable(name) && !patterns.some((pattern) => pattern.test(name)),
+    (name) =>
+      !planned.replaceable(name) && !isMaskVariable(name) && !patterns.some((pattern) => pattern.test(name)),
   );
   // It would make detection inside the job look for the wrong scheduler.
   if (kept.ALLOT_SCHEDULER !== scheduler) delete kept.ALLOT_SCHEDULER;
@@ -45,44 +51,36 @@ export function callerVariables(env: Env, scheduler: Scheduler): Variables {
 }
 
 /** For `--clean-env`. The site's own variables stay, since a job's launcher needs them. */
-export function basicVariables(variables: Variables, control: Control | undefined): Variables {
-  const kept = pickVariables(
-    variables,
-    (name) => BASICS.test(name) || Boolean(control?.siteVariables.test(name)),
-  );
-  return { ...kept, PATH: PLAIN_PATH };
+export function basicVariables(variables: SetVariables, site: SetVariables): SetVariables {
+  return { ...pickVariables(variables, (name) => BASICS.test(name)), ...site, PATH: PLAIN_PATH };
 }
 
 /** Inside the job: the caller's variables, and what the scheduler gave it. */
-export function jobVariables(given: Env, saved: Variables, control: Control): Variables {
+export function jobVariables(given: Env, saved: SetVariables, control: BatchControl): SetVariables {
   const own = pickVariables(given, (name) => name !== ROLE);
   if (control.variablesBy === "client") return { ...own, ...saved };
   const ofJob = control.jobVariables(given);
-  return { ...own, ...saved, ...pickVariables(own, (name) => NODE_OWN.test(name) || ofJob.test(name)) };
+  return {
+    ...own,
+    ...saved,
+    ...pickVariables(own, (name) => NODE_OWN.test(name) || isOrderVariable(name) || ofJob.test(name)),
+  };
 }
 
 /** Those that would not reach the job whole by way of a client and a shell, such as exported functions. */
-export function fragileVariables(variables: Variables): Variables {
+export function fragileVariables(variables: SetVariables): SetVariables {
   return pickVariables(
     variables,
     (name) => !/^\w+$/.test(name) || String(variables[name]).search(RAW_BYTES) >= 0,
   );
 }
 
-export function checkVariables(variables: Readonly<Record<string, unknown>>): Variables {
+export function checkVariables(variables: Readonly<Record<string, unknown>>): SetVariables {
   for (const [name, value] of Object.entries(variables)) {
     if (/^[^=\0\s]+$/.test(name) && typeof value === "string" && !value.includes("\0")) continue;
     throw new AllotError("usage", `the variable ${quoted(name)} cannot be set to ${quoted(String(value))}`, {
       hint: "write NAME=VALUE, with no space in the name",
     });
   }
-  return { ...variables } as Variables;
-}
-
-export function pickVariables(env: Env, keep: (name: string) => boolean): Variables {
-  return Object.fromEntries(
-    Object.entries(env).filter(
-      (entry): entry is [string, string] => entry[1] !== undefined && keep(entry[0]),
-    ),
-  );
+  return { ...variables } as SetVariables;
 }

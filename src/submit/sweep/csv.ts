@@ -1,7 +1,7 @@
 import { AllotError, messageOf } from "../../errors.js";
 import { MAX_ITEMS } from "../../schedulers/kit/control.js";
 import { count, quoted } from "../../units/words.js";
-import type { Entry, Sweep } from "./read.js";
+import type { Entry, Sweep } from "./sweep.js";
 
 const DELIMITERS = [",", ";", "\t", "|"];
 /** A title and a few remarks may stand above the header. */

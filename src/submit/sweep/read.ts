@@ -6,29 +6,15 @@ import { MAX_ITEMS } from "../../schedulers/kit/control.js";
 import { MiB } from "../../units/memory.js";
 import { quoted } from "../../units/words.js";
 import { alike, readCsv } from "./csv.js";
-import { namesUsed, type Values } from "./template.js";
+import type { Entry, Sweep } from "./sweep.js";
+import { namesUsed } from "./template.js";
 
 export const ITEMS_FILE = "items.jsonl";
 const MAX_SWEEP_BYTES = 32 * MiB;
 
-/** One item of a sweep: a line's text, a row's values, or for JSON Lines both. */
-export interface Entry extends Values {
-  /** Where it stood in the user's file or list, from 1. */
-  line: number;
-}
-
-export interface Sweep {
-  /** What messages call it. */
-  name: string;
-  entries: Entry[];
-  /** `null` for plain lines. */
-  columns: string[] | null;
-  notes: string[];
-}
-
 /** Reads `--each`. The file's ending gives its format; failing that, the command's placeholders do. */
 export function readSweep(path: string, command: readonly string[]): Sweep {
-  const { text, name } = readUserFile(path, MAX_SWEEP_BYTES);
+  const { text, name, encoding } = readUserFile(path, MAX_SWEEP_BYTES);
   const used = namesUsed(command);
   const byName = used.length > 0 && !used.includes("");
   if (/\.(jsonl|ndjson|json)$/i.test(path) || (byName && /^\s*\{/.test(text)))
@@ -40,6 +26,9 @@ export function readSweep(path: string, command: readonly string[]): Sweep {
   const notes = padded
     ? [`${name}, line ${padded.line} starts or ends in a space, which is passed with it`]
     : [];
+  // Lines are often the names of files, which would then not be found.
+  if (encoding === "windows-1252")
+    notes.push(`${name} has lines that are not UTF-8, which are read as Windows-1252`);
   return checked({ name, entries, columns: null, notes });
 }
 

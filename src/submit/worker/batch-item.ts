@@ -3,126 +3,140 @@
 
 import { basename, dirname, join } from "node:path";
 import { AllotError } from "../../errors.js";
-import type { Env } from "../../host/host.js";
 import { fullShapeOf } from "../../request/shape.js";
 import { parseSignal } from "../../request/signal.js";
-import type { Control } from "../../schedulers/kit/control.js";
-import { controlOf } from "../../schedulers/tables/control.js";
+import type { BatchControl, Control } from "../../schedulers/kit/control.js";
+import { CONTROLS } from "../../schedulers/tables/control.js";
+import { tolerate, writeAtomically } from "../../system/files.js";
 import { self } from "../../system/self.js";
 import { sleep } from "../../system/timers.js";
-import { review } from "../backends/scheduler/read-files.js";
-import { itemsOf, type JobRecord, type Part, readRecord } from "../record/format.js";
-import { afterSetup, scriptWords } from "../record/item-command.js";
-import { readJson, type Trace, tracePath } from "../record/journal.js";
+import type { Env } from "../../units/env.js";
+import { readFiles } from "../follow/round.js";
+import { itemsOf, type JobRecord, type Part, readRecord, requestOfPart } from "../record/format.js";
+import { filledCommand, itemCommand, storedScript } from "../record/item-command.js";
+import { ID_FILE, readJson, type Trace, tracePath } from "../record/journal.js";
 import { outputPath } from "../record/output-path.js";
-import { writeAtomically } from "../record/store.js";
 import { gateOf, SubmissionState } from "../record/submission.js";
 import { ENVIRONMENT_FILE, jobVariables } from "../record/variables.js";
 import { storedEntries } from "../sweep/read.js";
-import { fillTemplate } from "../sweep/template.js";
 import { relaySignals } from "./relay-signals.js";
-import { type RunningItem, runItem } from "./run-item.js";
+import { type ItemLaunch, type RunningItem, runItem } from "./run-item.js";
 
-/** The first part's id, by which the whole submission goes. */
-export const ID_FILE = "id.json";
+/** One of a scheduler's jobs, as an item of a submission. */
+interface BatchItem {
+  record: JobRecord;
+  control: BatchControl;
+  spool: string;
+  part: number;
+  item: number;
+  place: ReturnType<BatchControl["locate"]>;
+}
 
 /** `run` is what follows `allot` on the command line, with its placeholders. Returns the status for the scheduler. */
-export async function runBatchItem(
-  spool: string,
-  partNumber: number,
-  run: string[],
-  given: Env,
-): Promise<number> {
-  const record = readRecord(spool);
-  const [part, control] = [record.parts[partNumber], controlOf(record.scheduler)];
-  const place = control?.locate(given);
-  const item = part && control && itemAt(record, part, control, place?.index);
-  if (!part || !control || !place || item === undefined) {
-    throw new AllotError("failed", `this is not a job of the submission in ${spool}`);
-  }
-  const request = record.requests[part.request] ?? {};
-  const shape = fullShapeOf(request);
-  const flags: Partial<Trace> = { id: place.id };
-  const leave = (trace: Trace): void => {
-    // Of several nodes only this one is seen, and a part of the truth would mislead.
-    const unseen = shape.nodes > 1 && { cpuSeconds: undefined, memoryBytes: undefined };
-    try {
-      if (!place.extra)
-        writeAtomically(tracePath(spool, item), JSON.stringify({ ...trace, ...flags, ...unseen }));
-    } catch {
-      // A full home directory must not end the work. The scheduler still knows how it went.
-    }
-  };
-
+export async function runBatchItem(spool: string, part: number, run: string[], given: Env): Promise<number> {
+  const own = locateItem(spool, part, given);
+  const { record, control, item } = own;
   const failed = control.waitsFor === "end" && failedBefore(record, spool, given);
   if (failed) {
-    leave({
-      item,
-      at: Date.now(),
-      endedAt: Date.now(),
-      state: "cancelled",
-      reason: `${failed} did not succeed`,
-    });
+    const now = Date.now();
+    leaveTrace(own, { item, at: now, endedAt: now, state: "cancelled", reason: `${failed} did not succeed` });
     return 1;
   }
+  const end = await superviseItem(own, await launchOf(own, run, given));
+  leaveTrace(own, end);
+  const status = end.exitCode ?? 1;
+  // Jobs that wait for this one go by its status, whatever the command made of being stopped.
+  const cutShort = status === 0 && (end.state || end.stopped);
+  return cutShort || control.reserved?.includes(status) ? 1 : status;
+}
+
+function locateItem(spool: string, part: number, env: Env): BatchItem {
+  const record = readRecord(spool);
+  const control = record.scheduler === "local" ? undefined : CONTROLS[record.scheduler];
+  if (control?.kind === "batch") {
+    const place = control.locate(env);
+    const item = itemAt(record, record.parts[part], control, place.index);
+    if (item !== undefined) return { record, control, spool, part, item, place };
+  }
+  throw new AllotError("failed", `this is not a job of the submission in ${spool}`);
+}
+
+async function launchOf(
+  { record, control, spool, part, item, place }: BatchItem,
+  run: string[],
+  given: Env,
+): Promise<ItemLaunch> {
   const saved = readJson<Record<string, string>>(join(spool, ENVIRONMENT_FILE));
   if (!saved && control.variablesBy === "file")
     throw new AllotError("failed", `${join(spool, ENVIRONMENT_FILE)} cannot be read`);
   const { front, frontEnv } = self();
   // The batch script may have chosen a leaner way to start Node.
   const node = given.ALLOT_NODE && frontEnv.ALLOT_NODE ? { ALLOT_NODE: given.ALLOT_NODE } : frontEnv;
-  const env = { ...jobVariables(given, saved ?? {}, control), ...node, ...record.variables };
   const split = run.indexOf("--") + 1;
-  const command =
-    record.kind === "sweep" ? fillTemplate(run.slice(split), storedEntries(spool)(item)) : run.slice(split);
-  const words = record.script
-    ? [...scriptWords(record, spool), ...command]
-    : [front, ...run.slice(0, split), ...command];
-  const id = (partNumber === 0 && place.id) || (await firstId(spool)) || record.tag;
-
-  const warning = request.signal ? parseSignal(request.signal).name : undefined;
-  let running: RunningItem | undefined;
-  const endRelay = relaySignals(
-    () => running?.pid,
-    (name) => {
-      if (name === warning && !flags.warned) flags.warned = true;
-      else if (name === "TERM" || name === "INT") flags.stopped = true;
-      if (running) leave(running.trace());
-    },
+  const command = filledCommand(
+    run.slice(split),
+    record.kind === "sweep" ? storedEntries(spool)(item) : undefined,
   );
-  const earlier = readJson<Trace>(tracePath(spool, item))?.output;
-  running = runItem({
+  const id = (part === 0 && place.id) || (await firstId(spool)) || record.tag;
+  return {
     record,
     id,
     item,
-    words: afterSetup(record, words),
-    env,
-    resume: place.extra ? outputPath(record, id, item) : earlier,
+    words: itemCommand(record, storedScript(record, spool), [front, ...run.slice(0, split)], command),
+    env: { ...jobVariables(given, saved ?? {}, control), ...node, ...record.variables },
+    resume: place.extra ? outputPath(record, id, item) : readJson<Trace>(tracePath(spool, item))?.output,
     alone: true,
-    seconds: control.laxTime ? shape.timeSeconds : undefined,
-  });
-  const endBeat = beat(() => running && leave(running.trace()), shape.timeSeconds);
+    seconds: control.laxTime ? fullShapeOf(requestOfPart(record, part)).timeSeconds : undefined,
+  };
+}
+
+/** Passes the scheduler's signals on, and keeps the trace fresh. Gives the last one. */
+async function superviseItem(own: BatchItem, launch: ItemLaunch): Promise<Trace> {
+  const request = requestOfPart(own.record, own.part);
+  const warning = request.signal ? parseSignal(request.signal).name : undefined;
+  const heard: Pick<Trace, "warned" | "stopped"> = {};
+  let running: RunningItem | undefined;
+  const leave = (): void => running && leaveTrace(own, { ...running.trace(), ...heard });
+  const endRelay = relaySignals(
+    () => running?.pid,
+    (name) => {
+      if (name === warning && !heard.warned) heard.warned = true;
+      else if (name === "TERM" || name === "INT") heard.stopped = true;
+      leave();
+    },
+  );
+  running = runItem(launch);
+  const endBeat = beat(leave, fullShapeOf(request).timeSeconds);
   const end = await running.done;
   // The signal that ended the command may be a moment behind on its way here.
   await sleep(20);
   endBeat();
   endRelay();
   running = undefined;
-  if (flags.warned && end.reason === `ended by SIG${warning}`) {
-    Object.assign(end, { state: "timeout", reason: `it did not handle the warning, SIG${warning}` });
-  }
-  leave(end);
-  const status = end.exitCode ?? 1;
-  // Jobs that wait for this one go by its status, whatever the command made of being stopped.
-  return control.reserved?.includes(status) || (status === 0 && (end.state || flags.stopped)) ? 1 : status;
+  if (!heard.warned || end.reason !== `ended by SIG${warning}`) return { ...end, ...heard };
+  return { ...end, ...heard, state: "timeout", reason: `it did not handle the warning, SIG${warning}` };
+}
+
+function leaveTrace({ record, spool, part, item, place }: BatchItem, trace: Trace): void {
+  if (place.extra) return;
+  // Of several nodes only this one is seen, and a part of the truth would mislead.
+  const unseen = fullShapeOf(requestOfPart(record, part)).nodes > 1 && {
+    cpuSeconds: undefined,
+    memoryBytes: undefined,
+  };
+  // A full home directory must not end the work. The scheduler still knows how it went.
+  tolerate(() =>
+    writeAtomically(tracePath(spool, item), JSON.stringify({ ...trace, id: place.id, ...unseen })),
+  );
 }
 
 function itemAt(
   record: JobRecord,
-  part: Part,
+  part: Part | undefined,
   control: Control,
   index: number | undefined,
 ): number | undefined {
+  if (!part) return undefined;
   if (record.kind === "array") return index;
   return itemsOf(part)[part.array ? Number(index) - control.firstIndex : 0];
 }
@@ -131,7 +145,7 @@ function itemAt(
 function failedBefore(record: JobRecord, spool: string, env: Env): string | undefined {
   if (record.after.length === 0) return undefined;
   const submission = new SubmissionState(dirname(dirname(spool)), basename(spool), env);
-  for (const { submission: earlier } of submission.after) review(earlier);
+  for (const { submission: earlier } of submission.after) readFiles(earlier);
   const { failed, waiting } = gateOf(submission);
   return failed ?? waiting;
 }

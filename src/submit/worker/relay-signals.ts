@@ -1,7 +1,6 @@
-import { type ChildProcess, spawn } from "node:child_process";
 import { WARNING_SIGNALS } from "../../request/signal.js";
-import { signalTo } from "../../system/process-id.js";
-import { signalChild } from "../../system/signals.js";
+import { signalPid } from "../../system/signals.js";
+import { type Child, startProcess } from "../../system/spawn.js";
 
 /** How long a signal for the whole job may take to reach its last process. */
 const SPREAD_MS = 150;
@@ -12,16 +11,15 @@ const SPREAD_MS = 150;
  */
 export function relaySignals(target: () => number | undefined, onSignal: (name: string) => void): () => void {
   const witnessed = new Map<string, number>();
-  let witness: ChildProcess | undefined;
+  let witness: Child | undefined;
   let over = false;
   const post = (): void => {
-    witness = spawn("/bin/sh", ["-c", "ulimit -c 0; read _"], {
+    witness = startProcess(["/bin/sh", "-c", "ulimit -c 0; read _"], {
       cwd: "/",
       env: {},
       stdio: ["pipe", "ignore", "ignore"],
     });
-    witness.on("error", () => {});
-    witness.on("exit", (_, signal) => {
+    void witness.ended.then(({ signal }) => {
       if (!signal || over) return;
       witnessed.set(signal, Date.now());
       post();
@@ -36,13 +34,13 @@ export function relaySignals(target: () => number | undefined, onSignal: (name: 
       onSignal(name);
       setTimeout(() => {
         const pid = target();
-        if (pid && !over && (witnessed.get(signal) ?? 0) < came - SPREAD_MS) signalTo(pid, signal);
+        if (pid && !over && (witnessed.get(signal) ?? 0) < came - SPREAD_MS) signalPid(pid, signal);
       }, SPREAD_MS).unref();
     });
   }
   return () => {
     over = true;
     witness?.stdin?.destroy();
-    signalChild(witness, "SIGKILL");
+    witness?.signal("SIGKILL");
   };
 }

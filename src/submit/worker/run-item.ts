@@ -1,22 +1,23 @@
-// Runs one item to its end, for the supervisor inside a scheduler's job and for the local dispatcher.
+// Runs one item to its end, inside a scheduler's job and for the local dispatcher.
 
-import type { ChildProcess } from "node:child_process";
 import { existsSync, writeSync } from "node:fs";
 import { errno, messageOf } from "../../errors.js";
-import type { Env } from "../../host/host.js";
 import type { JobState } from "../../schedulers/kit/control.js";
-import { isBlind, meter, oomKills, reapedCpuSeconds, treeOf } from "../../system/meter.js";
-import { identify, processLives, signalTo, statOf } from "../../system/process-id.js";
-import { signalNumber, spawnExactly } from "../../system/spawn.js";
-import { sleep } from "../../system/timers.js";
+import { remotePrograms } from "../../schedulers/tables/launch.js";
+import { tolerate } from "../../system/files.js";
+import { oomKills, startMeter } from "../../system/meter.js";
+import { identify } from "../../system/process-id.js";
+import { ProcessTree } from "../../system/process-tree.js";
+import { sleep, startTimer } from "../../system/timers.js";
+import type { Env } from "../../units/env.js";
 import type { JobRecord } from "../record/format.js";
 import type { Trace } from "../record/journal.js";
 import { closeAll, freshOutputPath, openOutput, outputPath } from "../record/output-path.js";
+import { KILL_AFTER_MS } from "../record/submission.js";
 
-/** Between TERM and KILL. */
-const KILL_AFTER_MS = 10_000;
 /** For what ends by itself just after the command, such as a tee that writes its last lines. */
 const LINGER_MS = 1000;
+
 const POLL_MS = 20;
 
 export interface ItemLaunch {
@@ -46,125 +47,103 @@ export interface RunningItem {
   done: Promise<Trace>;
 }
 
-export function runItem(options: ItemLaunch): RunningItem {
-  const { record, id, item, words, env, resume, apart, alone, seconds } = options;
+export function runItem(launch: ItemLaunch): RunningItem {
+  const { record, id, item, words, env, resume, apart, alone, seconds } = launch;
   const startedAt = Date.now();
   const output = resume ?? freshOutputPath(record, id, item);
   const base: Trace = { item, at: startedAt, host: identify().host, output, startedAt };
-  const fds: number[] = [];
-  const complain = (text: string): void => {
-    try {
-      if (fds.length > 0) writeSync(fds.at(-1) as number, `allot: ${text}\n`);
-    } catch {
-      // The reason is in the trace too.
-    }
-  };
-  const neverStarted = (error: unknown): Trace => {
-    const [exitCode, reason] = whyNot(error, options, fds.length > 0);
-    complain(reason);
-    closeAll(fds);
-    return { ...base, endedAt: startedAt, exitCode, reason, state: "failed" };
-  };
+  const failed = (exitCode: number, reason: string): Trace => ({
+    ...base,
+    endedAt: startedAt,
+    exitCode,
+    reason,
+    state: "failed",
+  });
+  const notRunning = (done: Promise<Trace>): RunningItem => ({
+    pid: undefined,
+    trace: () => base,
+    stop() {},
+    done,
+  });
 
-  const [cpuBefore, killsBefore] = [alone ? reapedCpuSeconds() : undefined, oomKills()];
-  let child: ChildProcess;
-  try {
-    if (!existsSync(record.cwd)) throw new Error("no directory");
-    fds.push(openOutput(output, !resume));
-    const errors = record.errors === null ? output : outputPath(record, id, item, record.errors);
-    fds.push(errors === output ? (fds[0] as number) : openOutput(errors, !resume));
-    for (const warning of options.warnings ?? []) complain(`warning: ${warning}`);
-    const variables = { ...env, PWD: record.cwd, ...(record.kind !== "job" && { ALLOT_ITEM: `${item}` }) };
-    const stdio = ["ignore" as const, ...fds, ...(apart ?? [])];
-    child = spawnExactly(words, variables, { cwd: record.cwd, stdio, detached: Boolean(apart) });
-  } catch (error) {
-    return { pid: undefined, trace: () => base, stop() {}, done: Promise.resolve(neverStarted(error)) };
-  }
+  const files = openFiles(launch, output);
+  if (typeof files === "string") return notRunning(Promise.resolve(failed(125, files)));
+  for (const warning of launch.warnings ?? []) files.say(`warning: ${warning}`);
+  const killsBefore = oomKills();
+  const tree = new ProcessTree();
+  const child = tree.start(words, {
+    env: { ...env, PWD: record.cwd, ...(record.kind !== "job" && { ALLOT_ITEM: `${item}` }) },
+    cwd: record.cwd,
+    stdio: ["ignore", ...files.fds, ...(apart ?? [])],
+    ownGroup: Boolean(apart),
+  });
   const { pid } = child;
   if (pid === undefined) {
-    const done = new Promise<Trace>((resolve) => child.on("error", (error) => resolve(neverStarted(error))));
-    return { pid, trace: () => base, stop() {}, done };
+    return notRunning(
+      child.ended.then(({ status, error }) => {
+        const reason =
+          status === 127 ? `${words[0]}: command not found` : `${words[0]} cannot be run (${errno(error)})`;
+        files.say(reason);
+        closeAll(files.fds);
+        return failed(status, reason);
+      }),
+    );
   }
-  closeAll(fds);
+  closeAll(files.fds);
 
-  const used = meter(pid);
-  Object.assign(base, { pid, start: identify(pid).start });
-  const trace = (): Trace => ({ ...base, ...used.read(), at: Date.now() });
-  let stopping: { state: JobState; gone: Promise<void> } | undefined;
+  const meter = startMeter(tree, { alone, remote: remotePrograms() });
+  const started = { ...base, pid, start: identify(pid).start };
+  let stoppedAs: JobState | undefined;
   const stop = (state: JobState): void => {
-    stopping ??= { state, gone: endTree(pid) };
+    stoppedAs ??= state;
+    void tree.end(KILL_AFTER_MS);
   };
-  const cancelTimer = seconds ? after(seconds * 1000, () => stop("timeout")) : undefined;
-  const done = new Promise<Trace>((resolve) => {
-    child.on("exit", (status, signal) => {
-      cancelTimer?.();
-      used.stop();
-      const exitCode = status ?? 128 + signalNumber(signal ?? "SIGKILL");
-      const end: Trace = { ...trace(), endedAt: Date.now(), exitCode, state: stopping?.state };
-      if (cpuBefore !== undefined && !isBlind(used.read())) {
-        end.cpuSeconds = Math.max(
-          end.cpuSeconds ?? 0,
-          Math.round(((reapedCpuSeconds() ?? 0) - cpuBefore) * 100) / 100,
-        );
-      }
-      if (signal && !stopping) end.reason = `ended by ${signal}`;
-      if (exitCode === 137 && !stopping && oomKills() > killsBefore) end.state = "out-of-memory";
-      void Promise.resolve(stopping?.gone ?? (apart && endLeftovers(pid))).then(() => resolve(end));
-    });
+  const cancelTimer = seconds ? startTimer(seconds * 1000, () => stop("timeout")) : undefined;
+  const done = child.ended.then(async ({ status, signal }): Promise<Trace> => {
+    cancelTimer?.();
+    const end: Trace = {
+      ...started,
+      ...meter.stop(),
+      at: Date.now(),
+      endedAt: Date.now(),
+      exitCode: status,
+      state: stoppedAs,
+    };
+    if (stoppedAs) await tree.end(KILL_AFTER_MS);
+    else {
+      if (signal) end.reason = `ended by ${signal}`;
+      if (status === 137 && oomKills() > killsBefore) end.state = "out-of-memory";
+      if (apart) await endLeftovers(tree);
+    }
+    return end;
   });
-  return { pid, trace, stop, done };
+  return { pid, trace: () => ({ ...started, ...meter.read(), at: Date.now() }), stop, done };
+}
+
+/** The item's output and errors, and a way to add a line of allot's own; or why it cannot have them. */
+function openFiles(
+  { record, id, item, resume }: ItemLaunch,
+  output: string,
+): { fds: number[]; say(text: string): void } | string {
+  if (!existsSync(record.cwd)) return `the directory ${record.cwd} does not exist on ${identify().host}`;
+  const errors = record.errors === null ? output : outputPath(record, id, item, record.errors);
+  const fds: number[] = [];
+  try {
+    const out = openOutput(output, !resume);
+    fds.push(out);
+    const err = errors === output ? out : openOutput(errors, !resume);
+    fds.push(err);
+    // What matters is in the trace too.
+    return { fds, say: (text) => tolerate(() => writeSync(err, `allot: ${text}\n`)) };
+  } catch (error) {
+    closeAll(fds);
+    return `its output cannot be written: ${messageOf(error)}`;
+  }
 }
 
 /** As a scheduler would. What a job left in the background would keep its GPUs and CPUs from the next for good. */
-async function endLeftovers(group: number): Promise<void> {
-  for (const deadline = Date.now() + LINGER_MS; signalTo(-group, 0); await sleep(POLL_MS)) {
-    if (Date.now() > deadline) return endTree(group);
+async function endLeftovers(tree: ProcessTree): Promise<void> {
+  for (const deadline = Date.now() + LINGER_MS; tree.signalGroups(0); await sleep(POLL_MS)) {
+    if (Date.now() > deadline) return tree.end(KILL_AFTER_MS);
   }
-}
-
-/**
- * TERM to a process and its descendants, and KILL to those that are left after the grace. Those in groups
- * of their own are its to tell, while it lives: a second TERM makes many programs stop saving their work.
- */
-export async function endTree(pid: number): Promise<void> {
-  const groupOf = (each: number): number => Number(statOf(each)?.group);
-  // A group outlives its leader.
-  const group = groupOf(pid) || pid;
-  const members = treeOf(pid).map((each) => identify(each));
-  const told = new Set<number>();
-  for (const deadline = Date.now() + KILL_AFTER_MS; ; await sleep(POLL_MS)) {
-    const living = members.filter(processLives).map((member) => member.pid);
-    if (living.length === 0 || Date.now() > deadline) {
-      for (const each of living.flatMap((one) => treeOf(one))) signalTo(each, "SIGKILL");
-      if (group === pid) signalTo(-pid, "SIGKILL");
-      return;
-    }
-    for (const each of living.filter((one) => !told.has(one))) {
-      if (each !== pid && living.includes(pid) && groupOf(each) !== group) continue;
-      told.add(each);
-      signalTo(each, "SIGTERM");
-    }
-  }
-}
-
-/** A timer that can be longer than the 24 days that Node's own can. Returns the way to cancel it. */
-export function after(ms: number, action: () => void): () => void {
-  const most = 2 ** 31 - 1;
-  let timer: NodeJS.Timeout;
-  const wait = (left: number): void => {
-    timer = left > most ? setTimeout(wait, most, left - most) : setTimeout(action, left);
-  };
-  wait(ms);
-  return () => clearTimeout(timer);
-}
-
-/** With the statuses that a shell would give. */
-function whyNot(error: unknown, { record, words }: ItemLaunch, opened: boolean): [number, string] {
-  if (!existsSync(record.cwd))
-    return [125, `the directory ${record.cwd} does not exist on ${identify().host}`];
-  if (!opened || !(error as NodeJS.ErrnoException).syscall?.includes("spawn")) {
-    return [125, `its output cannot be written: ${messageOf(error)}`];
-  }
-  if (errno(error) === "ENOENT") return [127, `${words[0]}: command not found`];
-  return [126, `${words[0]} cannot be run (${errno(error)})`];
 }

@@ -1,4 +1,4 @@
-// One round of asking: a call to each scheduler's queue, however many jobs there are.
+// One round of asking: a call to one site's queue, however many jobs there are.
 
 import { AllotError } from "../../../errors.js";
 import { isRefusal } from "../../../schedulers/kit/client.js";
@@ -11,240 +11,157 @@ import {
 } from "../../../schedulers/kit/control.js";
 import { partTag } from "../../record/format.js";
 import { addNote } from "../../record/journal.js";
-import { linkId, tagOf } from "../../record/store.js";
-import { gateOf, type Item, isSure, reportKey, type SubmissionState } from "../../record/submission.js";
-import { isSending, reportOf, review } from "./read-files.js";
+import { gateOf, type Item, unsureItems } from "../../record/submission.js";
+import type { AskOptions } from "../backend.js";
+import { readSentFiles } from "./read-files.js";
+import { isHeld, type Reports, reportKey, type SchedulerView } from "./view.js";
 
-export interface RoundOptions {
-  /** Ask why jobs wait, where that takes a call of its own. */
-  explain?: boolean;
-  signal?: AbortSignal;
-}
+type Step = (views: SchedulerView[], control: Control, site: Site, options: AskOptions) => Promise<void>;
 
-/** Reasons that took a call of their own, and jobs whose site keeps no accounts. */
-const explained = new WeakMap<SubmissionState, Map<string, string>>();
-const noAccounts = new WeakSet<SubmissionState>();
-
-export async function round(wanted: readonly SubmissionState[], options: RoundOptions = {}): Promise<void> {
-  const submissions = reviewAll(wanted);
-  const sites = new Map<string, SubmissionState[]>();
-  for (const submission of submissions.filter((each) => each.control && openItems(each).length > 0)) {
-    const key = JSON.stringify([submission.record.scheduler, submission.record.site]);
-    if (!sites.get(key)?.push(submission)) sites.set(key, [submission]);
-  }
-  const groups = [...sites.values()];
-  await Promise.all(groups.map((group) => guarded(group, options, askSite)));
-  for (const submission of submissions) review(submission);
-  await Promise.all(
-    groups.map((group) =>
-      guarded(
-        group.filter(({ problem }) => !problem),
-        options,
-        openGates,
-      ),
-    ),
-  );
-  for (const submission of submissions) submission.save();
-}
-
-/** Reviews the jobs and those that they still wait for, the earliest first, and returns them all. */
-export function reviewAll(wanted: readonly SubmissionState[]): SubmissionState[] {
-  const submissions = new Set<SubmissionState>();
-  const visit = (submission: SubmissionState): void => {
-    if (submissions.has(submission)) return;
-    review(submission);
-    if (
-      submission.record.after.length > 0 &&
-      submission.items.some(({ outcome }) => outcome.certainty !== "sure" && !outcome.startedAt)
-    ) {
-      for (const { submission: earlier } of submission.after) visit(earlier);
-      review(submission);
-    }
-    submissions.add(submission);
-  };
-  wanted.forEach(visit);
-  return [...submissions];
-}
-
-type Step = (
-  submissions: SubmissionState[],
-  control: Control,
-  site: Site,
-  options: RoundOptions,
-) => Promise<void>;
-
-/** A scheduler that fails to answer leaves its jobs as they were, and the others' are still asked about. */
-async function guarded(submissions: SubmissionState[], options: RoundOptions, step: Step): Promise<void> {
-  const [first] = submissions;
-  if (!first?.control) return;
+/** A scheduler that fails to answer leaves its jobs as they were. */
+export async function askGuarded(views: SchedulerView[], options: AskOptions, step: Step): Promise<void> {
+  const [first] = views;
+  if (!first) return;
   try {
-    await step(submissions, first.control, first.site(options.signal), options);
+    await step(views, first.control, first.site(options.signal), options);
   } catch (error) {
     if (!(error instanceof AllotError)) throw error;
-    for (const submission of submissions)
-      Object.assign(submission, { problem: error, listedAt: undefined, queue: new Map() });
+    for (const view of views) {
+      view.submission.problem = error;
+      view.listedAt = undefined;
+      view.queue = new Map();
+    }
   }
 }
 
-const askSite: Step = async (submissions, control, site, { explain = false }) => {
-  for (const submission of submissions) await recover(submission, control, site);
-  const targets = new Map(
-    submissions.map((submission) => [submission, targetsOf(submission, openItems(submission))]),
-  );
+export const askQueue: Step = async (views, control, site, { explain = false }) => {
+  for (const view of views) await recover(view, site);
+  const targets = new Map(views.map((view) => [view, view.targetsOf(unsureItems(view.submission))]));
   const all = [...targets.values()].flat();
   const listedAt = Date.now();
   const queue = keyed(all.length > 0 ? await control.list(all, site) : [], all);
-  await addReasons(submissions, control, site, queue, explain);
-  await addAccounts(submissions, control, site, queue);
-  for (const submission of submissions) {
+  await addReasons(views, control, site, queue, explain);
+  await addAccounts(views, control, site, queue);
+  for (const view of views) {
     // An id that a later job has been given says nothing of this one.
-    submission.queue = targets.get(submission)?.length ? queue : new Map();
-    Object.assign(submission, {
-      listed: new Set(submission.journal.ids.values()),
-      listedAt,
-      problem: undefined,
-    });
+    view.queue = targets.get(view)?.length ? queue : new Map();
+    view.listed = new Set(view.submission.journal.ids.values());
+    view.listedAt = listedAt;
+    view.submission.problem = undefined;
   }
 };
 
-type Queue = Map<string, Report>;
-
 /** While polling, only a job that is stuck is worth a second call, and only once. */
 async function addReasons(
-  submissions: SubmissionState[],
+  views: SchedulerView[],
   control: Control,
   site: Site,
-  queue: Queue,
+  queue: Reports,
   always: boolean,
 ): Promise<void> {
   if (!control.explain) return;
-  const waiting = (submission: SubmissionState): Report[] =>
-    openItems(submission)
-      .flatMap((item) => reportOf(queue, submission, item) ?? [])
+  const waiting = (view: SchedulerView): Report[] =>
+    unsureItems(view.submission)
+      .flatMap((item) => view.reportOf(queue, item) ?? [])
       .filter(({ state }) => state === "pending");
-  const due = submissions.filter((submission) =>
-    waiting(submission).some(({ stuck }) => always || (stuck && !explained.has(submission))),
-  );
+  const due = views.filter((view) => waiting(view).some(({ stuck }) => always || (stuck && !view.reasons)));
   if (due.length > 0) {
     const ids = new Set(due.flatMap(waiting).map(({ id }) => id));
     const reasons = await control.explain([...ids], site).catch(() => void site.signal?.throwIfAborted());
-    for (const submission of due) explained.set(submission, reasons ?? new Map());
+    for (const view of due) view.reasons = reasons ?? new Map();
   }
-  for (const submission of submissions) {
-    for (const report of waiting(submission)) {
-      if (always || report.stuck) report.reason = explained.get(submission)?.get(report.id) ?? report.reason;
+  for (const view of views) {
+    for (const report of waiting(view)) {
+      if (always || report.stuck) report.reason = view.reasons?.get(report.id) ?? report.reason;
     }
   }
 }
 
 /** The accounting is asked only about what has left the queue with no plain success to show. */
 async function addAccounts(
-  submissions: SubmissionState[],
+  views: SchedulerView[],
   control: Control,
   site: Site,
-  queue: Queue,
+  queue: Reports,
 ): Promise<void> {
-  const gone = submissions.flatMap((submission) => {
-    if (!control.history || noAccounts.has(submission)) return [];
-    review(submission);
-    const items = openItems(submission).filter((item) => {
-      const report = reportOf(queue, submission, item);
-      // A supervisor sees what is used on one node only.
-      const wantsUsage = report && hasEnded(report.state) && submission.shapeOf(item).nodes > 1;
-      return wantsUsage || !report || (report.guess && item.outcome.startedAt !== undefined);
-    });
-    return items.length > 0 ? [{ submission, items }] : [];
+  if (!control.history) return;
+  const gone = views.flatMap((view) => {
+    const items = view.keepsAccounts ? unaccounted(view, queue) : [];
+    return items.length > 0 ? [{ view, items }] : [];
   });
-  const asked = gone.flatMap(({ submission, items }) => targetsOf(submission, items));
+  const asked = gone.flatMap(({ view, items }) => view.targetsOf(items));
   if (asked.length === 0) return;
   const since = gone.reduce(
-    (least, { submission }) => Math.min(least, submission.record.submittedAt),
+    (least, { view }) => Math.min(least, view.submission.record.submittedAt),
     Infinity,
   );
-  const past = await control.history?.(asked, since, site).catch((error) => {
+  const past = await control.history(asked, since, site).catch((error) => {
     site.signal?.throwIfAborted();
-    // Grid Engine refuses until the first entry is there, so not every refusal lasts.
+    // Some refuse until their first entry is there, so not every refusal lasts.
     if (!isRefusal(error) || /disabled|not configured/i.test(error.message))
-      for (const submission of submissions) noAccounts.add(submission);
+      for (const view of views) view.keepsAccounts = false;
     return [];
   });
-  const accounts = keyed(past ?? [], asked);
-  for (const { submission, items } of gone) {
-    for (const item of items) {
-      const report = reportOf(accounts, submission, item);
-      if (!report || !hasEnded(report.state)) continue;
-      submission.accounts.set(reportKey(report.id, report.index), report);
+  const accounts = keyed(past, asked);
+  for (const { view, items } of gone) {
+    for (const report of items.flatMap((item) => view.reportOf(accounts, item) ?? [])) {
+      if (!hasEnded(report.state)) continue;
+      view.accounts.set(reportKey(report.id, report.index), report);
       queue.delete(reportKey(report.id, report.index));
     }
   }
 }
 
-/** Looks for a part whose id never came back. It is never sent again. */
-async function recover(submission: SubmissionState, control: Control, site: Site): Promise<void> {
-  const { journal, record } = submission;
-  const part = record.parts.findIndex((_, at) => !journal.ids.has(at));
-  if (
-    part < 0 ||
-    (journal.halted ? !journal.halted.unanswered || journal.halted.part !== part : isSending(submission))
-  )
-    return;
-  const ran = submission.items.find((item) => item.part === part && journal.traces.get(item.number)?.id);
-  const id = ran ? journal.traces.get(ran.number)?.id : await control.find(partTag(record, part), site);
-  if (id !== undefined) noteSent(submission, part, id);
+function unaccounted(view: SchedulerView, queue: Reports): Item[] {
+  const { submission } = view;
+  // The job's last trace may have come while the queue was being listed.
+  submission.journal.readNotes();
+  readSentFiles(view);
+  return unsureItems(submission).filter((item) => {
+    const report = view.reportOf(queue, item);
+    // A supervisor sees what is used on one node only.
+    const wantsUsage = report && hasEnded(report.state) && submission.shapeOf(item).nodes > 1;
+    return wantsUsage || !report || (report.guess && item.outcome.startedAt !== undefined);
+  });
 }
 
-export function noteSent(submission: SubmissionState, part: number, id: string): void {
-  addNote(submission.directory, { sent: { part, id } });
-  linkId(submission.state, submission.record.scheduler, id, submission.record.tag);
-  submission.journal.ids.set(part, id);
+/** Looks for a part whose id never came back. It is never sent again. */
+async function recover(view: SchedulerView, site: Site): Promise<void> {
+  const { journal, record, items, isBeingSent } = view.submission;
+  const part = record.parts.findIndex((_, at) => !journal.ids.has(at));
+  const mayHaveArrived = journal.halted
+    ? journal.halted.unanswered && journal.halted.part === part
+    : !isBeingSent;
+  if (part < 0 || !mayHaveArrived) return;
+  const ran = items.find((item) => item.part === part && journal.traces.get(item.number)?.id);
+  const id = ran ? journal.traces.get(ran.number)?.id : await view.control.find(partTag(record, part), site);
+  if (id !== undefined) view.noteSent(part, id);
 }
 
 /** For a scheduler that cannot wait by itself: releases what may now run, and ends what never may. */
-const openGates: Step = async (submissions, control, site) => {
+export const releaseHeld: Step = async (views, control, site) => {
   if (!control.release) return;
-  for (const submission of submissions) {
-    const held = openItems(submission).filter(
-      (item) => isHeld(submission, item.part) && reportOf(submission.queue, submission, item)?.held,
+  for (const view of views) {
+    const { submission } = view;
+    const { record, items, directory } = submission;
+    const open = unsureItems(submission);
+    const held = open.filter(
+      (item) => isHeld(control, record, item.part) && view.reportOf(view.queue, item)?.held,
     );
     if (held.length === 0) continue;
     const { failed, waiting } = gateOf(submission);
     if (failed) {
-      await control.cancel(targetsOf(submission, openItems(submission)), site);
-      addNote(submission.directory, { cancelled: { reason: `${failed} did not succeed` } });
+      await control.cancel(view.targetsOf(open), site);
+      addNote(directory, { cancelled: { reason: `${failed} did not succeed` } });
       continue;
     }
-    const busy = new Set(
-      submission.items.flatMap(({ part, outcome }) => (hasEnded(outcome.state) ? [] : part)),
-    );
-    const free = held.filter(
-      ({ part }) => !waiting && !busy.has(submission.record.parts[part]?.behind ?? -1),
-    );
-    for (const { id } of targetsOf(submission, free)) await control.release(id, site);
+    const busy = new Set(items.flatMap(({ part, outcome }) => (hasEnded(outcome.state) ? [] : part)));
+    const free = held.filter(({ part }) => !waiting && !busy.has(record.parts[part]?.behind ?? -1));
+    for (const { id } of view.targetsOf(free)) await control.release(id, site);
   }
 };
 
-/** Whether a part is submitted on hold, for allot to release. */
-export function isHeld(
-  { record, control }: Pick<SubmissionState, "record" | "control">,
-  part: number,
-): boolean {
-  return control?.waitsFor === "nothing" && (record.after.length > 0 || record.parts[part]?.behind !== null);
-}
-
-function openItems(submission: SubmissionState): Item[] {
-  return submission.items.filter((item) => !isSure(item));
-}
-
-/** The parts that hold these items, if they were sent and their ids are still theirs. */
-export function targetsOf(submission: SubmissionState, items: readonly Item[]): Target[] {
-  const { scheduler, tag } = submission.record;
-  const targets = [...new Set(items.map(({ part }) => part))].flatMap(
-    (part) => submission.targetOf(part) ?? [],
-  );
-  return targets.filter(({ id }) => (tagOf(submission.state, scheduler, id) || tag) === tag);
-}
-
-function keyed(reports: readonly Report[], targets: readonly Target[]): Queue {
+function keyed(reports: readonly Report[], targets: readonly Target[]): Reports {
   const ids = new Set(targets.map(({ id }) => id));
   const wanted = reports.filter(({ id }) => ids.has(id));
   return new Map(wanted.map((report) => [reportKey(report.id, report.index), report]));

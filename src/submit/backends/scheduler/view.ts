@@ -1,0 +1,90 @@
+import { delimiter } from "node:path";
+import type { Control, Report, Site, Target } from "../../../schedulers/kit/control.js";
+import { pickVariables } from "../../../units/env.js";
+import type { JobRecord } from "../../record/format.js";
+import { linkId, tagOf } from "../../record/store.js";
+import { type Item, type SubmissionState, unendedItems } from "../../record/submission.js";
+
+/** Reports by `reportKey`. */
+export type Reports = Map<string, Report>;
+
+/** A submission in its scheduler's terms, and what that has said of it. */
+export class SchedulerView {
+  /** The queue as last listed, and the accounting. */
+  queue: Reports = new Map();
+  readonly accounts: Reports = new Map();
+  /** The ids that the scheduler was last asked about, and when it answered. */
+  listed = new Set<string>();
+  listedAt: number | undefined;
+  /** Why its jobs wait, by id, where that took a call of its own. */
+  reasons: Map<string, string> | undefined;
+  keepsAccounts = true;
+
+  constructor(
+    readonly submission: SubmissionState,
+    readonly control: Control,
+  ) {}
+
+  /** The scheduler that took it, whatever this shell is set up for. */
+  site(signal?: AbortSignal): Site {
+    const { env, record } = this.submission;
+    const { variables, clients, settings } = record.site;
+    const kept = pickVariables(env, (name) => !this.control.siteVariables.test(name));
+    const PATH = [env.PATH, clients].filter(Boolean).join(delimiter);
+    return { env: { ...kept, ...variables, PATH }, settings, unreachable: this.control.unreachable, signal };
+  }
+
+  /** An item's index in its array. */
+  indexOf({ number, part, position }: Item): number | undefined {
+    const { kind, parts } = this.submission.record;
+    if (kind === "array") return number;
+    return parts[part]?.array ? position + this.control.firstIndex : undefined;
+  }
+
+  /** The parts that hold these items, if they were sent and their ids are still theirs. */
+  targetsOf(items: readonly Item[]): Target[] {
+    const { state, record } = this.submission;
+    const parts = [...new Set(items.map(({ part }) => part))];
+    const targets = parts.flatMap((part) => this.submission.targetOf(part) ?? []);
+    return targets.filter(({ id }) => (tagOf(state, record.scheduler, id) || record.tag) === record.tag);
+  }
+
+  /** What has not ended of the whole submission, or of its one item. */
+  openTargets(item: number | null): Target[] {
+    const open = unendedItems({ submission: this.submission, item });
+    const index = item !== null && open[0] ? this.indexOf(open[0]) : undefined;
+    return this.targetsOf(open).map((target) => ({ ...target, index }));
+  }
+
+  reportOf(reports: Reports, item: Item): Report | undefined {
+    const { journal, record } = this.submission;
+    const id = journal.ids.get(item.part);
+    if (id === undefined) return undefined;
+    // Some schedulers number even a job that is alone.
+    const report = reports.get(reportKey(id, this.indexOf(item) ?? 0)) ?? reports.get(reportKey(id));
+    return report?.tag === undefined || report.tag.includes(record.tag) ? report : undefined;
+  }
+
+  noteSent(part: number, id: string): void {
+    const { state, record } = this.submission;
+    this.submission.noteSent(part, id);
+    linkId(state, record.scheduler, id, record.tag);
+  }
+}
+
+const views = new WeakMap<SubmissionState, SchedulerView>();
+
+export function viewOf(submission: SubmissionState, control: Control): SchedulerView {
+  const view = views.get(submission) ?? new SchedulerView(submission, control);
+  views.set(submission, view);
+  return view;
+}
+
+export function reportKey(id: string, index?: number): string {
+  return `${id}_${index ?? ""}`;
+}
+
+/** Whether a part is submitted on hold, for allot to release. */
+export function isHeld(control: Control, { after, parts }: JobRecord, part: number): boolean {
+  return control.waitsFor === "nothing" && (after.length > 0 || parts[part]?.behind !== null);
+}

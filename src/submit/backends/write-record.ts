@@ -1,0 +1,85 @@
+import { chmodSync, chownSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { AllotError } from "../../errors.js";
+import { makePrivateDirectories, tolerate } from "../../system/files.js";
+import { type JobSpec, SCRIPT_FILE, SPEC_FILE, specText } from "../record/spec.js";
+import { linkPath, recordDirectory, unwritable } from "../record/store.js";
+import { SubmissionState } from "../record/submission.js";
+import { ITEMS_FILE } from "../sweep/read.js";
+import type { PreparedSubmission } from "./backend.js";
+
+export interface SpoolFile {
+  /** It may lie one directory down. */
+  name: string;
+  text: string;
+  executable?: boolean;
+}
+
+export function spoolOf({ record, state }: PreparedSubmission): string {
+  return record.spool ?? recordDirectory(state, record.tag);
+}
+
+/** With the backend's own `files`. Under a draft's name first, so that no reader meets half a record. */
+export function writeRecord(prepared: PreparedSubmission, files: readonly SpoolFile[]): SubmissionState {
+  const { record, spec, state, standIn, env, signal } = prepared;
+  signal?.throwIfAborted();
+  const directory = recordDirectory(state, record.tag);
+  const draft = join(dirname(directory), `.${record.tag}`);
+  const spool = record.spool ?? draft;
+  const recordFile = { name: "record.json", text: `${JSON.stringify(record, null, 2)}\n` };
+  try {
+    for (const name of ["notes", "logs"]) makePrivateDirectories(join(draft, name));
+    makeSpool(spool, standIn);
+    writeFileSync(join(draft, SPEC_FILE), specText(spec), { mode: 0o600 });
+    writeFileSync(join(draft, recordFile.name), recordFile.text, { mode: 0o600, flush: true });
+    for (const file of [...(standIn ? [recordFile] : []), ...copiesOf(spec), ...files])
+      writeSpoolFile(spool, file, standIn);
+    renameSync(draft, directory);
+  } catch (error) {
+    // They may not have been made either.
+    for (const path of [spool, draft]) tolerate(() => rmSync(path, { recursive: true, force: true }));
+    throw error instanceof AllotError ? error : unwritable(state, error);
+  }
+  return new SubmissionState(state, record.tag, env);
+}
+
+export function writeSpoolFile(
+  spool: string,
+  { name, text, executable }: SpoolFile,
+  standIn: PreparedSubmission["standIn"],
+): void {
+  const path = join(spool, name);
+  if (name.includes("/")) makeDirectory(dirname(path), standIn ? 0o711 : 0o700);
+  writeFileSync(path, text, { mode: executable ? 0o700 : 0o600, flag: "wx" });
+  if (standIn) chownSync(path, standIn.uid, standIn.gid);
+}
+
+/** For a submission of which nothing was sent. */
+export function removeRecord({ spool, directory, state, record }: SubmissionState): void {
+  for (const path of [spool, directory, linkPath(state, record.scheduler, record.tag)]) {
+    rmSync(path, { recursive: true, force: true });
+  }
+}
+
+function copiesOf({ script, sweep }: JobSpec): SpoolFile[] {
+  const lines = sweep?.entries.map((entry) => `${JSON.stringify(entry)}\n`);
+  return [
+    ...(script ? [{ name: SCRIPT_FILE, text: script.text }] : []),
+    ...(lines ? [{ name: ITEMS_FILE, text: lines.join("") }] : []),
+  ];
+}
+
+function makeSpool(spool: string, standIn: PreparedSubmission["standIn"]): void {
+  // Root stays its owner, so the stand-in cannot put links where root will write.
+  if (standIn) makeDirectory(spool, 0o711);
+  for (const name of ["logs", "traces"]) {
+    makePrivateDirectories(join(spool, name));
+    if (standIn) chownSync(join(spool, name), standIn.uid, standIn.gid);
+  }
+}
+
+/** With this mode whatever the umask. */
+function makeDirectory(path: string, mode: number): void {
+  mkdirSync(path, { mode });
+  chmodSync(path, mode);
+}

@@ -1,0 +1,66 @@
+// The job's directory and output, checked now and not after hours in the queue.
+
+import { accessSync, constants, existsSync, realpathSync, statSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { AllotError, badInput } from "../errors.js";
+import { readOrEmpty } from "../system/files.js";
+import type { Env } from "../units/env.js";
+
+/** As the caller's shell spells it, since an automounter's real path may differ from node to node. */
+export function submitDirectory(cwd: string | undefined, env: Env): string {
+  const here = readOrEmpty(() => process.cwd());
+  const { PWD = "" } = env;
+  const base = PWD.startsWith("/") && readOrEmpty(() => realpathSync(PWD)) === here ? PWD : here;
+  if (base || cwd?.startsWith("/")) return resolve(base || "/", cwd ?? "");
+  throw noDirectory("the current one");
+}
+
+/** `own` is where the request's own options move it to. */
+export function jobDirectory(directory: string, own = ""): string {
+  const path = resolve(directory, own);
+  if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) return path;
+  throw noDirectory(path);
+}
+
+function noDirectory(name: string): AllotError {
+  return badInput(`the job's directory, ${name}, does not exist`, "submit from one that does");
+}
+
+/** A directory gets a slash at its end. */
+export function checkedOutput(typed: string | undefined, cwd: string, env: Env): string | undefined {
+  if (typed === undefined) return undefined;
+  if (typed === "") throw new AllotError("usage", "--output needs a file's name");
+  if (/^(-|\/dev\/(stdout|stderr|tty|fd\/\d+))$/.test(typed)) {
+    throw new AllotError(
+      "usage",
+      `the output cannot go to ${typed}, since the job does not run in this shell`,
+      {
+        hint: "name a file, and add --wait to see it here",
+      },
+    );
+  }
+  const path = resolve(cwd, typed.replace(/^~(?=\/|$)/, env.HOME ?? "~"));
+  const isDirectory =
+    typed.endsWith("/") || readOrEmpty(() => (statSync(path).isDirectory() ? path : "")) !== "";
+  let nearest = path;
+  while (!existsSync(nearest)) nearest = dirname(nearest);
+  if (nearest !== path && !statSync(nearest).isDirectory()) {
+    throw new AllotError("bad-input", `the output cannot go to ${path}, since ${nearest} is a file`, {
+      hint: "give another --output",
+    });
+  }
+  checkWritable(nearest, path);
+  return isDirectory ? `${path}/` : path;
+}
+
+export function checkWritable(existing: string, path: string): void {
+  try {
+    accessSync(existing, constants.W_OK);
+  } catch (cause) {
+    throw new AllotError(
+      "bad-input",
+      `the output cannot go to ${path}, since ${existing} cannot be written`,
+      { hint: "give another place with --output", cause },
+    );
+  }
+}

@@ -1,0 +1,72 @@
+import { join } from "node:path";
+import type { RequestFields } from "../../request/fields.js";
+import type { GivenRequest } from "../../request/given.js";
+import { SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
+import {
+  type Check,
+  having,
+  isFlag,
+  isText,
+  isWhole,
+  listOf,
+  oneOf,
+  orNull,
+  tableOf,
+} from "../../units/shape-check.js";
+import type { Sweep } from "../sweep/sweep.js";
+import type { RunChoices } from "./format.js";
+import { readJson } from "./journal.js";
+
+export const SPEC_FILE = "spec.json";
+export const SCRIPT_FILE = "script";
+
+/** What the user asked for. It is plain JSON, and no later step rewrites it. */
+export interface JobSpec {
+  /** As it was typed. With a script, its arguments. */
+  command: string[];
+  script: { name: string; text: string } | null;
+  sweep: Omit<Sweep, "notes"> | null;
+  /** One for all, or one for each item. They go over `fileRequest`, which goes over the profile's `defaults`. */
+  requests: GivenRequest[];
+  fileRequest: RequestFields;
+  defaults: RequestFields;
+  run: RunChoices;
+  scheduler: Scheduler;
+  profile: string | null;
+  /** Where it was submitted from. A script's own directive may move the job on from there. */
+  directory: string;
+  output: string | null;
+  after: string[];
+  variables: Record<string, string>;
+  cleanEnv: boolean;
+  maxRunning: number | null;
+}
+
+/** The script's text and the sweep's items have files of their own, which the job reads. */
+export type StoredSpec = Omit<JobSpec, "script" | "sweep">;
+
+export function specText({ script: _script, sweep: _sweep, ...stored }: JobSpec): string {
+  return `${JSON.stringify(stored)}\n`;
+}
+
+const isStoredSpec = having({
+  command: listOf(isText),
+  requests: listOf(having({ fields: having({}) })),
+  fileRequest: having({}),
+  defaults: having({}),
+  run: having({}),
+  scheduler: oneOf(SCHEDULERS),
+  profile: orNull(isText),
+  directory: isText,
+  output: orNull(isText),
+  after: listOf(isText),
+  variables: tableOf(isText),
+  cleanEnv: isFlag,
+  maxRunning: orNull(isWhole),
+} satisfies Record<keyof StoredSpec, Check>);
+
+/** `undefined` for a record that has none, or a damaged one. */
+export function readSpec(directory: string): StoredSpec | undefined {
+  const data = readJson<StoredSpec>(join(directory, SPEC_FILE));
+  return isStoredSpec(data) ? data : undefined;
+}

@@ -1,0 +1,29 @@
+import { writeSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { tolerate } from "../../system/files.js";
+import type { Env } from "../../units/env.js";
+import { SubmissionState } from "../record/submission.js";
+
+/** The way in for what `ALLOT_ROLE` names. `args` are the record's directory; for a batch job its spool, its part, and what follows `allot`. */
+export async function runRole(
+  role: string,
+  [directory = "", part, ...run]: string[],
+  env: Env,
+): Promise<number> {
+  if (role === "supervise")
+    return (await import("./batch-item.js")).runBatchItem(directory, Number(part), run, env);
+  const submission = new SubmissionState(dirname(dirname(directory)), basename(directory), env);
+  const ready = (): void => tolerate(() => writeSync(1, "ready\n"));
+  if (role === "dispatch") {
+    const { Dispatcher } = await import("./dispatcher.js");
+    await new Dispatcher(submission, env, ready).run();
+  } else {
+    ready();
+    // Each round releases what may run.
+    const { watch } = await import("../follow/poll.js");
+    await watch(submission, undefined, () =>
+      submission.items.every(({ outcome }) => outcome.state !== "pending"),
+    );
+  }
+  return 0;
+}
