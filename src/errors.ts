@@ -60,3 +60,10 @@ export function badInput(message: string, hint?: string): AllotError {
 export function unsupported(message: string, hint: string): AllotError {
   return new AllotError("unsupported", message, { hint });
 }
+
+const SHORTAGES = ["ENOSPC", "EDQUOT", "EAGAIN", "EMFILE", "ENFILE", "ENOMEM"];
+
+/** Whether an error, or one that caused it, is a want of disk space, processes, descriptors or memory. Those pass. */
+export function isShortage(error: unknown): boolean {
+  return SHORTAGES.includes(errno(error) ?? "") || (error instanceof Error && isShortage(error.cause));
+}

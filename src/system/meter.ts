@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { KiB } from "../units/memory.js";
 import { sum } from "../units/numbers.js";
 import type { ProcStat } from "../units/proc-stat.js";
+import type { Usage } from "../units/usage.js";
 import { readOrEmpty } from "./files.js";
 import { statOf } from "./process-id.js";
 import { type ProcessTable, readProcessTable } from "./process-table.js";
@@ -11,11 +12,6 @@ import type { ProcessTree } from "./process-tree.js";
 import { self } from "./self.js";
 
 const TICKS_PER_SECOND = 100;
-
-export interface Usage {
-  cpuSeconds?: number;
-  memoryBytes?: number;
-}
 
 export interface Meter {
   read(): Usage;

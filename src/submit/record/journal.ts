@@ -4,11 +4,18 @@ import { closeSync, openSync, readFileSync, readSync } from "node:fs";
 import { join } from "node:path";
 import { type JobState, STATES } from "../../schedulers/kit/control.js";
 import { namesIn, randomName, readOrEmpty, writeAtomically } from "../../system/files.js";
-import type { Usage } from "../../system/meter.js";
 import type { ProcessId } from "../../system/process-id.js";
+import type { Usage } from "../../units/usage.js";
+
+/** What explains an end that was no success. */
+export interface Failure {
+  /** The end of its errors; with several tasks, of the first to fail. */
+  lastLines?: string[];
+  failedRank?: number;
+}
 
 /** What an item's supervisor has seen of it so far. Times are milliseconds since 1970. */
-export interface Trace extends Usage {
+export interface Trace extends Usage, Failure {
   item: number;
   /** The last sign of life. */
   at: number;
@@ -24,13 +31,17 @@ export interface Trace extends Usage {
   /** It was told to end, or warned of its time limit. */
   stopped?: boolean;
   warned?: boolean;
+  /** Some of its tasks were started without allot, so the scheduler may know more of their use and their ends. */
+  unseenTasks?: boolean;
   /** An end that the supervisor itself brought about or saw the cause of. */
   state?: JobState;
   reason?: string;
 }
 
 /** Where an item stands, all things considered. */
-export interface Outcome extends Usage {
+export interface Outcome extends Usage, Failure {
+  /** It was warned of its time limit. */
+  warned?: boolean;
   state: JobState;
   reason?: string;
   exitCode?: number;
