@@ -1,17 +1,25 @@
 import { messageOf } from "../errors.js";
 import type { Env } from "../units/env.js";
-import { amdUse } from "./amd/use.js";
-import type { Device, GpuVendor, Use, UseOptions } from "./gpu.js";
-import { nvidiaUse } from "./nvidia/use.js";
+import { amdLoads, amdUse } from "./amd/use.js";
+import type { Device, GpuVendor, Load, Use, UseOptions } from "./gpu.js";
+import { nvidiaLoads, nvidiaUse } from "./nvidia/use.js";
 
-type UseReader = (
-  devices: readonly Device[],
-  env: Env,
-  options: UseOptions,
-) => Map<string, Use> | Promise<Map<string, Use>>;
+interface Driver {
+  use(
+    devices: readonly Device[],
+    env: Env,
+    options: UseOptions,
+  ): Map<string, Use> | Promise<Map<string, Use>>;
+  /** In the order of `devices`. It takes a bounded time. */
+  loads(devices: readonly Device[], env: Env, signal: AbortSignal): Promise<Load[]>;
+}
 
 /** Apart from the vendors' own table, which every `allot job` loads. */
-const USE_READERS: Record<GpuVendor, UseReader | null> = { nvidia: nvidiaUse, amd: amdUse, intel: null };
+export const DRIVERS: Record<GpuVendor, Driver | null> = {
+  nvidia: { use: nvidiaUse, loads: nvidiaLoads },
+  amd: { use: amdUse, loads: amdLoads },
+  intel: null,
+};
 
 /** By device key, or the reason that the driver did not tell. It takes a bounded time, and never blocks. */
 export async function readUsage(
@@ -19,7 +27,7 @@ export async function readUsage(
   env: Env,
   options: UseOptions = {},
 ): Promise<Map<string, Use> | string> {
-  const read = devices[0] && USE_READERS[devices[0].vendor];
+  const read = devices[0] && DRIVERS[devices[0].vendor]?.use;
   try {
     return (await read?.(devices, env, options)) ?? new Map();
   } catch (error) {

@@ -101,3 +101,11 @@ export interface UseOptions {
   memory?: boolean;
   signal?: AbortSignal;
 }
+
+/** What a device is doing now. `null` where the driver does not tell. */
+export interface Load {
+  uuid: string | null;
+  memoryBytes: number | null;
+  /** From 0 to 1. */
+  utilization: number | null;
+}

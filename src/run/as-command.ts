@@ -78,10 +78,12 @@ async function becomeCommand(
   const ready = await holdResources(planned, waiting, front).finally(() => timer.unref());
   try {
     await announce(ready, waiting);
-    const [start] = await localStarts(ready, supervision);
+    const [start] = await localStarts(ready, supervision, front);
     if (!start) return "exit 0\n";
+    // Python would hold its last lines back from a file, and lose them to a kill.
+    const env = start.file ? { PYTHONUNBUFFERED: "1", ...start.env } : start.env;
     const redirect = start.file ? ` >${shellQuote(start.file)} 2>&1` : "";
-    return `${ready.lease?.handTo(front) ?? ""}${execLine(start.command, start.env, shellEnv)}${redirect}\n`;
+    return `${ready.lease?.handTo(front) ?? ""}${execLine(start.command, env, shellEnv)}${redirect}\n`;
   } catch (error) {
     ready.release();
     throw error;

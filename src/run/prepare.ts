@@ -14,6 +14,7 @@ import { type Env, withVariables } from "../units/env.js";
 import { sum } from "../units/numbers.js";
 import { followInstructions, INSTRUCTIONS_VARIABLE, type TaskInstructions } from "./instructions.js";
 import { firstTaskMark, type LeaseNeed, leaseNeeded } from "./lease-needed.js";
+import { metered } from "./metering.js";
 import { claimPort } from "./port.js";
 import type { CheckedOptions, RunOptions, Supervision, TaskStart } from "./types.js";
 
@@ -183,8 +184,17 @@ export function localCount({ pending, plan }: PlannedRun): number {
     : 0;
 }
 
-/** The processes that start on this node. */
-export async function localStarts(ready: ReadyRun, supervision: Supervision): Promise<TaskStart[]> {
+/** The processes that start on this node. `pid` is the process that starts them, or becomes the only one. */
+export async function localStarts(
+  ready: ReadyRun,
+  supervision: Supervision,
+  pid = process.pid,
+): Promise<TaskStart[]> {
+  const starts = await plannedStarts(ready, supervision);
+  return metered(starts, ready, pid);
+}
+
+async function plannedStarts(ready: ReadyRun, supervision: Supervision): Promise<TaskStart[]> {
   const { detection, env, options, pending, plan } = ready;
   const { launcher, worldSize } = plan;
   const output = (rank: number): Pick<TaskStart, "file" | "prefix"> => ({

@@ -1,5 +1,6 @@
 import {
   closeSync,
+  constants,
   existsSync,
   fstatSync,
   mkdirSync,
@@ -84,12 +85,14 @@ export function writeAtomically(path: string, text: string, { mode = 0o600, flus
 }
 
 /** The last few kilobytes of a file that may not be there. */
-export function tailOf(path: string): string {
+export function tailOf(path: string, bytes = 8192): string {
   return readOrEmpty(() => {
-    const fd = openSync(path, "r");
+    // It may be a named pipe, which must not be waited for.
+    const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
     try {
-      const buffer = Buffer.alloc(8192);
-      const length = readSync(fd, buffer, 0, buffer.length, Math.max(0, fstatSync(fd).size - buffer.length));
+      const { size } = fstatSync(fd);
+      const buffer = Buffer.alloc(Math.min(bytes, size));
+      const length = readSync(fd, buffer, 0, buffer.length, size - buffer.length);
       return buffer.toString("utf8", 0, length);
     } finally {
       closeSync(fd);

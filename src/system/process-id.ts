@@ -36,7 +36,7 @@ export function processLives(other: ProcessId): boolean | undefined {
 }
 
 export function statOf(pid: number | string): ProcStat | undefined {
-  return parseStat(readOrEmpty(() => readFileSync(`/proc/${pid}/stat`, "latin1")));
+  return parseStat(procFile(pid, "stat"));
 }
 
 /** Whether any user's process has this pid. Unlike `processLives`, it cannot tell one from a later one. */
@@ -46,4 +46,9 @@ export function pidIsTaken(pid: number): boolean {
   } catch (error) {
     return errno(error) === "EPERM";
   }
+}
+
+/** One of a process's files in /proc; empty if it has gone, or is not ours to read. */
+export function procFile(pid: number | string, name: string, encoding: BufferEncoding = "latin1"): string {
+  return readOrEmpty(() => readFileSync(`/proc/${pid}/${name}`, encoding));
 }

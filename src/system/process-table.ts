@@ -13,7 +13,7 @@ export function hasProcessTable(): boolean {
 
 /** With `since`, the pid of a process under a second old, only that one and later ones. */
 export function readProcessTable(since?: number): ProcessTable {
-  let pids = namesIn("/proc").map(Number).filter(Boolean);
+  let pids = listPids();
   if (since !== undefined) {
     // Within a second pids cannot go all the way round, but they may have started again from the bottom.
     const newest = Number(readOrEmpty(() => readFileSync("/proc/loadavg", "latin1")).split(" ")[4]);
@@ -43,4 +43,8 @@ export function withDescendants(
     for (const [child, stat] of children.get(pid) ?? []) if (follows(stat, parent)) found.set(child, stat);
   }
   return found;
+}
+
+export function listPids(): number[] {
+  return namesIn("/proc").map(Number).filter(Boolean);
 }

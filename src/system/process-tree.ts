@@ -1,11 +1,12 @@
 // The one way to start a user's work, to find all that it has started, and to end it.
 
-import { readFileSync } from "node:fs";
+import { isShortage } from "../errors.js";
 import type { ProcStat } from "../units/proc-stat.js";
 import { keepingBytes } from "./exec-line.js";
-import { randomName, readOrEmpty } from "./files.js";
-import { statOf } from "./process-id.js";
+import { randomName } from "./files.js";
+import { procFile, statOf } from "./process-id.js";
 import { hasProcessTable, type ProcessTable, readProcessTable, withDescendants } from "./process-table.js";
+import { reaperKind, signalCommand } from "./reaper.js";
 import { signalPid } from "./signals.js";
 import { type Child, type StartOptions, startProcess } from "./spawn.js";
 import { sleep } from "./timers.js";
@@ -39,8 +40,13 @@ export class ProcessTree {
     );
     if (this.roots.length === 0) this.bornAt = Date.now();
     const child = startProcess(words, { ...options, env });
-    if (child.pid) this.adopt(child.pid, options.ownGroup ?? false);
-    return child;
+    const { pid } = child;
+    if (pid === undefined) return child;
+    this.adopt(pid, options.ownGroup ?? false);
+    return {
+      ...child,
+      signal: (name) => (reaperKind(statOf(pid)) ? signalCommand(pid, name) : child.signal(name)),
+    };
   }
 
   /** Takes in a process that something else started. */
@@ -60,8 +66,9 @@ export class ProcessTree {
     return this.groups.length > 0;
   }
 
-  /** Those that live now. Give `table` to serve several trees with one pass over /proc. */
-  members(table = this.readTable()): ProcessTable {
+  /** Those that live now. */
+  private members(): ProcessTable {
+    const table = readProcessTable(Date.now() - this.bornAt < 1000 ? this.roots[0] : undefined);
     const belongs = ([pid, { start, group }]: [number, ProcStat]): boolean =>
       this.known.get(pid) === start || this.groups.includes(group) || (this.marked && this.carriesMark(pid));
     // What starts a session without the mark, as a submission's dispatcher does, means to outlive the tree.
@@ -91,16 +98,30 @@ export class ProcessTree {
     for (let pause = 1; Date.now() < deadline + UNKILLABLE_MS; pause = Math.min(50, pause * 2)) {
       this.signalGroups(0);
       const late = Date.now() >= deadline;
-      const anyLeft = hasProcessTable() ? this.endMembers(late) : this.endRoots(late);
+      const anyLeft = hasProcessTable() ? this.endMembersIfSeen(late) : this.endRoots(late);
       if (!anyLeft) return;
-      await sleep(pause);
+      await sleep(late ? 50 : pause);
+    }
+  }
+
+  /** With no descriptor to spare, /proc cannot be read. */
+  private endMembersIfSeen(late: boolean): boolean {
+    try {
+      return this.endMembers(late);
+    } catch (error) {
+      if (isShortage(error)) return this.endRoots(late);
+      throw error;
     }
   }
 
   /** A child in a group of its own, as a launcher's task is, is its parent's to tell while that lives. */
   private endMembers(late: boolean): boolean {
     const members = this.members();
-    if (late) for (const pid of members.keys()) signalPid(pid, "SIGKILL");
+    if (late) {
+      // A reaper goes last, so that it can write down the end of its command.
+      const work = [...members].filter(([, stat]) => !reaperKind(stat));
+      for (const [pid] of work.length > 0 ? work : members) signalPid(pid, "SIGKILL");
+    }
     const topmost = [...members].filter(
       ([pid, { parent }]) => !late && !members.has(parent) && !this.told.has(pid),
     );
@@ -132,11 +153,7 @@ export class ProcessTree {
     this.told.add(pid);
   }
 
-  private readTable(): ProcessTable {
-    return readProcessTable(Date.now() - this.bornAt < 1000 ? this.roots[0] : undefined);
-  }
-
   private carriesMark(pid: number): boolean {
-    return readOrEmpty(() => readFileSync(`/proc/${pid}/environ`, "latin1")).includes(this.mark);
+    return procFile(pid, "environ").includes(this.mark);
   }
 }

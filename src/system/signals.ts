@@ -11,3 +11,8 @@ export function signalPid(pid: number, signal: NodeJS.Signals | 0): boolean {
 export function signalNumber(signal: NodeJS.Signals): number {
   return (require("node:os") as typeof import("node:os")).constants.signals[signal];
 }
+
+export function nameOfSignal(number: number): string | undefined {
+  const { signals } = (require("node:os") as typeof import("node:os")).constants;
+  return Object.entries(signals).find(([, value]) => value === number)?.[0];
+}

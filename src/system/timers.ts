@@ -8,7 +8,7 @@ export function startTimer(ms: number, action: () => void): () => void {
   const most = 2 ** 31 - 1;
   let timer: NodeJS.Timeout;
   const wait = (left: number): void => {
-    timer = left > most ? setTimeout(wait, most, left - most) : setTimeout(action, left);
+    timer = left > most ? setTimeout(wait, most, left - most) : setTimeout(action, Math.max(0, left));
   };
   wait(ms);
   return () => clearTimeout(timer);

@@ -37,3 +37,13 @@ export function firstInvalid(fields: Record<string, Check>, value: unknown): str
 function isObject(value: unknown): value is object {
   return typeof value === "object" && value !== null;
 }
+
+/** Text that is empty or damaged says nothing. */
+export function parseObject<Shape>(text: string): Shape | undefined {
+  try {
+    const data = text && JSON.parse(text);
+    return typeof data === "object" && data !== null ? data : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -82,7 +82,7 @@ describe.each([
         case "$*" in *--parsable* | *" create "* | *allot_words*) ;; *) exec ${program} "$@" ;; esac
         printf '%s\\0' "$@" >"$HERE/args"; tee "$HERE/input" | ${program} "$@"`,
     });
-    me.write("site.toml", 'setup = ["true"]\n');
+    me.write("site.toml", client ? "" : 'setup = ["true"]\n');
     const env = { ...me.env, PATH: `${spy.here}:${me.env.PATH}` };
     const requests = [{ fields: { ...options.request, cpus: 1 } }];
     const prepared = await prepare(

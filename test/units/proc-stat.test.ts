@@ -15,6 +15,7 @@ test("each field is taken from its place", () => {
     ownTicks: 14 + 15,
     reapedTicks: 16 + 17,
     threads: 20,
+    hasExecuted: true,
     start: "22",
     ignored: 33,
   });

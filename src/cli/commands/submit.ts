@@ -1,7 +1,7 @@
 import { AllotError } from "../../errors.js";
 import { lowerWords } from "../../request/values.js";
 import { RUN_CHOICES } from "../../submit/record/format.js";
-import { ROLE } from "../../submit/record/variables.js";
+import { ROLE } from "../../system/role.js";
 import { type Command, JSON_FLAG } from "../command.js";
 import { PLAN_FLAGS } from "../flags/plan.js";
 import { REQUEST_FLAGS, TO_FLAG } from "../flags/request.js";

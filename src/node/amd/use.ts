@@ -1,7 +1,9 @@
 import { openHost } from "../../host/host.js";
+import { probeSettings } from "../../host/probe.js";
+import { capture } from "../../system/capture.js";
 import type { Env } from "../../units/env.js";
 import { parseWhole, sum } from "../../units/numbers.js";
-import type { Device, Use } from "../gpu.js";
+import type { Device, Load, Use } from "../gpu.js";
 
 const KFD = "/sys/class/kfd/kfd";
 
@@ -32,4 +34,27 @@ export function amdUse(devices: readonly Device[], env: Env): Map<string, Use> {
       ];
     }),
   );
+}
+
+/** For each device. A read of these files waits for the driver, so another process does it. */
+export async function amdLoads(devices: readonly Device[], env: Env, signal: AbortSignal): Promise<Load[]> {
+  const { sysroot } = openHost(env);
+  const pathOf = ({ key }: Device, name: string): string =>
+    `${sysroot}/sys/class/drm/${key.replace("amd:", "")}/device/${name}`;
+  const paths = devices.flatMap((device) => [
+    pathOf(device, "mem_info_vram_used"),
+    pathOf(device, "gpu_busy_percent"),
+  ]);
+  const { stdout } = await capture("grep", ["-sH", "", ...paths], { ...probeSettings(env), signal });
+  const values = new Map(
+    [...stdout.matchAll(/^(.*):(\d+)$/gm)].map(([, path, value]) => [path, Number(value)]),
+  );
+  return devices.map((device): Load => {
+    const percent = values.get(pathOf(device, "gpu_busy_percent"));
+    return {
+      uuid: device.card?.uuid ?? null,
+      memoryBytes: values.get(pathOf(device, "mem_info_vram_used")) ?? null,
+      utilization: percent === undefined ? null : percent / 100,
+    };
+  });
 }

@@ -6,7 +6,7 @@ import { capture } from "../../system/capture.js";
 import type { Env } from "../../units/env.js";
 import { GiB, MiB } from "../../units/memory.js";
 import { parseWhole } from "../../units/numbers.js";
-import type { Device, GpuProcess, Use, UseOptions } from "../gpu.js";
+import type { Device, GpuProcess, Load, Use, UseOptions } from "../gpu.js";
 
 /** They sit on a card for good, and compute nothing of their own. */
 const RESIDENTS = ["nvidia-cuda-mps-server", "gnome-remote-desktop-daemon"];
@@ -69,4 +69,25 @@ function inContainer({ sysroot }: Host): boolean {
   } catch {
     return false;
   }
+}
+
+/** For each device. The driver tells nothing of one MIG slice, and its card's figures would be others' too. */
+export async function nvidiaLoads(
+  devices: readonly Device[],
+  env: Env,
+  signal: AbortSignal,
+): Promise<Load[]> {
+  const rows = await query("--query-gpu=uuid,pci.bus_id,memory.used,utilization.gpu", env, signal);
+  return devices.map(({ card, slice }): Load => {
+    if (slice || !card) return { uuid: slice?.uuid ?? null, memoryBytes: null, utilization: null };
+    const isCard = ([uuid, address = ""]: string[]): boolean =>
+      card.uuid ? uuid === card.uuid : address.toLowerCase().endsWith(`${card.pciAddress}`);
+    const [uuid = card.uuid, , memory = "", percent = ""] = rows.find(isCard) ?? [];
+    const [mebibytes, busy] = [parseWhole(memory), parseWhole(percent)];
+    return {
+      uuid,
+      memoryBytes: mebibytes === undefined ? null : mebibytes * MiB,
+      utilization: busy === undefined ? null : busy / 100,
+    };
+  });
 }

@@ -187,6 +187,8 @@ export interface BatchControl extends CommonControl {
   laxTime?: boolean;
   /** Whether the end of a job's own output has the scheduler's word that one of its tasks ran out of memory. */
   ranOutOfMemory?(output: string, env: Env): boolean;
+  /** Whether a cgroup's path shows it to hold this job alone. */
+  isJobCgroup?(path: string, env: Env): boolean;
   /** Statuses that a batch script must not exit with, since they are orders to the scheduler. */
   reserved?: readonly number[];
   /** The account that root's jobs run as, where that is another. */

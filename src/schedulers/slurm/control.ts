@@ -83,6 +83,7 @@ export const slurmControl: BatchControl = {
     return parseSacct(await ask(whole, "sacct", [...cluster(site), ...args]));
   },
   endIn: (log) => ENDS.find(([pattern]) => pattern.test(log))?.[1],
+  isJobCgroup: (path, env) => path.split("/").includes(`job_${env.SLURM_JOB_ID}`),
   // Only a step's own output hears of it, and with no accounting nothing else does.
   ranOutOfMemory: (output, env) =>
     new RegExp(`error: Detected \\d+ oom[-_]kill event.* StepId=${Number(env.SLURM_JOB_ID)}\\.`).test(output),

@@ -1,13 +1,14 @@
 import { basename, join } from "node:path";
 import type { BatchControl } from "../../schedulers/kit/control.js";
 import { scriptWord } from "../../schedulers/kit/write-directives.js";
+import { ROLE } from "../../system/role.js";
 import { self } from "../../system/self.js";
 import { pickVariables } from "../../units/env.js";
 import type { Scheduler } from "../../units/scheduler.js";
 import { type JobRecord, partTag } from "../record/format.js";
 import { runWordsOfPart } from "../record/item-command.js";
 import { ID_FILE } from "../record/journal.js";
-import { ENVIRONMENT_FILE, fragileVariables, ROLE } from "../record/variables.js";
+import { ENVIRONMENT_FILE, fragileVariables } from "../record/variables.js";
 import type { Backend } from "./backend.js";
 import { outputFromFile } from "./file-output.js";
 import { schedulerBackend } from "./scheduler/backend.js";

@@ -67,7 +67,7 @@ function workOf(
     return [...(entry ? ["env", `ALLOT_ITEM=${item}`] : []), ...run, ...filledCommand(record.command, entry)];
   });
   const work = script ? { body: script.text } : { command: part.array ? control.arrayCommand : commands[0] };
-  return { work, carried: { commands, variables: record.variables } };
+  return { work, carried: { commands, variables: { PYTHONUNBUFFERED: "1", ...record.variables } } };
 }
 
 /** The client starts from the top each time, so what was given already is passed over. */

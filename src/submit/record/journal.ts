@@ -1,10 +1,13 @@
 // What has become of a submission. Every file has one writer, so none needs a lock or a shared append.
 
-import { closeSync, openSync, readFileSync, readSync } from "node:fs";
+import { closeSync, openSync, readFileSync, readSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { isShortage } from "../../errors.js";
 import { type JobState, STATES } from "../../schedulers/kit/control.js";
 import { namesIn, randomName, readOrEmpty, writeAtomically } from "../../system/files.js";
 import type { ProcessId } from "../../system/process-id.js";
+import { signalNumber } from "../../system/signals.js";
+import { parseObject } from "../../units/shape-check.js";
 import type { Usage } from "../../units/usage.js";
 
 /** What explains an end that was no success. */
@@ -67,6 +70,9 @@ export interface Note {
 export interface DispatcherSign extends ProcessId {
   at: number;
   waiting?: string;
+  /** The process that becomes the next dispatcher if this one is killed, and how often that has happened. */
+  standby?: Pick<ProcessId, "pid" | "start">;
+  restarts?: number;
 }
 
 /** Tells a dispatcher to read its notes now. A process that does not listen for it ignores it. */
@@ -83,22 +89,29 @@ export function addNote(directory: string, note: Omit<Note, "at">): void {
   });
 }
 
+/** A full disk usually still takes a file with nothing in it, so there the name says it all. */
+export function addCancelNote(directory: string, item: number | null): void {
+  try {
+    addNote(directory, { cancelled: item === null ? {} : { items: [item] } });
+  } catch (error) {
+    if (!isShortage(error)) throw error;
+    writeFileSync(join(directory, "notes", `${Date.now()}-cancel-${item ?? "all"}`), "", { mode: 0o600 });
+  }
+}
+
+function readNote(directory: string, name: string): Note | undefined {
+  const [, at, item] = /^(\d+)-cancel-(\d+|all)$/.exec(name) ?? [];
+  if (at === undefined) return readJson<Note>(join(directory, "notes", name));
+  return { at: Number(at), cancelled: item === "all" ? {} : { items: [Number(item)] } };
+}
+
 export function tracePath(spool: string, item: number): string {
   return join(spool, "traces", `${item}.json`);
 }
 
 /** A file that is missing or damaged says nothing; the scheduler is then asked instead. */
 export function readJson<Shape>(path: string): Shape | undefined {
-  return parsed(readOrEmpty(() => readFileSync(path, "utf8")));
-}
-
-function parsed<Shape>(text: string): Shape | undefined {
-  try {
-    const data = text && JSON.parse(text);
-    return typeof data === "object" && data !== null ? data : undefined;
-  } catch {
-    return undefined;
-  }
+  return parseObject(readOrEmpty(() => readFileSync(path, "utf8")));
 }
 
 /** Reads a record's notes and traces, and on each later call only what is new. */
@@ -127,7 +140,7 @@ export class Journal {
 
   readNotes(): void {
     for (const name of namesIn(join(this.directory, "notes")).sort()) {
-      const note = this.seen.has(name) ? undefined : readJson<Note>(join(this.directory, "notes", name));
+      const note = this.seen.has(name) ? undefined : readNote(this.directory, name);
       if (!note) continue;
       this.seen.add(name);
       if (typeof note.sent?.id === "string") this.ids.set(note.sent.part, note.sent.id);
@@ -161,7 +174,7 @@ export class Journal {
       const read = readSync(fd, buffer, 0, buffer.length, this.offset);
       // A line that fills the buffer is damage, and is passed over.
       length = buffer.subarray(0, read).lastIndexOf("\n") + 1 || (read === buffer.length ? read : 0);
-      for (const line of buffer.toString("utf8", 0, length).split("\n")) this.add(parsed(line));
+      for (const line of buffer.toString("utf8", 0, length).split("\n")) this.add(parseObject(line));
     }
     closeSync(fd);
   }
@@ -172,4 +185,16 @@ export class Journal {
       this.traces.set(trace.item, trace);
     }
   }
+}
+
+/** For an item that never ran. */
+export function unstartedEnd(item: number, end: Pick<Trace, "state" | "reason" | "exitCode">): Trace {
+  const now = Date.now();
+  return { item, at: now, endedAt: now, ...end };
+}
+
+/** A command that dies of the warning of its time limit has run out of time, and has not failed. */
+export function afterWarning(end: Trace, signal: NodeJS.Signals): Trace {
+  if (end.state || end.exitCode !== 128 + signalNumber(signal)) return { ...end, warned: true };
+  return { ...end, warned: true, state: "timeout", reason: `it did not handle the warning, ${signal}` };
 }

@@ -3,11 +3,11 @@ import { join } from "node:path";
 import { AllotError } from "../../errors.js";
 import { type FullShape, fullShapeOf } from "../../request/shape.js";
 import { hasEnded, type Target } from "../../schedulers/kit/control.js";
-import { stateDirectory } from "../../system/files.js";
+import { stateDirectory, tolerate } from "../../system/files.js";
 import { processLives } from "../../system/process-id.js";
 import type { Env } from "../../units/env.js";
 import { itemsOf, type JobRecord, readRecord } from "./format.js";
-import { addNote, Journal, type Outcome } from "./journal.js";
+import { addCancelNote, addNote, Journal, type Outcome } from "./journal.js";
 import type { ItemState } from "./outcome.js";
 import { lookUp, recordDirectory } from "./store.js";
 import { ENVIRONMENT_FILE } from "./variables.js";
@@ -221,6 +221,7 @@ export function unendedItems(selection: Selection): Item[] {
 export function siteKey({ record }: SubmissionState): string {
   return JSON.stringify([record.scheduler, record.site]);
 }
+/** Once a scheduler has taken the cancellation, which holds whether or not it can be written down. */
 export function noteCancelled({ submission, item }: Selection): void {
-  addNote(submission.directory, { cancelled: item === null ? {} : { items: [item] } });
+  tolerate(() => addCancelNote(submission.directory, item));
 }

@@ -3,6 +3,7 @@ import { isMaskVariable, isOrderVariable } from "../../node/vendors.js";
 import { inheritedFrom } from "../../plan/inherited-variables.js";
 import type { BatchControl } from "../../schedulers/kit/control.js";
 import { CONTROLS } from "../../schedulers/tables/control.js";
+import { ROLE } from "../../system/role.js";
 import { RAW_BYTES } from "../../units/bytes.js";
 import { type Env, pickVariables } from "../../units/env.js";
 import type { Scheduler } from "../../units/scheduler.js";
@@ -10,8 +11,6 @@ import { quoted } from "../../units/words.js";
 
 /** The caller's variables, in the spool, where only the job's own account can read them. */
 export const ENVIRONMENT_FILE = "environment.json";
-/** Makes `allot submit` the supervisor, dispatcher or releaser of the record that it names. */
-export const ROLE = "ALLOT_ROLE";
 
 type SetVariables = Record<string, string>;
 
@@ -19,7 +18,7 @@ type SetVariables = Record<string, string>;
 const ENCLOSING = new RegExp(
   [
     "^ALLOT_((LOCAL_)?(RANK|WORLD_SIZE)|CPUS(_PER_TASK)?|HEAD_HOST|PORT|SCOPE|PLANNED|TASKS|NODES|JOB_NAME|SUBDOMAIN)$",
-    "^ALLOT_(LEASE|GPU_MEMORY_BYTES|BEFORE_LEASE|FRONT|RUN|ORDERS|ROLE|ITEM)$",
+    "^ALLOT_(LEASE|GPU_MEMORY_BYTES|BEFORE_LEASE|FRONT|RUN|ORDERS|ROLE|ITEM|METER)$",
 
     "^(OMPI_(COMM_WORLD|UNIVERSE|MCA_(orte|ess))|PMIX?_(?!MCA)|MPI_LOCAL|TORCHELASTIC_)",
   ].join("|"),

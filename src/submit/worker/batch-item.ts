@@ -3,24 +3,35 @@
 
 import { basename, dirname, join } from "node:path";
 import { AllotError } from "../../errors.js";
-import { fullShapeOf } from "../../request/shape.js";
+import { openHost } from "../../host/host.js";
+import { detect } from "../../job/job.js";
+import { type FullShape, fullShapeOf } from "../../request/shape.js";
 import { parseSignal } from "../../request/signal.js";
 import type { BatchControl, Control } from "../../schedulers/kit/control.js";
 import { CONTROLS } from "../../schedulers/tables/control.js";
-import { tolerate, writeAtomically } from "../../system/files.js";
+import { tailOf, tolerate, writeAtomically } from "../../system/files.js";
+import { logOfNode } from "../../system/meter/log.js";
+import { oomKills } from "../../system/meter/oom.js";
+import { totalUsage } from "../../system/meter/total.js";
 import { self } from "../../system/self.js";
 import { sleep } from "../../system/timers.js";
 import type { Env } from "../../units/env.js";
+import { MiB } from "../../units/memory.js";
 import { readFiles } from "../follow/round.js";
 import { itemsOf, type JobRecord, type Part, readRecord, requestOfPart } from "../record/format.js";
 import { filledCommand, itemCommand, storedScript } from "../record/item-command.js";
-import { ID_FILE, readJson, type Trace, tracePath } from "../record/journal.js";
-import { outputPath } from "../record/output-path.js";
+import { afterWarning, ID_FILE, readJson, type Trace, tracePath, unstartedEnd } from "../record/journal.js";
+import { freshOutputPath, outputPath } from "../record/output-path.js";
+import { failureOf, meterLogOf } from "../record/reaped.js";
 import { gateOf, SubmissionState } from "../record/submission.js";
 import { ENVIRONMENT_FILE, jobVariables } from "../record/variables.js";
 import { storedEntries } from "../sweep/read.js";
+import { ItemMeter } from "./item-meter.js";
 import { relaySignals } from "./relay-signals.js";
-import { type ItemLaunch, type RunningItem, runItem } from "./run-item.js";
+import { errorsPath, type ItemLaunch, NotStartedError, type RunningItem, runItem } from "./run-item.js";
+
+/** How far from the end of a job's errors the scheduler's messages are looked for. */
+const MESSAGES_BYTES = MiB;
 
 /** One of a scheduler's jobs, as an item of a submission. */
 interface BatchItem {
@@ -38,12 +49,14 @@ export async function runBatchItem(spool: string, part: number, run: string[], g
   const { record, control, item } = own;
   const failed = control.waitsFor === "end" && failedBefore(record, spool, given);
   if (failed) {
-    const now = Date.now();
-    leaveTrace(own, { item, at: now, endedAt: now, state: "cancelled", reason: `${failed} did not succeed` });
+    leaveTrace(own, unstartedEnd(item, { state: "cancelled", reason: `${failed} did not succeed` }));
     return 1;
   }
-  const end = await superviseItem(own, await launchOf(own, run, given));
+  const launch = await launchOf(own, run, given);
+  const before = oomKills();
+  const end = withOutOfMemory(await superviseItem(own, launch), own, launch, before.kills, given);
   leaveTrace(own, end);
+  launch.meter.removeLogs();
   const status = end.exitCode ?? 1;
   // Jobs that wait for this one go by its status, whatever the command made of being stopped.
   const cutShort = status === 0 && (end.state || end.stopped);
@@ -61,11 +74,8 @@ function locateItem(spool: string, part: number, env: Env): BatchItem {
   throw new AllotError("failed", `this is not a job of the submission in ${spool}`);
 }
 
-async function launchOf(
-  { record, control, spool, part, item, place }: BatchItem,
-  run: string[],
-  given: Env,
-): Promise<ItemLaunch> {
+async function launchOf(own: BatchItem, run: string[], given: Env): Promise<ItemLaunch> {
+  const { record, control, spool, part, item, place } = own;
   const saved = readJson<Record<string, string>>(join(spool, ENVIRONMENT_FILE));
   if (!saved && control.variablesBy === "file")
     throw new AllotError("failed", `${join(spool, ENVIRONMENT_FILE)} cannot be read`);
@@ -78,16 +88,66 @@ async function launchOf(
     record.kind === "sweep" ? storedEntries(spool)(item) : undefined,
   );
   const id = (part === 0 && place.id) || (await firstId(spool)) || record.tag;
+  const shape = fullShapeOf(requestOfPart(record, part));
+  const earlier = place.extra
+    ? outputPath(record, id, item)
+    : readJson<Trace>(tracePath(spool, item))?.output;
   return {
     record,
     id,
     item,
     words: itemCommand(record, storedScript(record, spool), [front, ...run.slice(0, split)], command),
     env: { ...jobVariables(given, saved ?? {}, control), ...node, ...record.variables },
-    resume: place.extra ? outputPath(record, id, item) : readJson<Trace>(tracePath(spool, item))?.output,
-    alone: true,
-    seconds: control.laxTime ? fullShapeOf(requestOfPart(record, part)).timeSeconds : undefined,
+    output: earlier ?? freshOutputPath(record, id, item),
+    resumes: earlier !== undefined,
+    meter: meterOf(own, shape, given),
+    apart: false,
+    seconds: control.laxTime ? shape.timeSeconds : null,
   };
+}
+
+function meterOf({ spool, item, place }: BatchItem, { nodes, gpusPerNode }: FullShape, env: Env): ItemMeter {
+  const { job, devices } = detect(openHost(env));
+  const named = job.hosts.filter((host) => host !== job.host);
+  // Nodes that the job does not name leave no log, and its figures are then unknown.
+  const others = named.length < nodes - 1 && job.worldSize > 1 ? [...named, "unnamed"] : named;
+  // A copy on a further node measures nothing for the trace, and must keep out of the first node's logs.
+  const log = meterLogOf(spool, item);
+  const meter = new ItemMeter(place.extra ? logOfNode(log, `copy-${job.rank}`) : log, {
+    here: job.host,
+    others: place.extra ? [] : others,
+    // Where nothing hides them, a job that asked for none sees others' cards.
+    devices: gpusPerNode > 0 ? (devices ?? []) : [],
+    env,
+  });
+  meter.clearLogs();
+  return meter;
+}
+
+/** A script may go on past a command that the kernel killed, and even exit 0. It has not completed. */
+function withOutOfMemory(
+  end: Trace,
+  { control }: BatchItem,
+  launch: ItemLaunch,
+  killsBefore: number,
+  env: Env,
+): Trace {
+  if (end.state || end.stopped) return end;
+  const { cgroup, kills } = oomKills();
+  const killed = kills > killsBefore;
+  const errors = errorsPath(launch, launch.output);
+  if (
+    (killed && control.isJobCgroup?.(cgroup, env)) ||
+    control.ranOutOfMemory?.(tailOf(errors, MESSAGES_BYTES), env)
+  ) {
+    const reason =
+      end.exitCode === 0
+        ? "one of its processes was killed for its memory, and the rest went on"
+        : end.reason;
+    return { ...failureOf([], errors), ...end, state: "out-of-memory", reason };
+  }
+  // Other jobs may share the cgroup, so only the scheduler can tell whose process it was.
+  return killed ? { ...end, unseenTasks: true } : end;
 }
 
 /** Passes the scheduler's signals on, and keeps the trace fresh. Gives the last one. */
@@ -96,7 +156,10 @@ async function superviseItem(own: BatchItem, launch: ItemLaunch): Promise<Trace>
   const warning = request.signal ? parseSignal(request.signal).name : undefined;
   const heard: Pick<Trace, "warned" | "stopped"> = {};
   let running: RunningItem | undefined;
-  const leave = (): void => running && leaveTrace(own, { ...running.trace(), ...heard });
+  const leave = (): void => {
+    if (running)
+      leaveTrace(own, { ...running.started, ...totalUsage(launch.meter.read()), ...heard, at: Date.now() });
+  };
   const endRelay = relaySignals(
     () => running?.pid,
     (name) => {
@@ -105,7 +168,13 @@ async function superviseItem(own: BatchItem, launch: ItemLaunch): Promise<Trace>
       leave();
     },
   );
-  running = runItem(launch);
+  try {
+    running = await runItem(launch);
+  } catch (error) {
+    endRelay();
+    if (!(error instanceof NotStartedError)) throw error;
+    return unstartedEnd(own.item, { state: "failed", exitCode: error.exitCode, reason: error.message });
+  }
   const endBeat = beat(leave, fullShapeOf(request).timeSeconds);
   const end = await running.done;
   // The signal that ended the command may be a moment behind on its way here.
@@ -113,21 +182,13 @@ async function superviseItem(own: BatchItem, launch: ItemLaunch): Promise<Trace>
   endBeat();
   endRelay();
   running = undefined;
-  if (!heard.warned || end.reason !== `ended by SIG${warning}`) return { ...end, ...heard };
-  return { ...end, ...heard, state: "timeout", reason: `it did not handle the warning, SIG${warning}` };
+  return { ...(heard.warned ? afterWarning(end, `SIG${warning}` as NodeJS.Signals) : end), ...heard };
 }
 
-function leaveTrace({ record, spool, part, item, place }: BatchItem, trace: Trace): void {
-  if (place.extra) return;
-  // Of several nodes only this one is seen, and a part of the truth would mislead.
-  const unseen = fullShapeOf(requestOfPart(record, part)).nodes > 1 && {
-    cpuSeconds: undefined,
-    memoryBytes: undefined,
-  };
+function leaveTrace({ spool, item, place }: BatchItem, trace: Trace): void {
   // A full home directory must not end the work. The scheduler still knows how it went.
-  tolerate(() =>
-    writeAtomically(tracePath(spool, item), JSON.stringify({ ...trace, id: place.id, ...unseen })),
-  );
+  if (!place.extra)
+    tolerate(() => writeAtomically(tracePath(spool, item), JSON.stringify({ ...trace, id: place.id })));
 }
 
 function itemAt(

@@ -1,47 +1,43 @@
 // The queue of a machine with no scheduler. Each submission has one dispatcher, which takes a lease for
 // each item in turn. The leases' line is the queue, so no process serves more than its own submission.
 
-import { openSync, rmSync, writeSync } from "node:fs";
+import { rmSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { AllotError, messageOf } from "../../errors.js";
+import { AllotError, isShortage, messageOf } from "../../errors.js";
 import { openHost } from "../../host/host.js";
 import { detect } from "../../job/job.js";
-import { type HeldLease, takeLease } from "../../lease/take.js";
-import { tolerate, writeAtomically } from "../../system/files.js";
-import { identify } from "../../system/process-id.js";
+import { takeLease } from "../../lease/take.js";
+import { tolerate } from "../../system/files.js";
 import type { Env } from "../../units/env.js";
 import { leaseRequestOf } from "../backends/local/fit.js";
 import { watch } from "../follow/poll.js";
 import { requestOfPart } from "../record/format.js";
 import { filledCommand, storedScript } from "../record/item-command.js";
-import {
-  DISPATCH_LOG,
-  DISPATCHER_FILE,
-  type DispatcherSign,
-  RELOAD_SIGNAL,
-  readJson,
-  type Trace,
-} from "../record/journal.js";
+import { DISPATCH_LOG, RELOAD_SIGNAL, readJson, type Trace, unstartedEnd } from "../record/journal.js";
+import { freshOutputPath } from "../record/output-path.js";
 import { gateOf, type Item, type SubmissionState } from "../record/submission.js";
 import { ENVIRONMENT_FILE } from "../record/variables.js";
 import { storedEntries } from "../sweep/read.js";
 import type { Entry } from "../sweep/sweep.js";
-import { type Machine, startLocalItem } from "./local-item.js";
-import type { RunningItem } from "./run-item.js";
-
-const BEAT_MS = 30_000;
+import { adoptLocalItem, type LocalItem, type Machine, startLocalItem } from "./local-item.js";
+import { Presence } from "./presence.js";
+import { NotStartedError } from "./run-item.js";
+import { TraceLog } from "./trace-log.js";
 
 /** For how long a card that the driver showed idle is handed on without asking it again. */
 const TRUST_DRIVER_SECONDS = 30;
 
+/** The pauses before an item is tried again, while the machine is short of something. */
+const SHORTAGE_MS = { least: 250, most: 10_000 };
+
 export class Dispatcher {
   private readonly machine: Machine;
   private readonly entryOf: ((item: number) => Entry) | undefined;
-  private readonly log: number;
-  private readonly presence: ReturnType<typeof announce>;
+  private readonly log: TraceLog;
+  private readonly presence: Presence;
   /** By number: the items that have not started, and those that run. */
   private readonly left: Map<number, Item>;
-  private readonly running = new Map<number, RunningItem>();
+  private readonly running = new Map<number, LocalItem>();
   /** The item that stands in the leases' line. */
   private waiting: { item: number; stop: AbortController } | undefined;
   /** Why nothing more is to run. */
@@ -52,13 +48,14 @@ export class Dispatcher {
   /** `tellSubmitter` is called once the first item is in line, so that jobs start in the order of their submission. */
   constructor(
     private readonly submission: SubmissionState,
-    private readonly ownEnv: Env,
+    ownEnv: Env,
     private tellSubmitter: (() => void) | undefined,
   ) {
     const { record, directory, items, shapes } = submission;
     const host = openHost(ownEnv);
     this.machine = {
       host,
+      ownEnv,
       detection: detect(
         host,
         shapes.some(({ gpusPerNode }) => gpusPerNode > 0),
@@ -67,36 +64,69 @@ export class Dispatcher {
       script: storedScript(record, directory),
     };
     this.entryOf = record.kind === "sweep" ? storedEntries(directory) : undefined;
-    this.log = openSync(join(directory, DISPATCH_LOG), "a", 0o600);
-    this.presence = announce(directory);
+    this.log = new TraceLog(join(directory, DISPATCH_LOG), (behind) => this.presence.allowRestart(!behind));
+    this.presence = new Presence(directory, ownEnv);
     this.left = new Map(items.map((item) => [item.number, item]));
   }
 
   /** Runs every item. */
   async run(): Promise<void> {
+    try {
+      await this.runAll();
+    } catch (error) {
+      if (this.tellSubmitter) {
+        await this.presence.end();
+        throw error;
+      }
+      // The standby starts a new dispatcher only once this one has gone.
+      writeSync(2, `allot: ${messageOf(error)}\n`);
+      process.exit(1);
+    }
+    await this.log.close();
+    await this.presence.end();
+    rmSync(join(this.submission.directory, ENVIRONMENT_FILE), { force: true });
+  }
+
+  private async runAll(): Promise<void> {
     const heed = (): void => this.heedNotes();
     process.on(RELOAD_SIGNAL, heed).on("SIGHUP", heed);
     process.on("SIGTERM", () => this.endAll("its dispatcher was told to end"));
     // A note from another host comes with no signal.
     const listening = setInterval(heed, 2000).unref();
-    this.presence.say(undefined);
+    if (this.presence.isRestart) this.takeOver();
     await this.awaitEarlierJobs();
     for (const item of this.left.values()) {
       await this.awaitRoom(item);
-      if (this.left.has(item.number)) await this.start(item);
+      await this.startWhenPossible(item);
       // While cards are free nothing above waits, and commands that have ended would not be heard of.
       await new Promise((resolve) => setImmediate(resolve));
     }
     this.ready();
     await Promise.all([...this.running.values()].map(({ done }) => done));
     clearInterval(listening);
-    this.presence.end();
-    rmSync(join(this.submission.directory, ENVIRONMENT_FILE), { force: true });
   }
 
   private ready(): void {
     this.tellSubmitter?.();
     this.tellSubmitter = undefined;
+  }
+
+  /** Goes on from what an earlier dispatcher wrote, so that nothing runs twice. */
+  private takeOver(): void {
+    const { submission, machine } = this;
+    this.ready();
+    submission.journal.readLog();
+    for (const item of submission.items) {
+      const trace = submission.journal.traces.get(item.number);
+      if (trace?.endedAt !== undefined) this.left.delete(item.number);
+      else if (trace?.startedAt)
+        this.follow(
+          item,
+          adoptLocalItem(submission, item, trace, machine, (next) => this.log.write(next)),
+        );
+    }
+    submission.journal.traces.clear();
+    this.heedNotes();
   }
 
   private async awaitEarlierJobs(): Promise<void> {
@@ -119,44 +149,78 @@ export class Dispatcher {
     }
   }
 
-  private async start(item: Item): Promise<void> {
-    const { submission, machine } = this;
-    const { record } = submission;
-    this.waiting = { item: item.number, stop: new AbortController() };
-    let lease: HeldLease | undefined;
-    try {
-      const command = filledCommand(record.command, this.entryOf?.(item.number));
-      lease = await takeLease(
-        leaseRequestOf(requestOfPart(record, item.part), machine.detection),
-        machine.detection,
-        {
-          env: this.ownEnv,
-          command: [submission.idOf(item.number), ...(record.script ? [record.script] : []), ...command],
-          signal: this.waiting.stop.signal,
-          trustDriverSeconds: TRUST_DRIVER_SECONDS,
-          onQueued: () => this.ready(),
-          onWait: (message) => this.presence.say(message.split("\n", 1)[0]),
-        },
-      );
-      if (this.left.has(item.number))
-        this.follow(item, startLocalItem({ submission, item, command, lease }, machine));
-    } catch (error) {
-      // Whoever submitted it is still listening, and can refuse it as a whole.
-      if (this.tellSubmitter) throw error;
-      const hint = error instanceof AllotError && error.hint ? `; ${error.hint}` : "";
-      this.refuse(item, { state: "failed", exitCode: 125, reason: messageOf(error) + hint });
-    } finally {
-      // The command holds it from here on.
-      lease?.close();
+  /** A shortage passes, so it fails no item. */
+  private async startWhenPossible(item: Item): Promise<void> {
+    const { record, ownId } = this.submission;
+    const output = freshOutputPath(record, ownId, item.number);
+    for (
+      let pause = SHORTAGE_MS.least;
+      this.left.has(item.number);
+      pause = Math.min(SHORTAGE_MS.most, pause * 2)
+    ) {
+      try {
+        await this.start(item, output);
+      } catch (error) {
+        // Whoever submitted it is still listening, and can refuse it as a whole.
+        if (this.tellSubmitter && !(error instanceof NotStartedError)) throw error;
+        if (isShortage(error)) await this.pause(pause, `waiting to try again: ${messageOf(error)}`);
+        else this.refuse(item, failedStart(error));
+      }
     }
   }
 
-  private follow({ number }: Item, running: RunningItem): void {
+  private async start(item: Item, output: string): Promise<void> {
+    const { submission, machine, log } = this;
+    const { record } = submission;
+    const { number } = item;
+    this.waiting = { item: number, stop: new AbortController() };
+    const command = filledCommand(record.command, this.entryOf?.(number));
+    const request = leaseRequestOf(requestOfPart(record, item.part), machine.detection);
+    const lease = await takeLease(request, machine.detection, {
+      env: machine.ownEnv,
+      command: [submission.idOf(number), ...(record.script ? [record.script] : []), ...command],
+      signal: this.waiting.stop.signal,
+      trustDriverSeconds: TRUST_DRIVER_SECONDS,
+      onQueued: () => this.ready(),
+      onWait: (message) => this.presence.say(message.split("\n", 1)[0]),
+    });
+    try {
+      if (!this.left.has(number)) return;
+      // Before the start: a dispatcher that takes over must never find a started item waiting.
+      log.write({ item: number, at: Date.now(), startedAt: Date.now() });
+      const running = await startLocalItem({ submission, item, command, output, lease }, machine, (next) =>
+        log.write(next),
+      );
+      log.write(running.started);
+      this.follow(item, running);
+    } catch (error) {
+      log.write({ item: number, at: Date.now() });
+      throw error;
+    } finally {
+      // The command holds it from here on.
+      lease.close();
+    }
+  }
+
+  /** An item's end or a cancellation cuts it short. */
+  private async pause(ms: number, reason: string): Promise<void> {
+    this.presence.say(reason);
+    await new Promise<void>((resolve) => {
+      const timer = setTimeout(resolve, ms);
+      this.wake = () => {
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+    this.presence.say(undefined);
+  }
+
+  private follow({ number }: Item, running: LocalItem): void {
     this.left.delete(number);
     this.running.set(number, running);
-    if (running.pid) this.write(running.trace());
     void running.done.then((end) => {
-      this.write(end);
+      this.log.write(end);
+      if (!this.log.isBehind) running.meter.removeLogs();
       this.running.delete(number);
       this.wake();
     });
@@ -182,14 +246,18 @@ export class Dispatcher {
   }
 
   /** Ends an item that has not started. */
-  private refuse({ number }: Item, end: Partial<Trace>): void {
-    if (this.left.delete(number)) this.write({ item: number, at: Date.now(), endedAt: Date.now(), ...end });
+  private refuse({ number }: Item, end: Pick<Trace, "state" | "reason" | "exitCode">): void {
+    if (this.left.delete(number)) this.log.write(unstartedEnd(number, end));
   }
+}
 
-  /** A full disk must not end the commands that are running. */
-  private write(trace: Trace): void {
-    tolerate(() => writeSync(this.log, `${JSON.stringify(trace)}\n`));
-  }
+function failedStart(error: unknown): Pick<Trace, "state" | "reason" | "exitCode"> {
+  const hint = error instanceof AllotError && error.hint ? `; ${error.hint}` : "";
+  return {
+    state: "failed",
+    exitCode: error instanceof NotStartedError ? error.exitCode : 125,
+    reason: messageOf(error) + hint,
+  };
 }
 
 /** Waits for the jobs that must come first, and gives the one that failed. */
@@ -206,24 +274,4 @@ async function passGate(submission: SubmissionState, isMoot: () => boolean): Pro
   over.abort();
   const { failed, waiting } = gateOf(submission);
   return isMoot() ? undefined : (failed ?? waiting);
-}
-
-/** Keeps the file by which others know that this dispatcher lives, and what it waits for. */
-function announce(directory: string): { say(waiting: string | undefined): void; end(): void } {
-  const me: DispatcherSign = { ...identify(), at: 0 };
-  let timer: NodeJS.Timeout | undefined;
-  const write = (): void => {
-    me.at = Date.now();
-    tolerate(() => writeAtomically(join(directory, DISPATCHER_FILE), JSON.stringify(me)));
-    timer = setTimeout(write, BEAT_MS).unref();
-  };
-  return {
-    say(waiting) {
-      if (timer && waiting === me.waiting) return;
-      me.waiting = waiting;
-      clearTimeout(timer);
-      write();
-    },
-    end: () => clearTimeout(timer),
-  };
 }

@@ -1,23 +1,29 @@
 import type { Host } from "../../host/types.js";
 import type { Detection } from "../../job/job.js";
 import type { HeldLease } from "../../lease/take.js";
+import type { Device } from "../../node/gpu.js";
 import { planJob } from "../../plan/plan.js";
 import { parseSignal } from "../../request/signal.js";
+import { identify, processLives } from "../../system/process-id.js";
+import { signalCommand } from "../../system/reaper.js";
 import { self } from "../../system/self.js";
-import { signalPid } from "../../system/signals.js";
 import { startTimer } from "../../system/timers.js";
 import { type Env, withVariables } from "../../units/env.js";
 import { localRunOptions } from "../backends/local/fit.js";
 import { requestOfPart } from "../record/format.js";
 import { itemCommand, runWords, type StoredScript } from "../record/item-command.js";
+import { afterWarning, type Trace } from "../record/journal.js";
+import { meterLogOf } from "../record/reaped.js";
 import type { Item, SubmissionState } from "../record/submission.js";
-import { type ItemLaunch, type RunningItem, runItem } from "./run-item.js";
+import { ItemMeter } from "./item-meter.js";
+import { adoptItem, type ItemLaunch, type ItemWatch, type RunningItem, runItem } from "./run-item.js";
 
 /** An item that has its lease. */
 export interface GrantedItem {
   submission: SubmissionState;
   item: Item;
   command: string[];
+  output: string;
   lease: HeldLease;
 }
 
@@ -25,32 +31,93 @@ export interface GrantedItem {
 export interface Machine {
   host: Host;
   detection: Detection;
+  /** The dispatcher's own variables. */
+  ownEnv: Env;
   /** The job's variables. */
   env: Env;
   script: StoredScript | undefined;
 }
 
-export function startLocalItem(granted: GrantedItem, machine: Machine): RunningItem {
-  const { submission, item, lease } = granted;
-  const { record } = submission;
-  const seconds = submission.shapeOf(item).timeSeconds;
-  const running = runItem({
+export interface LocalItem extends RunningItem {
+  meter: ItemMeter;
+}
+
+/** `onTrace` is given a trace that has changed while the item runs. */
+export async function startLocalItem(
+  granted: GrantedItem,
+  machine: Machine,
+  onTrace: (trace: Trace) => void,
+): Promise<LocalItem> {
+  const { submission, item, lease, output } = granted;
+  const watch = watchOf(submission, item, machine, lease.devices);
+  const running = await runItem({
+    ...watch,
     ...startOf(granted, machine),
-    record,
-    id: submission.ownId,
-    item: item.number,
-    apart: lease.share(),
-    alone: record.kind === "job",
-    seconds,
+    output,
+    resumes: false,
+    inherit: lease.share(),
   });
-  const { pid } = running;
-  const { signal } = requestOfPart(record, item.part);
-  const warning = signal ? parseSignal(signal) : undefined;
-  if (pid && seconds && warning && warning.seconds < seconds) {
-    const warn = (): void => void signalPid(pid, `SIG${warning.name}` as NodeJS.Signals);
-    void running.done.then(startTimer((seconds - warning.seconds) * 1000, warn));
-  }
-  return running;
+  return withWarning(running, watch, item, onTrace);
+}
+
+/** One that an earlier dispatcher started. Its cards are not known here, so they are no longer metered. */
+export function adoptLocalItem(
+  submission: SubmissionState,
+  item: Item,
+  started: Trace,
+  machine: Machine,
+  onTrace: (trace: Trace) => void,
+): LocalItem {
+  const watch = watchOf(submission, item, machine, []);
+  return withWarning(adoptItem(watch, submission.spool, started), watch, item, onTrace);
+}
+
+function watchOf(
+  submission: SubmissionState,
+  item: Item,
+  { detection, ownEnv }: Machine,
+  devices: readonly Device[],
+): ItemWatch {
+  const { record, ownId, spool } = submission;
+  const meter = new ItemMeter(meterLogOf(spool, item.number), {
+    here: detection.job.host,
+    others: [],
+    devices,
+    env: ownEnv,
+  });
+  return {
+    record,
+    id: ownId,
+    item: item.number,
+    meter,
+    apart: true,
+    seconds: submission.shapeOf(item).timeSeconds,
+  };
+}
+
+function withWarning(
+  running: RunningItem,
+  { record, seconds, meter }: ItemWatch,
+  item: Item,
+  onTrace: (trace: Trace) => void,
+): LocalItem {
+  const { signal: typed } = requestOfPart(record, item.part);
+  const warning = typed ? parseSignal(typed) : undefined;
+  if (!seconds || !warning || warning.seconds >= seconds) return { ...running, meter };
+  const { pid, started } = running;
+  const signal = `SIG${warning.name}` as NodeJS.Signals;
+  let { warned } = started;
+  const cancelTimer = startTimer(
+    (started.startedAt ?? 0) + (seconds - warning.seconds) * 1000 - Date.now(),
+    () => {
+      if (warned || !processLives({ ...identify(), pid, start: started.start ?? "" })) return;
+      warned = true;
+      onTrace({ ...started, warned, at: Date.now() });
+      signalCommand(pid, signal);
+    },
+  );
+  const done = running.done.finally(cancelTimer).then((end) => (warned ? afterWarning(end, signal) : end));
+  return { ...running, done, meter };
 }
 
 /** One plain task is planned here, as `allot run` would plan it, since a start of Node for each would slow a sweep. */

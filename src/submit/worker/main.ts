@@ -4,14 +4,17 @@ import { tolerate } from "../../system/files.js";
 import type { Env } from "../../units/env.js";
 import { SubmissionState } from "../record/submission.js";
 
-/** The way in for what `ALLOT_ROLE` names. `args` are the record's directory; for a batch job its spool, its part, and what follows `allot`. */
-export async function runRole(
-  role: string,
-  [directory = "", part, ...run]: string[],
-  env: Env,
-): Promise<number> {
+/** The way in for what `ALLOT_ROLE` names. It is given the record's directory; for a batch job its spool, its part and what follows `allot`; for a meter its mark and its GPUs. */
+export async function runRole(role: string, words: string[], env: Env): Promise<number> {
+  const [directory = "", part, ...run] = words;
   if (role === "supervise")
     return (await import("./batch-item.js")).runBatchItem(directory, Number(part), run, env);
+  if (role === "meter") {
+    const { sampleNode } = await import("./node-sampler.js");
+    const [mark = "", devices = "[]"] = words;
+    await sampleNode(mark, JSON.parse(devices), env);
+    return 0;
+  }
   const submission = new SubmissionState(dirname(dirname(directory)), basename(directory), env);
   const ready = (): void => tolerate(() => writeSync(1, "ready\n"));
   if (role === "dispatch") {

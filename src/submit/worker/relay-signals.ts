@@ -1,5 +1,5 @@
 import { WARNING_SIGNALS } from "../../request/signal.js";
-import { signalPid } from "../../system/signals.js";
+import { signalCommand } from "../../system/reaper.js";
 import { type Child, startProcess } from "../../system/spawn.js";
 
 /** How long a signal for the whole job may take to reach its last process. */
@@ -34,7 +34,7 @@ export function relaySignals(target: () => number | undefined, onSignal: (name: 
       onSignal(name);
       setTimeout(() => {
         const pid = target();
-        if (pid && !over && (witnessed.get(signal) ?? 0) < came - SPREAD_MS) signalPid(pid, signal);
+        if (pid && !over && (witnessed.get(signal) ?? 0) < came - SPREAD_MS) signalCommand(pid, signal);
       }, SPREAD_MS).unref();
     });
   }

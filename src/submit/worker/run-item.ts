@@ -1,143 +1,227 @@
 // Runs one item to its end, inside a scheduler's job and for the local dispatcher.
 
 import { existsSync, writeSync } from "node:fs";
-import { errno, messageOf } from "../../errors.js";
+import { errno, isShortage, messageOf } from "../../errors.js";
 import type { JobState } from "../../schedulers/kit/control.js";
-import { remotePrograms } from "../../schedulers/tables/launch.js";
 import { tolerate } from "../../system/files.js";
-import { oomKills, startMeter } from "../../system/meter.js";
-import { identify } from "../../system/process-id.js";
+import { METER_VARIABLE, type NodeLog } from "../../system/meter/log.js";
+import { oomKills } from "../../system/meter/oom.js";
+import { totalUsage } from "../../system/meter/total.js";
+import { identify, processLives } from "../../system/process-id.js";
 import { ProcessTree } from "../../system/process-tree.js";
+import { hasReaper, underReaper } from "../../system/reaper.js";
+import { nameOfSignal } from "../../system/signals.js";
 import { sleep, startTimer } from "../../system/timers.js";
 import type { Env } from "../../units/env.js";
 import type { JobRecord } from "../record/format.js";
 import type { Trace } from "../record/journal.js";
-import { closeAll, freshOutputPath, openOutput, outputPath } from "../record/output-path.js";
+import { closeAll, openOutput, outputPath } from "../record/output-path.js";
+import { failureOf, reapedEnd } from "../record/reaped.js";
 import { KILL_AFTER_MS } from "../record/submission.js";
+import type { ItemMeter } from "./item-meter.js";
 
 /** For what ends by itself just after the command, such as a tee that writes its last lines. */
 const LINGER_MS = 1000;
 
 const POLL_MS = 20;
+/** How often an item that is not our child is looked at. */
+const ADOPTED_POLL_MS = 200;
 
-export interface ItemLaunch {
+export interface ItemWatch {
   record: JobRecord;
   id: string;
   item: number;
+  meter: ItemMeter;
+  /** It leads a session of its own. */
+  apart: boolean;
+  /** The time limit, if it is ours to enforce. */
+  seconds: number | null;
+}
+
+export interface ItemLaunch extends ItemWatch {
   words: readonly string[];
   env: Env;
-  /** The output of an earlier run of this item, to go on with. */
-  resume?: string;
+  output: string;
+  /** It goes on with the output of an earlier run. */
+  resumes: boolean;
   /** Lines for the top of its output. */
   warnings?: readonly string[];
-  /** In a session of its own, with these descriptors. */
-  apart?: readonly number[];
-  /** No other child of this process runs beside it. */
-  alone: boolean;
-  /** The time limit, if it is ours to enforce. */
-  seconds?: number | null;
+  /** Descriptors for it to inherit. */
+  inherit?: readonly number[];
 }
 
 export interface RunningItem {
-  pid: number | undefined;
-  /** As it stands now. */
-  trace(): Trace;
+  pid: number;
+  /** The trace of its start. */
+  started: Trace;
   /** Ends it and all its descendants, with this as the state. */
   stop(state: JobState): void;
   done: Promise<Trace>;
 }
 
-export function runItem(launch: ItemLaunch): RunningItem {
-  const { record, id, item, words, env, resume, apart, alone, seconds } = launch;
-  const startedAt = Date.now();
-  const output = resume ?? freshOutputPath(record, id, item);
-  const base: Trace = { item, at: startedAt, host: identify().host, output, startedAt };
-  const failed = (exitCode: number, reason: string): Trace => ({
-    ...base,
-    endedAt: startedAt,
-    exitCode,
-    reason,
-    state: "failed",
-  });
-  const notRunning = (done: Promise<Trace>): RunningItem => ({
-    pid: undefined,
-    trace: () => base,
-    stop() {},
-    done,
-  });
-
-  const files = openFiles(launch, output);
-  if (typeof files === "string") return notRunning(Promise.resolve(failed(125, files)));
-  for (const warning of launch.warnings ?? []) files.say(`warning: ${warning}`);
-  const killsBefore = oomKills();
-  const tree = new ProcessTree();
-  const child = tree.start(words, {
-    env: { ...env, PWD: record.cwd, ...(record.kind !== "job" && { ALLOT_ITEM: `${item}` }) },
-    cwd: record.cwd,
-    stdio: ["ignore", ...files.fds, ...(apart ?? [])],
-    ownGroup: Boolean(apart),
-  });
-  const { pid } = child;
-  if (pid === undefined) {
-    return notRunning(
-      child.ended.then(({ status, error }) => {
-        const reason =
-          status === 127 ? `${words[0]}: command not found` : `${words[0]} cannot be run (${errno(error)})`;
-        files.say(reason);
-        closeAll(files.fds);
-        return failed(status, reason);
-      }),
-    );
+/** An item could not be started. `exitCode` is what a shell would give. */
+export class NotStartedError extends Error {
+  constructor(
+    message: string,
+    readonly exitCode: number,
+    cause?: unknown,
+  ) {
+    super(message, { cause });
   }
-  closeAll(files.fds);
+}
 
-  const meter = startMeter(tree, { alone, remote: remotePrograms() });
-  const started = { ...base, pid, start: identify(pid).start };
+export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
+  const { record, item, words, output, meter, apart, seconds } = launch;
+  const startedAt = Date.now();
+  const { fds, say } = openFiles(launch);
+  try {
+    for (const warning of launch.warnings ?? []) say(`warning: ${warning}`);
+    const variables = {
+      // Python would hold its last lines back from a file, and lose them to a kill.
+      PYTHONUNBUFFERED: "1",
+      ...launch.env,
+      PWD: record.cwd,
+      ...(record.kind !== "job" && { ALLOT_ITEM: `${item}` }),
+      [METER_VARIABLE]: meter.mark,
+    };
+    const takesOver = apart ? { limitSeconds: seconds, graceSeconds: KILL_AFTER_MS / 1000 } : undefined;
+    const { command, env } = underReaper(words, variables, { kind: "item", log: meter.log, takesOver });
+    const killsBefore = oomKills().kills;
+    const tree = new ProcessTree();
+    const child = tree.start(command, {
+      env,
+      cwd: record.cwd,
+      stdio: ["ignore", ...fds, ...(launch.inherit ?? [])],
+      ownGroup: apart,
+    });
+    const { pid } = child;
+    if (pid === undefined) {
+      const { status, error } = await child.ended;
+      const reason = whyNotStarted(words, errno(error));
+      if (!isShortage(error)) say(reason);
+      throw new NotStartedError(reason, status, error);
+    }
+    const started = {
+      item,
+      at: startedAt,
+      host: identify().host,
+      output,
+      startedAt,
+      pid,
+      start: identify(pid).start,
+    };
+    const ended = child.ended.then(({ status }): Trace => {
+      const now = Date.now();
+      const state = status === 137 && oomKills().kills > killsBefore ? "out-of-memory" : undefined;
+      return { ...started, at: now, endedAt: now, exitCode: status, state };
+    });
+    return watchItem(launch, started, tree, ended, words);
+  } finally {
+    closeAll(fds);
+  }
+}
+
+/** Follows a local item that an earlier dispatcher started. */
+export function adoptItem(watch: ItemWatch, spool: string, started: Trace): RunningItem {
+  const { pid = 0, start = "" } = started;
+  const lives = (): boolean => pid > 0 && Boolean(processLives({ ...identify(), pid, start }));
+  const tree = new ProcessTree();
+  if (lives()) tree.adopt(pid, true);
+  const ended = (async (): Promise<Trace> => {
+    while (lives()) await sleep(ADOPTED_POLL_MS);
+    const reason = "its dispatcher was killed while it ran, and it left no word of its end";
+    return (
+      reapedEnd(spool, started) ?? { ...started, at: Date.now(), endedAt: Date.now(), state: "lost", reason }
+    );
+  })();
+  // A reaper that has lost its parent keeps the time limit itself.
+  return watchItem(
+    { ...watch, seconds: hasReaper() ? null : watch.seconds },
+    { ...started, pid },
+    tree,
+    ended,
+    [],
+  );
+}
+
+function watchItem(
+  watch: ItemWatch,
+  started: Trace & { pid: number },
+  tree: ProcessTree,
+  ended: Promise<Trace>,
+  words: readonly string[],
+): RunningItem {
+  const { meter, seconds, apart } = watch;
+  const { pid, startedAt = 0 } = started;
+  meter.start(pid);
   let stoppedAs: JobState | undefined;
   const stop = (state: JobState): void => {
     stoppedAs ??= state;
     void tree.end(KILL_AFTER_MS);
   };
-  const cancelTimer = seconds ? startTimer(seconds * 1000, () => stop("timeout")) : undefined;
-  const done = child.ended.then(async ({ status, signal }): Promise<Trace> => {
+  const cancelTimer = seconds
+    ? startTimer(startedAt + seconds * 1000 - Date.now(), () => stop("timeout"))
+    : undefined;
+  const done = ended.then(async (end): Promise<Trace> => {
     cancelTimer?.();
-    const end: Trace = {
-      ...started,
-      ...meter.stop(),
-      at: Date.now(),
-      endedAt: Date.now(),
-      exitCode: status,
-      state: stoppedAs,
-    };
-    if (stoppedAs) await tree.end(KILL_AFTER_MS);
-    else {
-      if (signal) end.reason = `ended by ${signal}`;
-      if (status === 137 && oomKills() > killsBefore) end.state = "out-of-memory";
-      if (apart) await endLeftovers(tree);
-    }
-    return end;
+    const state = stoppedAs;
+    if (state) await tree.end(KILL_AFTER_MS);
+    else if (apart) await endLeftovers(tree);
+    meter.stop();
+    const logs = meter.read();
+    const usage = totalUsage(logs);
+    const measured = { ...end, ...usage, lowerBound: end.lowerBound ?? usage.lowerBound };
+    if (end.exitCode === 0 && !state && !end.state) return measured;
+    const failure = failureOf(state ? [] : logs, errorsPath(watch, started.output ?? ""));
+    if (state) return { ...measured, ...failure, state, reason: undefined };
+    return { ...measured, ...failure, reason: end.reason ?? reasonIn(logs, end, words) };
   });
-  return { pid, trace: () => ({ ...started, ...meter.read(), at: Date.now() }), stop, done };
+  return { pid, started, stop, done };
 }
 
-/** The item's output and errors, and a way to add a line of allot's own; or why it cannot have them. */
-function openFiles(
-  { record, id, item, resume }: ItemLaunch,
-  output: string,
-): { fds: number[]; say(text: string): void } | string {
-  if (!existsSync(record.cwd)) return `the directory ${record.cwd} does not exist on ${identify().host}`;
-  const errors = record.errors === null ? output : outputPath(record, id, item, record.errors);
+/** A command that could not be started, or one that a signal ended. */
+function reasonIn(
+  logs: readonly NodeLog[],
+  { exitCode = 0 }: Trace,
+  words: readonly string[],
+): string | undefined {
+  const { errno: number } = logs[0] ?? {};
+  if (number) return whyNotStarted(words, errnoName(number));
+  const ends = logs.flatMap((log) => log.ends);
+  const killed = ends.length === 0 ? exitCode > 128 : ends.some(({ signal }) => signal === exitCode - 128);
+  const name = killed && nameOfSignal(exitCode - 128);
+  return name ? `ended by ${name}` : undefined;
+}
+
+function whyNotStarted([program = "the command"]: readonly string[], code: string | undefined): string {
+  return code === "ENOENT" ? `${program}: command not found` : `${program} cannot be run (${code})`;
+}
+
+function errnoName(number: number): string {
+  return (require("node:util") as typeof import("node:util")).getSystemErrorName(-number);
+}
+
+export function errorsPath({ record, id, item }: ItemWatch, output: string): string {
+  return record.errors === null ? output : outputPath(record, id, item, record.errors);
+}
+
+/** The item's output and errors, and a way to add a line of allot's own. */
+function openFiles(launch: ItemLaunch): { fds: number[]; say(text: string): void } {
+  const { record, output, resumes } = launch;
+  if (!existsSync(record.cwd))
+    throw new NotStartedError(`the directory ${record.cwd} does not exist on ${identify().host}`, 125);
+  const errors = errorsPath(launch, output);
   const fds: number[] = [];
   try {
-    const out = openOutput(output, !resume);
+    const out = openOutput(output, !resumes);
     fds.push(out);
-    const err = errors === output ? out : openOutput(errors, !resume);
+    const err = errors === output ? out : openOutput(errors, !resumes);
     fds.push(err);
     // What matters is in the trace too.
     return { fds, say: (text) => tolerate(() => writeSync(err, `allot: ${text}\n`)) };
   } catch (error) {
     closeAll(fds);
-    return `its output cannot be written: ${messageOf(error)}`;
+    throw new NotStartedError(`its output cannot be written: ${messageOf(error)}`, 125, error);
   }
 }
 

@@ -4,12 +4,17 @@ import { ProcessTree } from "../../../system/process-tree.js";
 import { signalPid } from "../../../system/signals.js";
 import { itemsOf } from "../../record/format.js";
 import { filledCommand, itemCommand, runWords } from "../../record/item-command.js";
-import { DISPATCHER_FILE, type DispatcherSign, RELOAD_SIGNAL, readJson } from "../../record/journal.js";
+import {
+  addCancelNote,
+  DISPATCHER_FILE,
+  type DispatcherSign,
+  RELOAD_SIGNAL,
+  readJson,
+} from "../../record/journal.js";
 import { SCRIPT_FILE } from "../../record/spec.js";
 import { takeLocalId } from "../../record/store.js";
 import {
   KILL_AFTER_MS,
-  noteCancelled,
   type Selection,
   type SubmissionState,
   unendedItems,
@@ -20,7 +25,7 @@ import { detach } from "../detach.js";
 import { outputFromFile } from "../file-output.js";
 import { removeRecord, spoolOf, writeRecord } from "../write-record.js";
 import { checkLocal, detectQueue, dispatcherVariables, localRunOptions } from "./fit.js";
-import { readLocalFiles } from "./read-files.js";
+import { dispatcherLives, readLocalFiles } from "./read-files.js";
 
 /** This machine's own queue. Each submission has a dispatcher, whose files say all that there is to know. */
 export const localBackend: Backend = {
@@ -87,10 +92,19 @@ async function send(prepared: PreparedSubmission): Promise<SubmissionState> {
 /** The dispatcher ends its own commands. If it has died, they are ended from here. */
 async function cancel(selection: Selection): Promise<void> {
   const { directory, journal } = selection.submission;
-  noteCancelled(selection);
   const dispatcher = readJson<DispatcherSign>(join(directory, DISPATCHER_FILE));
+  let signal: NodeJS.Signals = RELOAD_SIGNAL;
+  try {
+    addCancelNote(directory, selection.item);
+  } catch (error) {
+    // With no way to tell it which, it can still be told to end them all.
+    if (selection.item !== null || !dispatcher || processLives(dispatcher) === undefined) throw error;
+    signal = "SIGTERM";
+  }
   if (!dispatcher) return;
-  if (processLives(dispatcher)) return void signalPid(dispatcher.pid, RELOAD_SIGNAL);
+  if (processLives(dispatcher)) return void signalPid(dispatcher.pid, signal);
+  // The next one reads the note as it starts.
+  if (dispatcherLives(dispatcher)) return;
   const orphans = new ProcessTree();
   for (const { number } of unendedItems(selection)) {
     const { pid, start } = journal.traces.get(number) ?? {};

@@ -9,6 +9,7 @@ import type { PlanOptions } from "../../../plan/types.js";
 import type { RequestFields } from "../../../request/fields.js";
 import type { Resources } from "../../../request/resources.js";
 import { countsTasks, fullShapeOf } from "../../../request/shape.js";
+import { METER_VARIABLE } from "../../../system/meter/log.js";
 import type { Env } from "../../../units/env.js";
 import { showMemory } from "../../../units/memory.js";
 import { count } from "../../../units/words.js";
@@ -21,7 +22,13 @@ export function dispatcherVariables(env: Env): Env {
   const inJob = detect(openHost(env)).job.scheduler !== "local";
   if (!inJob) return callerVariables(env, "local");
   // An enclosing run ends whatever carries its mark.
-  return { ...env, ALLOT_LEASE: undefined, ALLOT_SCOPE: undefined, ALLOT_RUN: undefined };
+  return {
+    ...env,
+    ALLOT_LEASE: undefined,
+    ALLOT_SCOPE: undefined,
+    ALLOT_RUN: undefined,
+    [METER_VARIABLE]: undefined,
+  };
 }
 
 /** The machine as the dispatcher will see it. */

@@ -1,0 +1,167 @@
+// Looks at a job's processes on this node, from /proc. One pass serves all of this process's samplers.
+
+import { groupBy } from "../../units/group.js";
+import { sum } from "../../units/numbers.js";
+import { hasExited, type ProcStat } from "../../units/proc-stat.js";
+import { namesIn, randomName, tolerate } from "../files.js";
+import { procFile, statOf } from "../process-id.js";
+import { listPids, type ProcessTable } from "../process-table.js";
+import { reaperKind } from "../reaper.js";
+import { self } from "../self.js";
+import { METER_VARIABLE, type NodeSample } from "./log.js";
+import { MemoryPeak } from "./memory.js";
+
+const TICKS_PER_SECOND = 100;
+const PAUSE_MS = { least: 25, most: 250 };
+/** Passes may take this share of one CPU, and may save up this many milliseconds of it for a job's start. */
+const BUDGET = { share: 0.004, savedMs: 100 };
+const THREADS_EVERY_MS = 3000;
+
+export interface SamplerOptions {
+  /** Its descendants and its group are the job's. */
+  root?: number;
+  /** So is whatever has this value in `ALLOT_METER`. */
+  mark: string;
+  /** Programs whose work is no descendant of theirs. */
+  remote: readonly string[];
+  /** After each look, with the number of the job's processes. */
+  onLook?(processes: number): void;
+}
+
+const samplers = new Set<Sampler>();
+/** Every process's sampler, or `null` for none. Each is placed once, so others' processes cost nothing after that. */
+const owners = new Map<number, Sampler | null>();
+/** Those that had no sampler at the last pass. They get one more look, since a process has its variables only after exec. */
+let doubtful = new Set<number>();
+let timer: NodeJS.Timeout | undefined;
+const credit = { ms: BUDGET.savedMs, at: Date.now() };
+
+export class Sampler {
+  readonly startedAt = Date.now();
+  private readonly id = randomName();
+  private readonly memory = new MemoryPeak();
+  private readonly busy: number[] = [];
+  private busyAt = this.startedAt;
+  private cpuSeconds = 0;
+  private sawAllot = false;
+  private sawRemote = false;
+
+  constructor(readonly options: SamplerOptions) {
+    samplers.add(this);
+    if (samplers.size === 1) schedule();
+  }
+
+  read(): NodeSample {
+    const { id, cpuSeconds, sawAllot, sawRemote, busy } = this;
+    const { memoryBytes, peakBytes, fileBytes, restBytes } = this.memory;
+    const busyThreads = busy.length > 0 ? Math.round((10 * sum(busy)) / busy.length) / 10 : undefined;
+    return {
+      sampler: id,
+      cpuSeconds,
+      memoryBytes,
+      peakBytes,
+      fileBytes,
+      restBytes,
+      busyThreads,
+      sawAllot,
+      sawRemote,
+    };
+  }
+
+  stop(): void {
+    samplers.delete(this);
+    if (samplers.size === 0) clearTimeout(timer);
+  }
+
+  look(processes: ProcessTable): void {
+    const ticks = sum([...processes.values()].map(({ ownTicks, reapedTicks }) => ownTicks + reapedTicks));
+    this.cpuSeconds = Math.max(this.cpuSeconds, ticks / TICKS_PER_SECOND);
+    const work = this.withoutAllot(processes);
+    this.memory.look(work);
+    if (work.size > 0 && Date.now() - this.busyAt >= Math.max(THREADS_EVERY_MS, this.busy.length * 100)) {
+      this.busyAt = Date.now();
+      this.busy.push(sum([...work].map(([pid, stat]) => runnableThreads(pid, stat))));
+    }
+    this.options.onLook?.(processes.size);
+  }
+
+  /** Less allot's own processes, and the launchers that it started, whose tasks have reapers of their own. */
+  private withoutAllot(processes: ProcessTable): ProcessTable {
+    const allots = new Set([...processes].flatMap(([pid, stat]) => (isAllot(pid, stat) ? pid : [])));
+    this.sawAllot ||= allots.size > 0;
+    const isForAllot = ({ parent, name }: ProcStat): boolean => {
+      const above = processes.get(parent);
+      return allots.has(parent) || (above?.name === name && isForAllot(above));
+    };
+    const work: ProcessTable = new Map();
+    for (const [pid, stat] of processes) {
+      const isRemote = this.options.remote.includes(stat.name);
+      if (allots.has(pid) || reaperKind(stat) || (isRemote && isForAllot(stat))) continue;
+      this.sawRemote ||= isRemote;
+      work.set(pid, stat);
+    }
+    return work;
+  }
+}
+
+/** Often while a job is young, and never beyond the budget. */
+function schedule(): void {
+  const youngest = Math.min(...[...samplers].map(({ startedAt }) => Date.now() - startedAt));
+  const wanted = Math.min(PAUSE_MS.most, Math.max(PAUSE_MS.least, youngest / 4));
+  timer = setTimeout(pass, Math.max(wanted, -credit.ms / BUDGET.share)).unref();
+}
+
+function pass(): void {
+  const before = process.cpuUsage();
+  // With no descriptor to spare there is no look this time, and the job goes on.
+  tolerate(() => {
+    const groups = groupBy(ownedProcesses(), ([pid]) => owners.get(pid));
+    for (const sampler of [...samplers]) sampler.look(new Map(groups.get(sampler)));
+  });
+  const { user, system } = process.cpuUsage(before);
+  const earned = (Date.now() - credit.at) * BUDGET.share;
+  credit.ms = Math.min(BUDGET.savedMs, credit.ms + earned) - (user + system) / 1000;
+  credit.at = Date.now();
+  clearTimeout(timer);
+  if (samplers.size > 0) schedule();
+}
+
+function ownedProcesses(): ProcessTable {
+  const pids = new Set(listPids());
+  for (const pid of owners.keys()) if (!pids.has(pid)) owners.delete(pid);
+  const again = doubtful;
+  doubtful = new Set();
+  const table: ProcessTable = new Map();
+  for (const pid of pids) {
+    const known = owners.get(pid);
+    if (known === null && !again.has(pid)) continue;
+    const stat = statOf(pid);
+    if (!stat) continue;
+    const owner = known ?? ownerOf(pid, stat);
+    owners.set(pid, owner ?? null);
+    if (owner && !hasExited(stat)) table.set(pid, stat);
+    if (!owner && known === undefined) doubtful.add(pid);
+  }
+  return table;
+}
+
+function ownerOf(pid: number, { parent, group }: ProcStat): Sampler | undefined {
+  const all = [...samplers];
+  const related = all.find(({ options: { root } }) => root === pid || root === group) ?? owners.get(parent);
+  if (related) return related;
+  const variables = `\0${procFile(pid, "environ", "utf8")}`;
+  return all.find(({ options: { mark } }) => variables.includes(`\0${METER_VARIABLE}=${mark}\0`));
+}
+
+function isAllot(pid: number, { name }: ProcStat): boolean {
+  if (!/^(node|allot|MainThread)/.test(name)) return false;
+  const { front, direct } = self();
+  const words = procFile(pid, "cmdline", "utf8").split("\0", 8);
+  return words.includes(front) || words.includes(`${direct.at(-1)}`);
+}
+
+function runnableThreads(pid: number, { threads, state }: ProcStat): number {
+  if (threads <= 1) return state === "R" ? 1 : 0;
+  const states = namesIn(`/proc/${pid}/task`).map((thread) => statOf(`${pid}/task/${thread}`)?.state);
+  return states.filter((each) => each === "R").length;
+}
