@@ -1,11 +1,9 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { AWKWARD, mostAtOnce, untilFile, user } from "../submit/support.js";
+import { AWKWARD, dispatcherOf, mostAtOnce, untilFile, user } from "../submit/support.js";
 import { ALLOT, alive, exec, until } from "../support/allot.js";
 import { machine } from "../support/machine.js";
-
-const dispatcherOf = (me, id) => JSON.parse(readFileSync(join(me.record(id), "dispatcher.json"), "utf8")).pid;
 
 describe("with no scheduler", () => {
   test("--wait gives the output and the status, and a later shell finds both", async () => {
@@ -185,7 +183,7 @@ describe("with no scheduler", () => {
       status: 130,
       stderr: expect.stringContaining("allot logs -f local:1"),
     });
-    process.kill(dispatcherOf(me, "local:1"), "SIGHUP");
+    process.kill(dispatcherOf(me, "local:1").pid, "SIGHUP");
     const next = await me.submit(["--after", "1", "touch", "ran"]);
     expect((await me.json(["status"])).map(({ state, reason }) => [state, reason])).toEqual([
       ["running", null],
@@ -215,19 +213,6 @@ describe("with no scheduler", () => {
     expect(used.memoryBytes / 2 ** 20).toBeGreaterThan(200);
     expect(used.memoryBytes / 2 ** 20).toBeLessThan(300);
     expect((await me.run(["status", first])).stdout).toMatch(/Memory +[\d.]+ MiB of 400 MiB \(\d+%\)/);
-  });
-
-  test("a job whose dispatcher is killed runs on, and is then lost", async () => {
-    const me = user();
-    const id = await me.submit(untilFile());
-    await me.reaches(id, "running");
-    process.kill(dispatcherOf(me, id), "SIGKILL");
-    await me.reaches(id, ({ reason }) => reason === "its dispatcher has died");
-    me.write("go", "");
-    expect(await me.run(["wait", id])).toMatchObject({
-      status: 125,
-      stderr: expect.stringContaining("lost"),
-    });
   });
 
   test("what can never run is refused, and leaves no record", async () => {

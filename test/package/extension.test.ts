@@ -33,8 +33,8 @@ test("a new request field fails in its reader, its class, its flag and everythin
     "cli/flags/request.ts",
     "request/fields.ts",
     "request/resources.ts",
- // Mended by the line in the class.
- "schedulers/kit/render.ts",
+    // Mended by the line in the class.
+    "schedulers/kit/render.ts",
     "schedulers/slurm/submitit.ts",
   ];
   expect(brokenBy("request/fields.ts", "readonly qos?", "readonly licences?: string; readonly qos?")).toEqual(

@@ -109,3 +109,10 @@ export const AWKWARD = [
   "1\n#SBATCH --bad\n#$ -bad\n",
   "\r",
 ];
+
+/** Perl that holds this many MiB, with no second copy on the way. */
+export const holds = (mebibytes) => `vec($held, (${mebibytes} << 20) - 1, 8) = 1`;
+
+/** The local dispatcher of a submission, as its file tells. */
+export const dispatcherOf = (me, id) =>
+  JSON.parse(readFileSync(join(me.record(id), "dispatcher.json"), "utf8"));

@@ -16,6 +16,8 @@ const PAUSE_MS = { least: 25, most: 250 };
 /** Passes may take this share of one CPU, and may save up this many milliseconds of it for a job's start. */
 const BUDGET = { share: 0.004, savedMs: 100 };
 const THREADS_EVERY_MS = 3000;
+/** A new process has its own variables only once it has started its program, which may take this long. */
+const SETTLE_MS = 2000;
 
 export interface SamplerOptions {
   /** Its descendants and its group are the job's. */
@@ -29,10 +31,11 @@ export interface SamplerOptions {
 }
 
 const samplers = new Set<Sampler>();
-/** Every process's sampler, or `null` for none. Each is placed once, so others' processes cost nothing after that. */
-const owners = new Map<number, Sampler | null>();
-/** Those that had no sampler at the last pass. They get one more look, since a process has its variables only after exec. */
-let doubtful = new Set<number>();
+/** Each process's sampler, if it has one. Others' processes are looked at only while they are new, and cost nothing after. */
+const owners = new Map<
+  number,
+  { sampler: Sampler | undefined; name: string; looks: number; seenAt: number }
+>();
 let timer: NodeJS.Timeout | undefined;
 const credit = { ms: BUDGET.savedMs, at: Date.now() };
 
@@ -115,7 +118,7 @@ function pass(): void {
   const before = process.cpuUsage();
   // With no descriptor to spare there is no look this time, and the job goes on.
   tolerate(() => {
-    const groups = groupBy(ownedProcesses(), ([pid]) => owners.get(pid));
+    const groups = groupBy(ownedProcesses(), ([pid]) => owners.get(pid)?.sampler);
     for (const sampler of [...samplers]) sampler.look(new Map(groups.get(sampler)));
   });
   const { user, system } = process.cpuUsage(before);
@@ -129,25 +132,25 @@ function pass(): void {
 function ownedProcesses(): ProcessTable {
   const pids = new Set(listPids());
   for (const pid of owners.keys()) if (!pids.has(pid)) owners.delete(pid);
-  const again = doubtful;
-  doubtful = new Set();
+  const now = Date.now();
   const table: ProcessTable = new Map();
   for (const pid of pids) {
-    const known = owners.get(pid);
-    if (known === null && !again.has(pid)) continue;
-    const stat = statOf(pid);
+    const { sampler: known, name, looks = 0, seenAt = now } = owners.get(pid) ?? {};
+    const isDue = known || looks < 2 || (looks === 2 && now - seenAt > SETTLE_MS);
+    const stat = isDue && statOf(pid);
     if (!stat) continue;
-    const owner = known ?? ownerOf(pid, stat);
-    owners.set(pid, owner ?? null);
-    if (owner && !hasExited(stat)) table.set(pid, stat);
-    if (!owner && known === undefined) doubtful.add(pid);
+    // A task takes its own node's mark as it becomes its reaper.
+    const sampler = known && (name === stat.name || !reaperKind(stat)) ? known : ownerOf(pid, stat);
+    owners.set(pid, { sampler, name: stat.name, looks: looks + 1, seenAt });
+    if (sampler && !hasExited(stat)) table.set(pid, stat);
   }
   return table;
 }
 
 function ownerOf(pid: number, { parent, group }: ProcStat): Sampler | undefined {
   const all = [...samplers];
-  const related = all.find(({ options: { root } }) => root === pid || root === group) ?? owners.get(parent);
+  const related =
+    all.find(({ options: { root } }) => root === pid || root === group) ?? owners.get(parent)?.sampler;
   if (related) return related;
   const variables = `\0${procFile(pid, "environ", "utf8")}`;
   return all.find(({ options: { mark } }) => variables.includes(`\0${METER_VARIABLE}=${mark}\0`));

@@ -1,0 +1,111 @@
+/** Perl's own variables are for the command. They travel under this prefix, so that they do not change the reaper. */
+export const HIDDEN_PREFIX = "ALLOT_HIDDEN_";
+
+// It uses no module, since a minimal Perl has none. So errors are numbers: 2 ENOENT, 4 EINTR, 11 EAGAIN, 28 ENOSPC, 122 EDQUOT.
+export const REAPER_SCRIPT = String.raw`
+my ($name, $log, $fields, $wait4, $gettimeofday, $keeps_errors, $limit, $grace) = splice @ARGV, 0, 8;
+my ($parent, $started, $usage, $errors) = (getppid, now(), "\0" x 144, "");
+my ($pid, $wait, $timed_out, $from, $to);
+
+$0 = $name;
+delete $ENV{PERL_SKIP_LOCALE_INIT};
+for (keys %ENV) { $ENV{$1} = delete $ENV{$_} if /^${HIDDEN_PREFIX}(.*)/s }
+$keeps_errors &&= pipe $from, $to;
+sleep 1 until defined($pid = fork);
+become_command() if $pid == 0;
+
+# It passes no signal on: one for the group reaches the command by itself, and must not come twice.
+$SIG{$_} = "IGNORE" for grep !/^(CH?LD|CONT|TSTP|SEGV|BUS|ILL|FPE|KILL|STOP)$/, keys %SIG;
+$SIG{CHLD} = sub {};
+$SIG{ALRM} = \&keep_limit;
+alarm $limit + 1 if $limit;
+copy_errors() if $keeps_errors;
+reap(0) until defined $wait;
+my ($status, $signal) = note_end($wait);
+
+# It dies as the command did, unless that would leave a core dump of its own.
+my $fatal = { 1 => "HUP", 2 => "INT", 9 => "KILL", 10 => "USR1", 12 => "USR2", 13 => "PIPE", 14 => "ALRM", 15 => "TERM" }->{$signal};
+if ($fatal) { $SIG{$fatal} = "DEFAULT"; kill $fatal, $$ }
+exit $status;
+
+sub become_command {
+  open STDERR, ">&", $to if $keeps_errors;
+  exec { $ARGV[0] } @ARGV;
+  my $errno = $! + 0;
+  print STDERR "allot: $ARGV[0]: ", $errno == 2 ? "command not found" : $!, "\n";
+  note(qq("errno":$errno));
+  exit($errno == 2 ? 127 : 126);
+}
+
+# The parent keeps the time limit for as long as it lives.
+sub keep_limit {
+  return if !$limit || now() < $started + $limit * 1000;
+  if (getppid == $parent) { alarm 1 }
+  elsif (!$timed_out) { $timed_out = 1; kill "TERM", 0; alarm $grace }
+  else { note_end(9); kill "KILL", 0 }
+}
+
+sub copy_errors {
+  close $to;
+  my $late_reads = 0;
+  until (defined $wait && $late_reads++ > 16) {
+    reap(1) if !defined $wait;
+    vec(my $ready = "", fileno $from, 1) = 1;
+    if (select($ready, undef, undef, defined $wait ? 0 : 1) < 1) {
+      last if defined $wait;
+      next;
+    }
+    my $chunk;
+    return close $from unless sysread($from, $chunk, 65536) && write_errors($chunk);
+  }
+  # What the command left in the background still needs a reader.
+  return if fork // 1;
+  open STDIN, "<&", $from;
+  open STDOUT, ">&", STDERR;
+  exec "/bin/cat";
+  exit;
+}
+
+sub write_errors {
+  my ($chunk) = @_;
+  $errors = substr $errors . $chunk, -4096;
+  while (length $chunk) {
+    my $written = syswrite STDERR, $chunk;
+    return 0 if !defined $written && $! != 4 && $! != 11;
+    select undef, undef, undef, 0.01 if !$written;
+    substr($chunk, 0, $written) = "";
+  }
+  return 1;
+}
+
+sub reap {
+  my ($no_hang, $word) = ($_[0], "\0" x 4);
+  $wait = unpack "i", $word if syscall($wait4 + 0, $pid, $word, $no_hang, $usage) == $pid;
+}
+
+sub note_end {
+  my ($word) = @_;
+  my $signal = $word & 127;
+  my $status = $signal ? 128 + $signal : $word >> 8;
+  my ($user, $user_us, $system, $system_us, $peak) = unpack "q5", $usage;
+  my $entry = sprintf '"startedAt":%d,"endedAt":%d,"status":%d,"signal":%d,"timedOut":%d,"cpuSeconds":%.3f,"peakBytes":%d,"errors":"%s"',
+    $started, now(), $status, $signal, $timed_out,
+    $user + $system + ($user_us + $system_us) / 1e6, $peak * 1024, $status ? unpack("H*", $errors) : "";
+  # With the dispatcher gone, nothing else knows of this end, so it waits out a full disk.
+  sleep 5 while !note($entry) && $grace && getppid != $parent && ($! == 28 || $! == 122);
+  return ($status, $signal);
+}
+
+sub note {
+  my $line = "\n{$fields,$_[0]}\n";
+  open my $file, ">>", $log or return 0;
+  print $file $line;
+  return close $file;
+}
+
+sub now {
+  my $time = "\0" x 16;
+  syscall $gettimeofday + 0, $time, 0;
+  my ($seconds, $microseconds) = unpack "q2", $time;
+  return $seconds * 1000 + int($microseconds / 1000);
+}`;
