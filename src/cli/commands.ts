@@ -31,6 +31,7 @@ export const GROUPS: Record<string, Record<string, () => Promise<Command>>> = {
     logs: async () => (await import("./commands/logs.js")).logsCommand,
     wait: async () => (await import("./commands/wait.js")).waitCommand,
     cancel: async () => (await import("./commands/cancel.js")).cancelCommand,
+    usage: async () => (await import("./commands/usage.js")).usageCommand,
   },
   Help: {
     completion: async () => (await import("./commands/completion.js")).completionCommand(allCommands),

@@ -8,7 +8,7 @@ import { exitStatusOf, stateCounts, statusOf } from "../submit/follow/status.js"
 import { itemsIn, type Selection, type SubmissionState, select } from "../submit/record/submission.js";
 import type { Call } from "./command.js";
 import { print, printJson, say } from "./output.js";
-import { countsText, failures, hasFailed, summary } from "./views/submission.js";
+import { countsText, explanation, failures, isInDoubt, summary } from "./views/submission.js";
 
 /** Left alone, V8 gives a process that polls for hours some 40 MB more than it needs, and login nodes are crowded. */
 export function keepHeapSmall(): void {
@@ -72,13 +72,18 @@ export function awaitJobs(
     );
     clearLine();
     const statuses = selections.map((selection) =>
-      statusOf(selection, call.has("json") ? undefined : hasFailed),
+      statusOf(selection, call.has("json") ? undefined : isInDoubt),
     );
     if (call.has("json")) printJson(statuses.length > 1 ? statuses : statuses[0]);
     else {
+      // Output that was followed has just been printed, but a separate error file has not.
+      const wereSeen =
+        withOutput && selections.every((each) => !isSweep(each) && !each.submission.record.errors);
       for (const status of statuses) {
         const table = failures(status);
         print(table);
+        const explained = explanation(wereSeen ? { ...status, lastLines: null } : status);
+        if (explained) say(explained);
         say(summary(status) + (table && `\n  run those again with allot submit --retry-failed ${status.id}`));
       }
     }

@@ -21,3 +21,8 @@ export function divide(total: number, parts: number): number[] {
 export function shareOf(total: number, parts: number, index: number): number {
   return Math.floor(total / parts) + (index < total % parts ? 1 : 0);
 }
+
+/** As `Math.max`, for more values than a call can take. */
+export function maxOf(values: readonly number[]): number {
+  return values.reduce((most, value) => Math.max(most, value), -Infinity);
+}

@@ -2,13 +2,13 @@ import { AllotError } from "../../errors.js";
 import { hasEnded } from "../../schedulers/kit/control.js";
 import { listJobs, prune } from "../../submit/follow/list.js";
 import { refresh } from "../../submit/follow/poll.js";
-import { type JobStatus, statusOf } from "../../submit/follow/status.js";
+import { listedStatusOf, statusOf } from "../../submit/follow/status.js";
 import { parseTime } from "../../units/time.js";
 import { count } from "../../units/words.js";
 import { type Call, type Command, JSON_FLAG } from "../command.js";
 import { print, printJson, say, sayWarnings } from "../output.js";
 import { selectAll } from "../submission-follow.js";
-import { details, hasFailed, overview } from "../views/submission.js";
+import { details, isInDoubt, listingWarnings, overview } from "../views/submission.js";
 
 const RECENT = 20;
 
@@ -18,7 +18,8 @@ export const statusCommand: Command = {
   details: `
 A job is pending, running, completed, failed, timeout, out-of-memory, preempted, cancelled or lost.
 With no id it lists those that have not ended, and the last ${RECENT} that have.
-For a job that has ended it shows what it used against what it asked for.`,
+For a job that has ended it shows what it used against what it asked for, the last lines of a
+failure, and what to change in its request.`,
   flags: {
     all: { short: "a", help: "list every job that has a record" },
     prune: { value: "AGE", help: "remove the records of jobs that ended this long ago, such as 30d or 0s" },
@@ -32,7 +33,7 @@ For a job that has ended it shows what it used against what it asked for.`,
     const selections = selectAll(call, "status");
     await refresh(selections.map(({ submission }) => submission));
     const statuses = selections.map((selection) =>
-      statusOf(selection, call.has("json") ? undefined : hasFailed),
+      statusOf(selection, call.has("json") ? undefined : isInDoubt),
     );
     if (call.has("json")) printJson(statuses.length > 1 ? statuses : statuses[0]);
     else print(statuses.length > 1 ? overview(statuses) : statuses.map(details).join(""));
@@ -42,15 +43,16 @@ For a job that has ended it shows what it used against what it asked for.`,
       throw new AllotError(missing.code, missing.message, {
         hint: "this is the last state known; ask where the scheduler's clients are installed",
       });
-    warnOfSilence(statuses);
+    sayWarnings(listingWarnings(statuses));
     return 0;
   },
 };
 
 async function list(call: Call): Promise<number> {
-  const { submissions, unreadable } = await listJobs(call.env);
+  const wanted = call.has("all") ? {} : { lastEnded: RECENT };
+  const { submissions, unreadable, unopened } = await listJobs(call.env, wanted);
   const all = submissions.map((submission) => ({
-    ...statusOf({ submission, item: null }, () => false),
+    ...listedStatusOf(submission, () => false),
     items: undefined,
   }));
   const older = new Set(call.has("all") ? [] : all.filter(({ state }) => hasEnded(state)).slice(0, -RECENT));
@@ -58,9 +60,9 @@ async function list(call: Call): Promise<number> {
   if (call.has("json")) printJson(shown);
   else if (shown.length > 0) print(overview(shown));
   else say("you have no jobs; allot submit sends one");
-  if (older.size > 0) say(`${count(older.size, "older job")} not shown; add --all`);
-  sayWarnings(unreadable.map(({ error }) => `${error.message}\n  ${error.hint}`));
-  warnOfSilence(shown);
+  const hidden = older.size + unopened;
+  if (hidden > 0) say(`${count(hidden, "older job")} not shown; add --all`);
+  sayWarnings(listingWarnings(shown, unreadable));
   return 0;
 }
 
@@ -73,9 +75,4 @@ async function pruneCall(call: Call): Promise<number> {
   if (call.has("json")) printJson({ pruned });
   else say(`removed ${count(pruned.length, "record")}; output files stay`);
   return 0;
-}
-
-function warnOfSilence(statuses: readonly JobStatus[]): void {
-  const warnings = new Set(statuses.flatMap(({ warning }) => warning ?? []));
-  sayWarnings([...warnings].map((warning) => `${warning}\n  what is shown is the last state known`));
 }

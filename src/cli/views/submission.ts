@@ -1,24 +1,34 @@
 // How submitted jobs are shown.
 
 import { relative } from "node:path";
+import { stripVTControlCharacters } from "node:util";
+import type { AllotError } from "../../errors.js";
 import { hasEnded, STATES } from "../../schedulers/kit/control.js";
 import type { JobStatus } from "../../submit/follow/status.js";
 import type { Item } from "../../submit/record/submission.js";
-import { showMemory } from "../../units/memory.js";
 import { shellLine } from "../../units/shell.js";
-import { formatTime } from "../../units/time.js";
-import { count } from "../../units/words.js";
 import { table } from "../output.js";
+import { duration, UNMEASURED, usedRows } from "./used.js";
 
 const MOST_FAILURES = 50;
 
-export function hasFailed({ outcome }: Item): boolean {
-  return hasEnded(outcome.state) && outcome.state !== "completed";
+const MOST_WARNED = 5;
+const LONGEST_LINE = 300;
+
+const WARNED = "warned of its time limit, and may not have finished";
+const SOME_WARNED = "some were warned of their time limit, and may not have finished";
+
+/** The items of a sweep that its text names: those that failed, and those that may not have finished. */
+export function isInDoubt({ outcome }: Item): boolean {
+  return hasEnded(outcome.state) && (outcome.state !== "completed" || Boolean(outcome.warned));
 }
 
 /** "failed with status 3", "pending: Resources", "running: 3 completed, 8 running, 189 pending". */
-export function stateText({ state, exitCode, reason, counts }: JobStatus): string {
-  const detail = [counts && state !== "pending" && countsText(counts), reason].filter(Boolean).join("; ");
+export function stateText({ state, exitCode, reason, counts, warned }: JobStatus): string {
+  const doubt = warned && (counts || state === "completed") && (counts ? SOME_WARNED : WARNED);
+  const detail = [counts && state !== "pending" && countsText(counts), reason, doubt]
+    .filter(Boolean)
+    .join("; ");
   const status = state === "failed" && exitCode !== null && !counts ? ` with status ${exitCode}` : "";
   return `${state}${status}${detail && `: ${detail}`}`;
 }
@@ -28,35 +38,19 @@ export function countsText(counts: NonNullable<JobStatus["counts"]>): string {
   return order.flatMap((state) => (counts[state] ? `${counts[state]} ${state}` : [])).join(", ");
 }
 
-/** What it used, beside what it asked for. */
-function usageRows({ asked, used, state, counts }: JobStatus): [string, string][] {
-  const { timeSeconds: time, cpuSeconds: cpu, memoryBytes: memory } = used;
-  if (time === null) return [];
-  const share = (part: number, whole: number): string => `(${Math.round((100 * part) / whole)}%)`;
-  const against = (amount: number, limit: number | null, show: (value: number) => string): string =>
-    limit ? `${show(amount)} of ${show(limit)} ${share(amount, limit)}` : show(amount);
-  const most = counts ? "at most " : "";
-  const rows: [string, string][] = [["Time", most + against(time, asked.timeSeconds, duration)]];
-  if (!hasEnded(state)) return rows;
-  const busy = cpu === null || counts || time < 1 ? undefined : cpu / time;
-  const cores =
-    busy === undefined
-      ? ""
-      : `, or ${Number(busy.toFixed(1))} of ${count(asked.cpus, "CPU")} ${share(busy, asked.cpus)}`;
-  rows.push(["CPU", cpu === null ? UNMEASURED : most + duration(cpu) + cores]);
-  rows.push(["Memory", memory === null ? UNMEASURED : most + against(memory, asked.memoryBytes, showMemory)]);
-  return rows;
-}
-
-const UNMEASURED = "not measured";
-
-/** One line for the end of a wait. */
+/** For the end of a wait. */
 export function summary(status: JobStatus): string {
-  const used = usageRows(status).filter(([, text]) => text !== UNMEASURED);
-  const usage = used
-    .map(([what, text]) => `${what === "CPU" ? what : what.toLowerCase()} ${text}`)
-    .join("; ");
-  return `${status.id} ${stateText(status)}${usage && `\n  ${usage}`}`;
+  const used = usedRows(status).filter(([, text]) => text !== UNMEASURED);
+  const usage = used.map(([what, text]) => `${/^[CG]PU/.test(what) ? what : what.toLowerCase()} ${text}`);
+  const warned = warnedItems(status);
+  const lines = [
+    `${status.id} ${stateText(status)}`,
+    usage.filter((text) => !text.startsWith("GPU")).join("; "),
+    ...usage.filter((text) => text.startsWith("GPU")),
+    warned && `warned: ${warned}`,
+    ...status.advice.map((line) => `advice: ${line}`),
+  ];
+  return lines.filter(Boolean).join("\n  ");
 }
 
 export function details(status: JobStatus): string {
@@ -64,15 +58,39 @@ export function details(status: JobStatus): string {
     ["Job", status.id],
     ["Name", status.name],
     ["State", stateText(status)],
+    ["Warned", warnedItems(status)],
     ["Command", shellLine(status.command)],
     ["Submitted", moment(status.submittedAt)],
     ["Started", status.startedAt && moment(status.startedAt) + (status.host ? ` on ${status.host}` : "")],
     ["Ended", status.endedAt && moment(status.endedAt)],
     ["Output", status.output && nearby(status.output)],
-    ...usageRows(status),
+    ...usedRows(status),
   ];
-  const failed = failures(status);
-  return table(rows.flatMap(([key, value]) => (value ? [[key, value]] : []))) + (failed && `\n${failed}`);
+  const explained = explanation(status);
+  const sections = [
+    table(rows.flatMap(([key, value]) => (value ? [[key, value]] : []))),
+    failures(status),
+    explained && `${explained}\n`,
+    table(status.advice.map((line, at) => [at === 0 ? "Advice" : "", line])),
+  ];
+  return sections.filter(Boolean).join("\n");
+}
+
+/** The items of a sweep that exited 0 after their warning. */
+function warnedItems({ items = [] }: JobStatus): string {
+  const ids = items.filter(({ state, warned }) => state === "completed" && warned).map(({ id }) => id);
+  const more = ids.length - MOST_WARNED;
+  return ids.slice(0, MOST_WARNED).join(" ") + (more > 0 ? ` and ${more} more` : "");
+}
+
+/** The last lines of a failed job, or of a sweep's first failure, under a heading. Empty if there is nothing to say. */
+export function explanation(status: JobStatus): string {
+  const { id, lastLines, failedRank } = status.items?.find((item) => item.lastLines) ?? status;
+  const rank = failedRank === null ? "" : `rank ${failedRank} failed first`;
+  if (lastLines === null) return status.items ? "" : rank && `In ${id}, ${rank}`;
+  // `table` blanks control characters, but would leave the rest of a colour's code as text.
+  const rows = lastLines.map((line) => ["", cut(stripVTControlCharacters(line), LONGEST_LINE)]);
+  return `Last lines of ${id}${rank && `, where ${rank}`}:\n${table(rows).trimEnd()}`;
 }
 
 /** The items of a sweep that did not complete. */
@@ -105,6 +123,18 @@ export function overview(statuses: readonly JobStatus[]): string {
   return table([["JOB", "STATE", "SUBMITTED", "TIME", "NAME"], ...rows]);
 }
 
+/** What a reader of these jobs must know: records that cannot be read, and schedulers that did not answer. */
+export function listingWarnings(
+  statuses: readonly JobStatus[],
+  unreadable: readonly { error: AllotError }[] = [],
+): string[] {
+  const silences = new Set(statuses.flatMap(({ warning }) => warning ?? []));
+  return [
+    ...unreadable.map(({ error }) => `${error.message}\n  ${error.hint}`),
+    ...[...silences].map((warning) => `${warning}\n  what is shown is the last state known`),
+  ];
+}
+
 /** Relative, where that is shorter. */
 export function nearby(path: string): string {
   try {
@@ -113,10 +143,6 @@ export function nearby(path: string): string {
   } catch {
     return path;
   }
-}
-
-function duration(seconds: number): string {
-  return seconds < 10 ? `${Number(seconds.toFixed(1))}s` : formatTime(Math.round(seconds));
 }
 
 /** In the local time zone. */
@@ -128,6 +154,6 @@ function moment(iso: string): string {
     .replace("T", " ");
 }
 
-function cut(text: string, most: number): string {
+export function cut(text: string, most: number): string {
   return text.length > most ? `${text.slice(0, most - 3)}...` : text;
 }

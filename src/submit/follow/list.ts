@@ -4,37 +4,108 @@ import { AllotError } from "../../errors.js";
 import { namesIn, readOrEmpty, stateDirectory, tolerate } from "../../system/files.js";
 import type { Env } from "../../units/env.js";
 import { lastLocalId, recordDirectory } from "../record/store.js";
-import { isOver, SubmissionState } from "../record/submission.js";
+import { isOver, isSure, SubmissionState } from "../record/submission.js";
+import { type EndedRecord, readEndedIndex, writeEndedIndex } from "./ended-index.js";
 import { refresh } from "./poll.js";
+
+/** Which of the records that have ended are wanted. With neither, all are. Others may come with them. */
+interface Wanted {
+  /** This many of the last to be submitted. */
+  lastEnded?: number;
+  /** Milliseconds since 1970. */
+  endedSince?: number;
+}
 
 interface Listing {
   /** Oldest first, and up to date. */
   submissions: SubmissionState[];
   unreadable: { directory: string; error: AllotError }[];
+  /** How many records were not opened, since they have ended and are not wanted. */
+  unopened: number;
 }
 
-/** Every record. One that cannot be read is set apart, and costs the others nothing. */
-export async function listJobs(env: Env): Promise<Listing> {
+/** The records that have not ended, and the wanted ones that have. One that cannot be read costs the others nothing. */
+export async function listJobs(
+  env: Env,
+  { lastEnded = Infinity, endedSince = -Infinity }: Wanted = {},
+): Promise<Listing> {
   const state = stateDirectory(env);
-  const listing: Listing = { submissions: [], unreadable: [] };
-  const names = new Map(
-    links(state)
-      .map(({ name, tag }) => [tag, name.replace("-", ":")] as const)
-      .filter(([tag, id]) => !id.endsWith(tag)),
-  );
-  for (const tag of namesIn(join(state, "jobs")).filter((name) => /^[a-z\d]{12}$/.test(name))) {
-    try {
-      listing.submissions.push(new SubmissionState(state, tag, env, names.get(tag)));
-    } catch (error) {
-      if (!(error instanceof AllotError)) throw error;
-      const directory = recordDirectory(state, tag);
-      // Another command may have just pruned it.
-      if (namesIn(directory).length > 0) listing.unreadable.push({ directory, error });
+  const tags = namesIn(join(state, "jobs")).filter((name) => /^[a-z\d]{12}$/.test(name));
+  const index = readEndedIndex(state);
+  const { open, unreadable } = recordOpener(state, env);
+
+  const submissions = tags.filter((tag) => !index.has(tag)).flatMap((tag) => open(tag) ?? []);
+  const indexed = tags.flatMap((tag) => index.get(tag) ?? []).sort((a, b) => b.submittedAt - a.submittedAt);
+  const unopened: EndedRecord[] = [];
+  let room = lastEnded;
+  // Of several that were submitted in one millisecond, either all are opened or none.
+  let lastTaken: number | undefined;
+  for (const entry of indexed) {
+    if (entry.endedAt < endedSince || (room <= 0 && entry.submittedAt !== lastTaken)) {
+      unopened.push(entry);
+      continue;
     }
+    const submission = open(entry.tag);
+    if (!submission) continue;
+    submissions.push(submission);
+    lastTaken = entry.submittedAt;
+    room--;
   }
-  listing.submissions.sort((a, b) => a.record.submittedAt - b.record.submittedAt);
-  await refresh(listing.submissions);
-  return listing;
+  submissions.sort(
+    (a, b) => a.record.submittedAt - b.record.submittedAt || (a.directory < b.directory ? -1 : 1),
+  );
+  await refresh(submissions);
+
+  const ended = submissions.filter(({ items }) => items.every(isSure)).map(endedRecordOf);
+  if (unopened.length + ended.length !== index.size || ended.some(({ tag }) => !index.has(tag)))
+    writeEndedIndex(state, [...ended.reverse(), ...unopened]);
+  return { submissions, unreadable, unopened: unopened.length };
+}
+
+/** Opens records by their tags, and keeps a list of those that cannot be read. */
+function recordOpener(
+  state: string,
+  env: Env,
+): Pick<Listing, "unreadable"> & { open(tag: string): SubmissionState | undefined } {
+  const unreadable: Listing["unreadable"] = [];
+  const attempt = (tag: string, name?: string): SubmissionState | AllotError => {
+    try {
+      return new SubmissionState(state, tag, env, name);
+    } catch (error) {
+      if (error instanceof AllotError) return error;
+      throw error;
+    }
+  };
+  let ids: Map<string, string> | undefined;
+  const open = (tag: string): SubmissionState | undefined => {
+    const first = attempt(tag);
+    if (first instanceof SubmissionState) return first;
+    // Only an error needs the job's id, and to find that every link must be read.
+    ids ??= idsByTag(state);
+    const named = attempt(tag, ids.get(tag));
+    if (named instanceof SubmissionState) return named;
+    const directory = recordDirectory(state, tag);
+    // Another command may have just pruned it.
+    if (namesIn(directory).length > 0) unreadable.push({ directory, error: named });
+    return undefined;
+  };
+  return { open, unreadable };
+}
+
+function idsByTag(state: string): Map<string, string> {
+  const pairs = links(state).map(({ name, tag }) => [tag, name.replace("-", ":")] as const);
+  return new Map(pairs.filter(([tag, id]) => !id.endsWith(tag)));
+}
+
+function endedRecordOf(submission: SubmissionState): EndedRecord {
+  const { directory, record } = submission;
+  return { tag: basename(directory), submittedAt: record.submittedAt, endedAt: lastEndOf(submission) };
+}
+
+function lastEndOf({ record, items }: SubmissionState): number {
+  return items.reduce((latest, { outcome: { endedAt, startedAt = record.submittedAt, seconds = 0 } }) => {
+    return Math.max(latest, endedAt ?? startedAt + seconds * 1000);
+  }, record.submittedAt);
 }
 
 /** Removes the records of jobs that ended more than `seconds` ago, and gives their ids. Output files stay. */
@@ -44,14 +115,7 @@ export async function prune(seconds: number, env: Env): Promise<string[]> {
   const { submissions, unreadable } = await listJobs(env);
   const live = submissions.filter((submission) => submission.problem || !isOver({ submission, item: null }));
   const needed = new Set(live.flatMap(({ record }) => [record.tag, ...record.after.map(({ tag }) => tag)]));
-  const old = submissions.filter(({ record, items }) => {
-    const last = items.reduce(
-      (latest, { outcome }) =>
-        Math.max(latest, outcome.endedAt ?? (outcome.startedAt ?? 0) + (outcome.seconds ?? 0) * 1000),
-      record.submittedAt,
-    );
-    return last <= before && !needed.has(record.tag);
-  });
+  const old = submissions.filter((each) => lastEndOf(each) <= before && !needed.has(each.record.tag));
   // A later allot's record may be of a job that still runs.
   const damaged = unreadable.filter(
     ({ directory, error }) => error.code !== "unsupported" && statSync(directory).mtimeMs <= before,

@@ -1,12 +1,19 @@
+import type { RequestFields } from "../../request/fields.js";
+import { mergeRequest } from "../../request/given.js";
 import { hasEnded, type JobState } from "../../schedulers/kit/control.js";
+import { maxOf } from "../../units/numbers.js";
 import type { Scheduler } from "../../units/scheduler.js";
+import type { GpuUsage } from "../../units/usage.js";
 import { backendOf } from "../backends/table.js";
-import { requestOfPart } from "../record/format.js";
+import { requestOfPart, runChoicesOf } from "../record/format.js";
 import { filledCommand } from "../record/item-command.js";
 import { freshOutputPath, outputPath } from "../record/output-path.js";
+import { readSpec } from "../record/spec.js";
 import { type Item, itemsIn, type Selection, type SubmissionState } from "../record/submission.js";
 import { storedEntries } from "../sweep/read.js";
 import type { Entry } from "../sweep/sweep.js";
+import { adviceFor } from "./advice.js";
+import { linesFromFiles, needsExplaining, recordedLines } from "./last-lines.js";
 
 /**
  * Where a submitted job stands. What is not known is `null`.
@@ -31,10 +38,26 @@ export interface JobStatus {
   submittedAt: string;
   startedAt: string | null;
   endedAt: string | null;
-  /** Memory is for one node. */
-  asked: { timeSeconds: number | null; cpus: number; memoryBytes: number | null };
+  /** Memory is for one node; CPUs and GPUs are for the whole job. */
+  asked: { timeSeconds: number | null; cpus: number; memoryBytes: number | null; gpus: number };
   /** For a sweep, the most that any one item used. */
-  used: { timeSeconds: number | null; cpuSeconds: number | null; memoryBytes: number | null };
+  used: {
+    timeSeconds: number | null;
+    cpuSeconds: number | null;
+    memoryBytes: number | null;
+    /** It used at least this CPU time and memory, and perhaps more. */
+    lowerBound: boolean;
+    /** Each card's peak memory, and its mean utilisation from 0 to 1. */
+    gpus: GpuUsage[] | null;
+  };
+  /** It was warned of its time limit, so even if it completed it may not have finished. For a sweep: an item that completed was. */
+  warned: boolean;
+  /** The end of its errors or output, if it failed. For a sweep, those of its first failure. */
+  lastLines: string[] | null;
+  /** The first of several tasks to fail. */
+  failedRank: number | null;
+  /** What to change in its request. A sweep has it for all of its items together. */
+  advice: string[];
   /** Set if the scheduler could not be asked, so that `state` is only the last one known. */
   warning: string | null;
   /** For a sweep: how many items are in each state. */
@@ -45,12 +68,43 @@ export interface JobStatus {
 
 /** `which` chooses the items to describe one by one, since a large sweep's take much memory. */
 export function statusOf(selection: Selection, which: (item: Item) => boolean = () => true): JobStatus {
+  const { submission } = selection;
+  const status = recordedStatus(selection, which);
+  const failure = itemsIn(selection).find(({ outcome }) => needsExplaining(outcome));
+  if (!failure || status.lastLines) return status;
+  // Only the first failure's files are read, however many items a sweep has.
+  status.lastLines = linesFromFiles(submission, failure);
+  const listed = status.items?.find(({ id }) => id === submission.idOf(failure.number));
+  if (listed) listed.lastLines = status.lastLines;
+  return status;
+}
+
+/** As `statusOf`, for one of many: it opens no output file. */
+export function listedStatusOf(submission: SubmissionState, which: (item: Item) => boolean): JobStatus {
+  return recordedStatus({ submission, item: null }, which);
+}
+
+function recordedStatus(selection: Selection, which: (item: Item) => boolean): JobStatus {
   const { submission, item: number } = selection;
   const items = itemsIn(selection);
   const entryOf = entriesOf(submission);
-  const first = items[0] as Item;
-  if (number !== null || submission.record.kind === "job") return itemStatus(submission, first, entryOf);
+  if (submission.record.kind === "job" || number !== null) {
+    const status = itemStatus(submission, items[0] as Item, entryOf);
+    // That one item of a sweep used little says nothing of what the others need.
+    const advisable = submission.record.kind === "job" || status.state !== "completed";
+    return { ...status, advice: advisable ? adviceOf(submission, items) : [] };
+  }
+  return {
+    ...sweepStatus(submission),
+    advice: adviceOf(submission, items),
+    items: items.filter(which).map((item) => itemStatus(submission, item, entryOf)),
+  };
+}
 
+function sweepStatus(submission: SubmissionState): JobStatus {
+  const { items } = submission;
+  const first = items[0] as Item;
+  const explained = items.find(({ outcome }) => needsExplaining(outcome))?.outcome;
   const counts = stateCounts(items);
   const failure = items.find(({ outcome }) => hasEnded(outcome.state) && outcome.state !== "completed");
   const bad = Object.keys(counts).filter((state) => state !== "completed");
@@ -74,17 +128,37 @@ export function statusOf(selection: Selection, which: (item: Item) => boolean = 
     endedAt: over ? iso(most(({ outcome }) => outcome.endedAt)) : null,
     asked: {
       timeSeconds: most((item) => submission.shapeOf(item).timeSeconds),
-      cpus: most((item) => submission.shapeOf(item).nodes * submission.shapeOf(item).cpusPerNode) ?? 1,
+      cpus: most((item) => askedBy(submission, item).cpus) ?? 1,
       memoryBytes: most((item) => submission.shapeOf(item).memoryBytesPerNode),
+      gpus: most((item) => askedBy(submission, item).gpus) ?? 0,
     },
     used: {
       timeSeconds: most(({ outcome }) => outcome.seconds),
       cpuSeconds: most(({ outcome }) => outcome.cpuSeconds),
-      memoryBytes: most(({ outcome }) => outcome.memoryBytes),
+      memoryBytes: most((item) => usedBy(submission, item).memoryBytes),
+      lowerBound: items.some((item) => usedBy(submission, item).lowerBound),
+      gpus: busiestCards(items),
     },
+    warned: items.some(({ outcome }) => outcome.state === "completed" && outcome.warned),
+    lastLines: explained ? recordedLines(explained) : null,
+    failedRank: explained?.failedRank ?? null,
     counts,
-    items: items.filter(which).map((item) => itemStatus(submission, item, entryOf)),
   };
+}
+
+/** The most that any item's first card did, then any item's second, and so on. */
+function busiestCards(items: readonly Item[]): GpuUsage[] | null {
+  const lists = items.map(({ outcome }) => outcome.gpus ?? []).filter((cards) => cards.length > 0);
+  if (lists.length === 0) return null;
+  const most = (at: number, key: "memoryBytes" | "utilization"): number | null => {
+    const known = lists.flatMap((cards) => cards[at]?.[key] ?? []);
+    return known.length > 0 ? maxOf(known) : null;
+  };
+  return Array.from({ length: maxOf(lists.map((cards) => cards.length)) }, (_, at) => ({
+    uuid: null,
+    memoryBytes: most(at, "memoryBytes"),
+    utilization: most(at, "utilization"),
+  }));
 }
 
 export function stateCounts(items: readonly Item[]): Partial<Record<JobState, number>> {
@@ -109,12 +183,7 @@ function itemStatus(
 ): JobStatus {
   const { record, problem } = submission;
   const { outcome } = item;
-  const shape = submission.shapeOf(item);
   const entry = entryOf(item.number);
-  const running =
-    outcome.state === "running" && outcome.startedAt
-      ? Math.max(0, Date.now() - outcome.startedAt) / 1000
-      : undefined;
   return {
     id: submission.idOf(item.number),
     scheduler: record.scheduler,
@@ -128,18 +197,67 @@ function itemStatus(
     submittedAt: new Date(record.submittedAt).toISOString(),
     startedAt: iso(outcome.startedAt),
     endedAt: iso(outcome.endedAt),
-    asked: {
-      timeSeconds: shape.timeSeconds,
-      cpus: shape.nodes * shape.cpusPerNode,
-      memoryBytes: shape.memoryBytesPerNode,
-    },
-    used: {
-      timeSeconds: running ?? outcome.seconds ?? null,
-      cpuSeconds: outcome.cpuSeconds ?? null,
-      memoryBytes: outcome.memoryBytes ?? null,
-    },
+    asked: askedBy(submission, item),
+    used: usedBy(submission, item),
+    warned: outcome.warned ?? false,
+    lastLines: recordedLines(outcome),
+    failedRank: needsExplaining(outcome) ? (outcome.failedRank ?? null) : null,
+    advice: [],
     warning: problem && outcome.certainty !== "sure" ? problem.message : null,
   };
+}
+
+function askedBy(submission: SubmissionState, item: Item): JobStatus["asked"] {
+  const shape = submission.shapeOf(item);
+  return {
+    timeSeconds: shape.timeSeconds,
+    cpus: shape.nodes * shape.cpusPerNode,
+    memoryBytes: shape.memoryBytesPerNode,
+    gpus: shape.nodes * shape.gpusPerNode,
+  };
+}
+
+function usedBy(submission: SubmissionState, item: Item): JobStatus["used"] {
+  const { state, startedAt, seconds, cpuSeconds, memoryBytes, lowerBound, gpus } = item.outcome;
+  const running = state === "running" && startedAt ? Math.max(0, Date.now() - startedAt) / 1000 : undefined;
+  // No meter sees the allocation that a job is killed for. The local queue sets no limit to reach.
+  const killedAtLimit = state === "out-of-memory" && submission.record.scheduler !== "local";
+  const limit = killedAtLimit ? submission.shapeOf(item).memoryBytesPerNode : null;
+  return {
+    timeSeconds: running ?? seconds ?? null,
+    cpuSeconds: cpuSeconds ?? null,
+    memoryBytes: limit === null ? (memoryBytes ?? null) : Math.max(limit, memoryBytes ?? 0),
+    lowerBound: Boolean(lowerBound) || killedAtLimit,
+    gpus: gpus?.length ? gpus : null,
+  };
+}
+
+/** None until all have ended, nor for items whose requests differ, since no one flag would serve them. */
+function adviceOf(submission: SubmissionState, items: readonly Item[]): string[] {
+  const { record } = submission;
+  const first = items[0] as Item;
+  const shape = submission.shapeOf(first);
+  if (!items.every((item) => hasEnded(item.outcome.state) && submission.shapeOf(item) === shape)) return [];
+  return adviceFor({
+    request: typedRequest(submission, first),
+    shape,
+    run: runChoicesOf(record),
+    isScript: record.script !== null,
+    isLocal: record.scheduler === "local",
+    outcomes: items.map(({ outcome }) => outcome),
+  });
+}
+
+/** The record's own request may be spelt otherwise, where a framework chose the tasks. */
+function typedRequest({ record, directory }: SubmissionState, { number, part }: Item): RequestFields {
+  const spec = readSpec(directory);
+  const given = spec?.requests[number - 1] ?? spec?.requests[0];
+  try {
+    if (spec && given) return mergeRequest(given, spec.fileRequest, spec.defaults).request.toJSON();
+  } catch {
+    // A damaged spec is passed over, as a missing one is.
+  }
+  return requestOfPart(record, part);
 }
 
 /** A damaged copy of the items costs only their commands. */
