@@ -48,6 +48,12 @@ describe("one job", () => {
     ]);
   });
 
+  test("that left no word of its end used at least what it last told", async () => {
+    const me = user();
+    endedRecord(me, "slurm:1", {}, [{ state: "timeout", endedAt: undefined, cpuSeconds: 60 }]);
+    expect((await me.run(["status", "1"])).stdout).toMatch(/CPU +at least 1m,/);
+  });
+
   test("that exited 0 after its warning is completed, with a doubt", async () => {
     const me = user();
     endedRecord(me, "local:1", {}, [{ warned: true }]);

@@ -218,8 +218,10 @@ function askedBy(submission: SubmissionState, item: Item): JobStatus["asked"] {
 }
 
 function usedBy(submission: SubmissionState, item: Item): JobStatus["used"] {
-  const { state, startedAt, seconds, cpuSeconds, memoryBytes, lowerBound, gpus } = item.outcome;
+  const { state, startedAt, endedAt, seconds, cpuSeconds, memoryBytes, lowerBound, gpus } = item.outcome;
   const running = state === "running" && startedAt ? Math.max(0, Date.now() - startedAt) / 1000 : undefined;
+  // One that was killed outright, or lost, left only the figures of its last sign of life.
+  const cutShort = hasEnded(state) && startedAt !== undefined && endedAt === undefined;
   // No meter sees the allocation that a job is killed for. The local queue sets no limit to reach.
   const killedAtLimit = state === "out-of-memory" && submission.record.scheduler !== "local";
   const limit = killedAtLimit ? submission.shapeOf(item).memoryBytesPerNode : null;
@@ -227,7 +229,7 @@ function usedBy(submission: SubmissionState, item: Item): JobStatus["used"] {
     timeSeconds: running ?? seconds ?? null,
     cpuSeconds: cpuSeconds ?? null,
     memoryBytes: limit === null ? (memoryBytes ?? null) : Math.max(limit, memoryBytes ?? 0),
-    lowerBound: Boolean(lowerBound) || killedAtLimit,
+    lowerBound: (lowerBound ?? cutShort) || killedAtLimit,
     gpus: gpus?.length ? gpus : null,
   };
 }
