@@ -1,9 +1,9 @@
 // The local queue when a disk is really full, or the machine has no process to spare. Needs root, to mount and to be another user.
 import { execFileSync, spawnSync } from "node:child_process";
-import { chmodSync, cpSync, rmSync } from "node:fs";
+import { chmodSync, cpSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { dispatcherOf, untilFile, user } from "../submit/support.js";
+import { dispatcherOf, standIns, untilFile, user } from "../submit/support.js";
 import { alive, exec, ROOT, scratch, until } from "../support/allot.js";
 import { machine } from "../support/machine.js";
 
@@ -54,6 +54,21 @@ test.each([
   await until(() => !alive(Number(me.read("pid.2"))));
   expect(alive(Number(me.read("pid.1")))).toBe(item !== "");
   await me.run(["cancel", id]);
+});
+
+test("a batch job that ends on a full disk is known to have ended, though its scheduler has forgotten it", async () => {
+  const disk = smallDisk();
+  const clients = standIns({
+    sbatch: 'for last; do :; done; echo "$last" >"$HERE/script"; echo 7',
+    squeue: "true",
+    sacct: "true",
+  });
+  const me = user({ ...clients.env, XDG_STATE_HOME: disk.path });
+  const id = await me.submit(["--to", "slurm", "sh", "-c", "exit 3"]);
+  disk.fill();
+  const script = readFileSync(join(clients.here, "script"), "utf8").trim();
+  await exec("sh", [script], { cwd: me.cwd, env: { ...me.env, SLURM_JOB_ID: "7" } });
+  expect(await me.json(["status", id])).toMatchObject({ state: "failed", exitCode: 3 });
 });
 
 test("waiting items go on waiting while the lease directory is full", async () => {

@@ -7,6 +7,7 @@ import { type JobState, STATES } from "../../schedulers/kit/control.js";
 import { namesIn, randomName, readOrEmpty, writeAtomically } from "../../system/files.js";
 import type { ProcessId } from "../../system/process-id.js";
 import { signalNumber } from "../../system/signals.js";
+import { groupBy } from "../../units/group.js";
 import { parseObject } from "../../units/shape-check.js";
 import type { Usage } from "../../units/usage.js";
 
@@ -109,6 +110,20 @@ export function tracePath(spool: string, item: number): string {
   return join(spool, "traces", `${item}.json`);
 }
 
+/** On a full disk an end goes into the name of an empty file, less its figures. A start is not worth that. */
+export function writeTrace(spool: string, trace: Trace): void {
+  try {
+    writeAtomically(tracePath(spool, trace.item), JSON.stringify(trace));
+  } catch (error) {
+    const { item, at, startedAt, endedAt, exitCode, state, stopped, warned } = trace;
+    if (!isShortage(error) || endedAt === undefined) throw error;
+    const end = JSON.stringify({ at, startedAt, endedAt, exitCode, state, stopped, warned });
+    writeFileSync(join(spool, "traces", `${item}.end.${Buffer.from(end).toString("base64url")}`), "", {
+      mode: 0o600,
+    });
+  }
+}
+
 /** A file that is missing or damaged says nothing; the scheduler is then asked instead. */
 export function readJson<Shape>(path: string): Shape | undefined {
   return parseObject(readOrEmpty(() => readFileSync(path, "utf8")));
@@ -155,9 +170,16 @@ export class Journal {
   }
 
   readTraces(): void {
-    for (const name of namesIn(join(this.spool, "traces"))) {
-      const item = Number.parseInt(name, 10);
-      if (!this.ended.has(item)) this.add(readJson(tracePath(this.spool, item)));
+    const byItem = groupBy(namesIn(join(this.spool, "traces")), (name) => Number.parseInt(name, 10));
+    for (const [item, names] of byItem) {
+      if (this.ended.has(item)) continue;
+      let trace = readJson<Trace>(tracePath(this.spool, item));
+      for (const name of names) {
+        const end = parseObject<Trace>(Buffer.from(name.split(".end.")[1] ?? "", "base64url").toString());
+        // A job that was requeued since has a later trace.
+        if (end && end.at >= (trace?.at ?? 0)) trace = { ...trace, ...end, item };
+      }
+      this.add(trace);
     }
   }
 

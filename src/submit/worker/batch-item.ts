@@ -9,7 +9,7 @@ import { type FullShape, fullShapeOf } from "../../request/shape.js";
 import { parseSignal } from "../../request/signal.js";
 import type { BatchControl, Control } from "../../schedulers/kit/control.js";
 import { CONTROLS } from "../../schedulers/tables/control.js";
-import { tailOf, tolerate, writeAtomically } from "../../system/files.js";
+import { tailOf, tolerate } from "../../system/files.js";
 import { logOfNode } from "../../system/meter/log.js";
 import { oomKills } from "../../system/meter/oom.js";
 import { totalUsage } from "../../system/meter/total.js";
@@ -20,7 +20,15 @@ import { MiB } from "../../units/memory.js";
 import { readFiles } from "../follow/round.js";
 import { itemsOf, type JobRecord, type Part, readRecord, requestOfPart } from "../record/format.js";
 import { filledCommand, itemCommand, storedScript } from "../record/item-command.js";
-import { afterWarning, ID_FILE, readJson, type Trace, tracePath, unstartedEnd } from "../record/journal.js";
+import {
+  afterWarning,
+  ID_FILE,
+  readJson,
+  type Trace,
+  tracePath,
+  unstartedEnd,
+  writeTrace,
+} from "../record/journal.js";
 import { freshOutputPath, outputPath } from "../record/output-path.js";
 import { failureOf, meterLogOf } from "../record/reaped.js";
 import { gateOf, SubmissionState } from "../record/submission.js";
@@ -185,10 +193,9 @@ async function superviseItem(own: BatchItem, launch: ItemLaunch): Promise<Trace>
   return { ...(heard.warned ? afterWarning(end, `SIG${warning}` as NodeJS.Signals) : end), ...heard };
 }
 
-function leaveTrace({ spool, item, place }: BatchItem, trace: Trace): void {
+function leaveTrace({ spool, place }: BatchItem, trace: Trace): void {
   // A full home directory must not end the work. The scheduler still knows how it went.
-  if (!place.extra)
-    tolerate(() => writeAtomically(tracePath(spool, item), JSON.stringify({ ...trace, id: place.id })));
+  if (!place.extra) tolerate(() => writeTrace(spool, { ...trace, id: place.id }));
 }
 
 function itemAt(
