@@ -2,7 +2,7 @@
 import { chmodSync, cpSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { holds, user } from "../submit/support.js";
+import { holds, standIns, user } from "../submit/support.js";
 import { ROOT, scratch } from "../support/allot.js";
 import { clusterEnv } from "./support.js";
 
@@ -33,7 +33,10 @@ test("on two Slurm nodes, memory is the fuller one's and CPU time is both's", as
 });
 
 test("a spike as the second node's task exits counts, and both nodes' cards are metered", async () => {
-  const me = user(clusterEnv("slurm"));
+  const env = clusterEnv("slurm");
+  // Each node's made-up machine has a driver of its own.
+  const { here } = standIns({ "nvidia-smi": 'exec "$ALLOT_SYSROOT/bin/nvidia-smi" "$@"' });
+  const me = user({ ...env, PATH: `${here}:${env.PATH}` });
   const code = `sleep 8; ${holds("(100 + 200 * $ENV{ALLOT_RANK})")}`;
   const { used } = await me.json([
     "submit",

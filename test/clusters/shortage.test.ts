@@ -67,7 +67,7 @@ test("a batch job that ends on a full disk is known to have ended, though its sc
   const id = await me.submit(["--to", "slurm", "sh", "-c", "exit 3"]);
   disk.fill();
   const script = readFileSync(join(clients.here, "script"), "utf8").trim();
-  await exec("sh", [script], { cwd: me.cwd, env: { ...me.env, SLURM_JOB_ID: "7" } });
+  await exec("sh", [script], { cwd: me.cwd, env: { ...me.env, SLURM_JOB_ID: "7", SLURM_CPUS_ON_NODE: "1" } });
   expect(await me.json(["status", id])).toMatchObject({ state: "failed", exitCode: 3 });
 });
 

@@ -23,7 +23,7 @@ export function totalUsage(logs: readonly NodeLog[]): Total {
   const busy = samples.flatMap(({ busyThreads }) => busyThreads ?? []);
   const known = {
     gpus: cards.every((ofNode) => ofNode.length > 0) ? cards.flat() : undefined,
-    busyThreads: busy.length > 0 ? maxOf(busy) : undefined,
+    busyThreads: busy.length > 0 ? largest(busy) : undefined,
   };
   // A part of the truth would mislead.
   if (logs.slice(1).some(({ started, samples }) => started === 0 && samples.length === 0))
@@ -33,7 +33,7 @@ export function totalUsage(logs: readonly NodeLog[]): Total {
   const tasksEnded = logs.every(
     ({ started, ends }) => ends.filter(({ kind, nested }) => kind === "task" && !nested).length >= started,
   );
-  const [cpuSeconds, memoryBytes] = [sum(logs.map(cpuOf)), maxOf(logs.map(peakOf))];
+  const [cpuSeconds, memoryBytes] = [sum(logs.map(cpuOf)), largest(logs.map(peakOf))];
   return {
     ...known,
     cpuSeconds: itemEnded || memoryBytes > 0 ? Math.round(cpuSeconds * 100) / 100 : undefined,
@@ -46,18 +46,18 @@ export function totalUsage(logs: readonly NodeLog[]): Total {
 /** Reapers count exactly, but not a process that outlived its parent. Samples do. */
 function cpuOf({ ends, samples }: NodeLog): number {
   const reaped = sum(ends.filter(({ nested }) => !nested).map(({ cpuSeconds }) => cpuSeconds));
-  return Math.max(reaped, maxOf(samples.map(({ cpuSeconds }) => cpuSeconds)));
+  return Math.max(reaped, largest(samples.map(({ cpuSeconds }) => cpuSeconds)));
 }
 
 /** The highest sample, unless a reaper knows of a higher peak than any sample saw. */
 function peakOf({ ends, samples }: NodeLog): number {
   const tasks = ends.filter(({ kind }) => kind === "task");
   const heldAllot = tasks.length > 0 || samples.some(({ sawAllot }) => sawAllot);
-  const ofTasks = maxOf(tasks.map(({ peakBytes }) => peakBytes));
+  const ofTasks = largest(tasks.map(({ peakBytes }) => peakBytes));
   const telling = ends.filter(
     ({ kind, peakBytes }) => kind === "task" || !heldAllot || peakBytes > Math.max(ALLOT_BYTES, ofTasks),
   );
-  const seen = maxOf(samples.map(({ peakBytes }) => peakBytes));
+  const seen = largest(samples.map(({ peakBytes }) => peakBytes));
   const { fileBytes = 0, restBytes = 0 } = samples.at(-1) ?? {};
   const own = ({ peakBytes }: ReapedEnd): number => Math.max(0, peakBytes - fileBytes);
   const spikes = telling
@@ -65,7 +65,7 @@ function peakOf({ ends, samples }: NodeLog): number {
     .map((end) =>
       Math.max(own(end) + restBytes, sum(tasks.filter((task) => endedTogether(task, end)).map(own))),
     );
-  return maxOf([...samples.map(({ memoryBytes }) => memoryBytes), ...spikes]);
+  return largest([...samples.map(({ memoryBytes }) => memoryBytes), ...spikes]);
 }
 
 function endedTogether(a: ReapedEnd, b: ReapedEnd): boolean {
@@ -81,7 +81,7 @@ function gpusOf({ samples }: NodeLog): GpuUsage[] {
   return [...groupBy(cards, ({ key }) => key).values()].map((same) => {
     const most = (key: "memoryBytes" | "utilization"): number | null => {
       const values = same.flatMap(({ gpu }) => gpu[key] ?? []);
-      return values.length > 0 ? maxOf(values) : null;
+      return values.length > 0 ? largest(values) : null;
     };
     return {
       uuid: same[0]?.gpu.uuid ?? null,
@@ -98,4 +98,8 @@ export function firstFailure(logs: readonly NodeLog[]): ReapedEnd | undefined {
     .filter(({ kind, status }) => kind === "task" && status !== 0);
   failed.sort((a, b) => a.endedAt - b.endedAt);
   return failed.find(({ endedAt }) => endedAt >= (failed.at(-1)?.startedAt ?? 0) - TOGETHER_MS);
+}
+
+function largest(values: readonly number[]): number {
+  return Math.max(0, maxOf(values));
 }
