@@ -27,7 +27,10 @@ interface SuperviseOptions {
 const REPORT_MS = 3000;
 const ENDING_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"];
 
-/** Runs processes side by side. The first to fail ends the rest, and none is left behind. */
+/**
+ * Runs processes side by side. The first to fail ends the rest, and none is left behind.
+ * It throws, once they have ended, if not all could start or their output could not be written.
+ */
 export async function superviseTasks(
   starts: readonly TaskStart[],
   supervision: Supervision,
@@ -36,9 +39,14 @@ export async function superviseTasks(
   const { remote, inForeground, inherit = [] } = options;
   supervision.signal?.throwIfAborted();
   const tree = new ProcessTree(true);
-  const { children, finish } = inForeground
-    ? startInForeground(tree, starts, inherit)
-    : startRelayed(tree, starts, inherit, remote?.filter);
+  // Aborted with the first reason for which allot itself cannot go on.
+  const failure = new AbortController();
+  const start = inForeground ? startInForeground : startRelayed;
+  const { children, finish } = start(tree, starts, {
+    inherit,
+    filter: remote?.filter,
+    onFailure: (error) => failure.abort(error),
+  });
   const running = new Set(children);
 
   /** The tasks were all told to end from outside. They are saving their work, and a second signal could cut that short. */
@@ -57,6 +65,7 @@ export async function superviseTasks(
     else tree.signalGroups(signal === "SIGTSTP" ? "SIGSTOP" : signal);
   });
   const stopListening = onAbort(supervision.signal, end);
+  onAbort(failure.signal, end);
 
   let result: RunResult = { exitCode: 0, failedRank: null };
   await Promise.all(
@@ -83,6 +92,7 @@ export async function superviseTasks(
   stopListening();
   await finish();
   supervision.signal?.throwIfAborted();
+  failure.signal.throwIfAborted();
   return result;
 }
 

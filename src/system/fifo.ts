@@ -1,8 +1,10 @@
-import { closeSync, constants, mkdtempSync, openSync, rmSync } from "node:fs";
+import { closeSync, constants, mkdtempSync, openSync, rmdirSync, unlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { messageOf } from "../errors.js";
+import { tolerate } from "./files.js";
 import { SYSTEM_PATH } from "./programs.js";
+import { shortageCodeIn } from "./shortage.js";
 import { runBlocking } from "./spawn.js";
 
 export interface Source {
@@ -17,42 +19,68 @@ export interface Pipe {
 
 declare const Bun: { file(fd: number): { stream(): ReadableStream<Uint8Array> } };
 
-/**
- * Real pipes. Node's own are sockets, on which a script's `>/dev/stderr` fails.
- * The last is for a child to read. `undefined` where none can be made, and sockets have to do.
- */
-export function makePipes(amount: number): Pipe[] | undefined {
-  let directory: string | undefined;
-  try {
-    directory = mkdtempSync(join(tmpdir(), "allot-pipes-"));
-    const names = Array.from({ length: amount }, (_, index) => `${index}`);
-    makeFifos(directory, names, "600");
-    return names.map((name, index) => open(`${directory}/${name}`, index === amount - 1));
-  } catch {
-    return undefined;
-  } finally {
-    if (directory) rmSync(directory, { recursive: true });
-  }
+/** Pipes that cost no descriptor until they are opened. */
+export interface PipeSupply {
+  /** The next one. A shell cannot read from one that does not block, so say if a shell is to. */
+  open(options?: { forShell: boolean }): Pipe;
+  /** Removes their names. Those that are open go on working. */
+  remove(): void;
 }
 
-/** Node has no call for it. */
+/**
+ * Real pipes. Node's own are sockets, on which a script's `>/dev/stderr` fails.
+ * `undefined` where none can be made, and sockets have to do.
+ */
+export function makePipes(amount: number): PipeSupply | undefined {
+  const names = Array.from({ length: amount }, (_, index) => `${index}`);
+  let directory: string;
+  try {
+    directory = mkdtempSync(join(tmpdir(), "allot-pipes-"));
+  } catch {
+    return undefined;
+  }
+  const remove = (): void => {
+    // By name, since listing the directory takes a descriptor, and there may be none left.
+    for (const name of names) tolerate(() => unlinkSync(join(directory, name)));
+    tolerate(() => rmdirSync(directory));
+  };
+  try {
+    makeFifos(directory, names, "600");
+  } catch {
+    remove();
+    return undefined;
+  }
+  let next = 0;
+  return { open: (options) => openPipe(join(directory, `${next++}`), options?.forShell ?? false), remove };
+}
+
+/** Node has no call for it. A shortage can be told from the error, as from that of a system call. */
 export function makeFifos(directory: string, names: readonly string[], mode: string): void {
   const { status, stderr, error } = runBlocking(["mkfifo", "-m", mode, ...names], {
     cwd: directory,
     env: { PATH: `${SYSTEM_PATH}:${process.env.PATH}` },
     stdio: ["ignore", "ignore", "pipe"],
   });
-  if (status !== 0) throw new Error(`mkfifo failed: ${error ? messageOf(error) : stderr.trim()}`);
+  if (error) throw new Error(`mkfifo failed: ${messageOf(error)}`, { cause: error });
+  if (status !== 0)
+    throw Object.assign(new Error(`mkfifo failed: ${stderr.trim()}`), { code: shortageCodeIn(stderr) });
 }
 
-/** Opening one end waits for the other, unless it does not block. A shell cannot read from one that does not. */
-function open(path: string, forShell: boolean): Pipe {
+/** Opening one end waits for the other, unless it does not block. */
+function openPipe(path: string, forShell: boolean): Pipe {
   const first = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
-  const writeFd = openSync(path, constants.O_WRONLY);
-  if (!forShell) return { readFd: first, writeFd };
-  const readFd = openSync(path, constants.O_RDONLY);
-  closeSync(first);
-  return { readFd, writeFd };
+  let writeFd: number | undefined;
+  try {
+    writeFd = openSync(path, constants.O_WRONLY);
+    if (!forShell) return { readFd: first, writeFd };
+    const readFd = openSync(path, constants.O_RDONLY);
+    closeSync(first);
+    return { readFd, writeFd };
+  } catch (error) {
+    closeSync(first);
+    if (writeFd !== undefined) closeSync(writeFd);
+    throw error;
+  }
 }
 
 export function sourceOf({ readFd }: Pipe): Source {

@@ -3,7 +3,7 @@
 import { closeSync, writeSync } from "node:fs";
 import type { Pipe } from "./fifo.js";
 import { SYSTEM_PATH } from "./programs.js";
-import { startProcess } from "./spawn.js";
+import { type Exit, startProcess } from "./spawn.js";
 
 const WATCHDOG = `
 read -r word && exit
@@ -11,11 +11,16 @@ mark=$1; shift
 for group; do kill -s KILL -- "-$group"; done
 for file in $(grep -lF -e "$mark" /proc/[0-9]*/environ); do file=\${file%/*}; kill -s KILL "\${file##*/}"; done`;
 
-/** Kills a tree if this process dies first. Without `pipe`, it costs a socket. Returns the way to dismiss it. */
+export interface Watchdog {
+  ended: Promise<Exit>;
+  dismiss(): void;
+}
+
+/** Kills a tree if this process dies first. Without `pipe`, it costs a socket. */
 export function startWatchdog(
   { mark, roots }: { mark: string; roots: readonly number[] },
   pipe: Pipe | undefined,
-): () => void {
+): Watchdog {
   const watchdog = startProcess(["/bin/sh", "-c", WATCHDOG, "allot-watchdog", mark, ...roots.map(String)], {
     ownGroup: true,
     cwd: "/",
@@ -23,9 +28,10 @@ export function startWatchdog(
     stdio: [pipe?.readFd ?? "pipe", "ignore", "ignore"],
   });
   watchdog.unref();
-  return () => {
+  const dismiss = (): void => {
     if (!pipe) return void watchdog.stdin?.end("done\n");
     writeSync(pipe.writeFd, "done\n");
     for (const fd of [pipe.writeFd, pipe.readFd]) closeSync(fd);
   };
+  return { ended: watchdog.ended, dismiss };
 }

@@ -12,6 +12,7 @@ import { shellLine } from "../../units/shell.js";
 import { instructedCommand, type NodeInstructions, taskOptions } from "../instructions.js";
 import { type Remote, superviseTasks } from "../supervise.js";
 import type { RunOptions, RunResult, Supervision, TaskStart } from "../types.js";
+import { withUnbufferedPython } from "../unbuffered.js";
 import { awaitStart } from "./start-timeout.js";
 
 // The schedulers' remote shells differ in whether they pass on variables, the directory, signals and
@@ -62,7 +63,8 @@ export async function runByAgents(
     layout,
     options: own,
     command: pending.options.command ?? [],
-    env,
+    // A node's only task shares its agent's output, which is collected here.
+    env: withUnbufferedPython(env),
     cwd: process.cwd(),
   });
   const starts = layout.nodes.map(({ host }, node): TaskStart => {
