@@ -1,4 +1,7 @@
-import { AllotError, errno } from "../errors.js";
+import { AllotError, errno, messageOf } from "../errors.js";
+import { shortageError } from "../system/shortage.js";
+import type { Exit } from "../system/spawn.js";
+import { sleep } from "../system/timers.js";
 import { describeHolder, describeNeed, describeObstacles } from "./describe.js";
 import { unusable } from "./directory.js";
 import { type Claim, FORMAT } from "./format.js";
@@ -28,10 +31,11 @@ export interface Waiting {
 }
 
 /** One request on its way through the line. */
-export interface Attempt extends Waiting {
+export interface Asking extends Waiting {
   leaseDir: LeaseDirectory;
   need: Need;
-  ticket: OwnTicket;
+  /** Makes a ticket, in the place of the one with this id if that is given. */
+  join(replaces?: string): OwnTicket;
   lookout: Lookout;
   /** Called once the ticket is in line, which is before the request first yields. */
   onQueued?: (id: string) => void;
@@ -39,21 +43,40 @@ export interface Attempt extends Waiting {
   reserveSeconds?: number;
 }
 
-/** Waits for the request's turn and claims its cards. If it throws, the ticket is gone. */
-export async function acquireLease(attempt: Attempt): Promise<Vacancy[]> {
-  const { ticket, signal, leaseDir } = attempt;
+/** The request with one ticket. It takes another if that is removed while it waits. */
+interface Attempt extends Asking {
+  ticket: OwnTicket;
+  /** When the request first joined the line, by `performance.now()`. */
+  since: number;
+}
+
+/** Waits for the request's turn and claims its cards. If it throws, no ticket is left. */
+export async function acquireLease(asking: Asking): Promise<{ ticket: OwnTicket; chosen: Vacancy[] }> {
+  const { signal, leaseDir } = asking;
+  let ticket = asking.join();
+  const since = performance.now();
   const sleeper = makeSleeper();
   signal?.addEventListener("abort", sleeper.wake);
   try {
-    attempt.onQueued?.(ticket.id);
-    return await takeTurn(attempt, sleeper);
+    for (let first = true; ; first = false) {
+      if (ticket.keeper && ticket.keeper.pid === undefined) throw keeperError(await ticket.keeper.ended);
+      if (first) asking.onQueued?.(ticket.id);
+      try {
+        return { ticket, chosen: await takeTurn({ ...asking, ticket, since }, sleeper) };
+      } catch (error) {
+        if (errno(error) !== "ENOENT" || signal?.aborted) throw error;
+      }
+      ticket.remove();
+      // Whatever removed it may still be clearing the directory.
+      await sleep(LOOK_MS.passing);
+      ticket = asking.join(ticket.id);
+    }
   } catch (error) {
+    // Its watches may hold the last descriptors.
+    sleeper.close();
     ticket.remove();
     if (error instanceof AllotError || signal?.aborted || !errno(error)) throw error;
-    throw unusable(
-      leaseDir.directory,
-      errno(error) === "ENOENT" ? "this request's ticket was removed" : error,
-    );
+    throw unusable(leaseDir.directory, error);
   } finally {
     signal?.removeEventListener("abort", sleeper.wake);
     // Closing the watches is not worth a place in the hand-off.
@@ -61,10 +84,17 @@ export async function acquireLease(attempt: Attempt): Promise<Vacancy[]> {
   }
 }
 
+function keeperError({ error: cause }: Exit): AllotError {
+  const failure = "cannot start a lease's keeper";
+  return (
+    shortageError(failure, cause) ?? new AllotError("failed", `${failure}: ${messageOf(cause)}`, { cause })
+  );
+}
+
 async function takeTurn(attempt: Attempt, sleeper: Sleeper): Promise<Vacancy[]> {
   const { leaseDir, need, ticket, lookout, signal } = attempt;
   const limitMs = attempt.wait === false ? 0 : (attempt.timeoutSeconds ?? Infinity) * 1000;
-  const deadline = performance.now() + limitMs;
+  const deadline = attempt.since + limitMs;
   const report = reporter(attempt);
   const isPassing = patience();
 

@@ -3,6 +3,7 @@ import { dirname, resolve } from "node:path";
 import { AllotError, errno } from "../errors.js";
 import { openHost } from "../host/host.js";
 import { makeDirectories } from "../system/files.js";
+import { shortageError } from "../system/shortage.js";
 import type { Env } from "../units/env.js";
 import { shellQuote } from "../units/shell.js";
 
@@ -43,6 +44,8 @@ export function prepareDirectory(directory: string): void {
 }
 
 export function unusable(directory: string, why: unknown): AllotError {
+  const shortage = shortageError(`cannot take a lease in ${directory}`, why);
+  if (shortage) return shortage;
   const reason = typeof why === "string" ? why : (errno(why) ?? String(why));
   return new AllotError("failed", `the lease directory ${directory} cannot be used: ${reason}`, {
     hint: `it must be a local directory that every user can write to, as made by: ${secureCommand(directory)}`,

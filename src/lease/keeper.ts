@@ -1,16 +1,23 @@
 import { closeSync, constants, openSync, readFileSync } from "node:fs";
+import { pidInProc, procIsForeign } from "../system/proc-pid.js";
 import { statOf } from "../system/process-id.js";
 import { SYSTEM_PATH } from "../system/programs.js";
-import { type Exit, startProcess } from "../system/spawn.js";
+import { type Child, startProcess } from "../system/spawn.js";
+import { holdPipe } from "./ticket-files.js";
 
 // Python's Popen and others close inherited descriptors, so the end of `hold` (standard input) need
 // not be the end of the work. The keeper then holds `keep` (descriptor 3) for as long as a process
 // named in the ticket lives, or any process carries the ticket's id in ALLOT_LEASE.
+// It holds the copy's `keep` too (descriptor 4), and reads the copy once the ticket has been removed.
 // While too few processes have been born since the grant for pids to come round, only those are read.
 // The newest processes get a second look, since one may have been forked, or been inside exec, during the first.
 // In /proc/PID/stat, after the name, field 7 has the flag for "exiting" and field 20 the start time.
 const KEEPER = `
-ticket=$1 pattern="ALLOT_LEASE=[0-9a-f,-]*\${1##*/}" naps=0
+original=$1 copy=$2 pattern="ALLOT_LEASE=[0-9a-f,-]*\${1##*/}" naps=0
+claimed() {
+  ticket=$original; [ -e "$ticket/claim.json" ] && return
+  ticket=$copy; [ "$copy" ] && [ -O "$copy" ] && [ -e "$copy/claim.json" ]
+}
 lives() {
   read -r stat <"/proc/$1/stat" || return
   set -- "$2" \${stat##*) }
@@ -49,42 +56,44 @@ carried() {
   lives "$carrier" && set -- \${stat##*) } && since=\${20}
   return 0
 }
-while while read -r _; do :; done; [ -e "$ticket/claim.json" ] && { named || carried; }; do
+while while read -r _; do :; done; claimed && { named || carried; }; do
   case $((naps += 1)) in 1) nap=0.005 ;; [2-5]) nap=0.02 ;; ? | ??) nap=0.1 ;; *) nap=0.5 ;; esac
   sleep $nap || sleep 1
 done
-exec 3>&-
-exec rm -rf -- "$ticket"`;
+exec 4>&- 3>&-
+exec rm -rf -- "$@"`;
 
-/** Starts a ticket's keeper, in a session of its own. The caller has `hold` open. Resolves when it has ended. */
-export function startKeeper(path: string): Promise<Exit> {
+/** Starts a ticket's keeper, in a session of its own. The caller has `hold` open. */
+export function startKeeper(path: string, copy: string | undefined): Child {
+  const paths = copy ? [path, copy] : [path];
   const hold = openSync(`${path}/hold`, constants.O_RDONLY);
-  const keep = openSync(`${path}/keep`, constants.O_RDWR);
+  const keeps: number[] = [];
   try {
-    const keeper = startProcess(["/bin/sh", "-c", KEEPER, "allot-keeper", path], {
+    for (const each of paths) keeps.push(holdPipe(`${each}/keep`));
+    const keeper = startProcess(["/bin/sh", "-c", KEEPER, "allot-keeper", ...paths], {
       cwd: "/",
       env: { PATH: SYSTEM_PATH, LC_ALL: "C" },
       ownGroup: true,
-      stdio: [hold, "ignore", "ignore", keep],
+      stdio: [hold, "ignore", "ignore", ...keeps],
     });
-
-    if (keeper.pid === undefined) throw new Error("/bin/sh cannot be started");
     keeper.unref();
-    return keeper.ended;
+    return keeper;
   } finally {
-    closeSync(hold);
-    closeSync(keep);
+    for (const fd of [hold, ...keeps]) closeSync(fd);
   }
 }
 
 /** A line of a ticket's `pids`. The start time tells the process from a later one with its pid. */
 export function pidLine(pid: number): string {
-  const stat = statOf(pid);
-  return stat ? `${pid} ${stat.start}\n` : "";
+  const listed = pidInProc(pid);
+  const stat = listed && statOf(listed);
+  return stat ? `${listed} ${stat.start}\n` : "";
 }
 
 /** A ticket's `born`: the latest pid, and how many the machine has given out. Empty where that is not known. */
 export function bornLine(): string {
+  // /proc/loadavg counts in our pid namespace, whichever /proc lists.
+  if (procIsForeign()) return "";
   try {
     const forks = /^processes ([1-9]\d*)$/m.exec(readFileSync("/proc/stat", "latin1"))?.[1];
     const latest = / ([1-9]\d*)\n/.exec(readFileSync("/proc/loadavg", "latin1"))?.[1];

@@ -77,7 +77,7 @@ export async function lease(options: LeaseOptions = {}): Promise<Lease> {
     held.close();
     let timer: NodeJS.Timeout | undefined;
     await Promise.race([
-      held.ticket.ended,
+      held.ticket.keeper?.ended,
       new Promise((resolve) => {
         timer = setTimeout(resolve, KEEPER_MS);
       }),

@@ -8,10 +8,12 @@ import {
   renameSync,
   rmSync,
 } from "node:fs";
-import { errno } from "../errors.js";
+import { errno, isShortage } from "../errors.js";
 import { openHost } from "../host/host.js";
+import { tolerate } from "../system/files.js";
 import type { Env } from "../units/env.js";
 import { MiB } from "../units/memory.js";
+import { COPIES_DIRECTORY, COPY_PREFIX, copyPathOf, copyPrefixOf } from "./copy-path.js";
 import { leaseDirectory, unusable } from "./directory.js";
 import { type Claim, isClaim, isRequest, isReservation, type Request, TICKET_NAME } from "./format.js";
 import { openEntry, pipeHasWriter } from "./pipes.js";
@@ -30,6 +32,7 @@ export interface LeaseDirectory {
 /** A ticket that is alive. */
 export interface Ticket {
   id: string;
+  /** That of its copy, if it has been removed. */
   path: string;
   uid: number;
   request: Request | undefined;
@@ -52,22 +55,54 @@ export function openLeaseDirectory(env: Env): LeaseDirectory {
  * With `sweep`, this user's dead ones are removed.
  */
 export function scan(leaseDir: LeaseDirectory, { before = "~", except = "", sweep = false } = {}): Ticket[] {
-  const tickets: Ticket[] = [];
-  for (const id of names(leaseDir.directory)) {
-    const path = `${leaseDir.directory}/${id}`;
+  const { directory, boot } = leaseDir;
+  const tickets = new Map<string, Ticket>();
+  for (const id of names(directory)) {
+    const path = `${directory}/${id}`;
     if (!TICKET_NAME.test(id)) {
       if (sweep && /^\.(new|old)-/.test(id)) sweepOwn(path, DRAFT_MS);
     } else if (id !== except && (id < before || existsSync(`${path}/claim.json`))) {
-      const ticket = readTicket(leaseDir, id);
-      if (ticket) tickets.push(ticket);
+      const ticket = readTicketAt(path, id, boot);
+      if (ticket) tickets.set(id, ticket);
       else if (sweep) sweepOwn(path, -Infinity);
     }
   }
-  return tickets;
+  const prefix = copyPrefixOf(directory);
+  for (const name of copyNames()) {
+    const id = name.slice(prefix.length);
+    if (!name.startsWith(prefix) || !TICKET_NAME.test(id) || id === except) continue;
+    const ticket = orCopy(tickets.get(id), `${COPIES_DIRECTORY}/${name}`, id, boot);
+    if (ticket) tickets.set(id, ticket);
+  }
+  return [...tickets.values()].sort((a, b) => (a.id < b.id ? -1 : 1));
 }
 
 export function readTicket({ directory, boot }: LeaseDirectory, id: string): Ticket | undefined {
   const path = `${directory}/${id}`;
+  return orCopy(readTicketAt(path, id, boot), copyPathOf(path), id, boot);
+}
+
+/** Removes this user's dead copies, whichever lease directory they were of. A new one may not be alive yet. */
+export function sweepCopies({ boot }: LeaseDirectory): void {
+  for (const name of copyNames()) {
+    const path = `${COPIES_DIRECTORY}/${name}`;
+    // What cannot be read now is left for the next request.
+    tolerate(() => {
+      if (isOwnAndOlder(path, DRAFT_MS) && (name.startsWith(".") || !readTicketAt(path, name, boot)))
+        sweepOwn(path, DRAFT_MS);
+    });
+  }
+}
+
+/** The copy counts only where the ticket has lost its claim or its pipes. */
+function orCopy(ticket: Ticket | undefined, copyPath: string, id: string, boot: string): Ticket | undefined {
+  if (ticket?.claim || ticket?.unreadable || !existsSync(`${copyPath}/claim.json`)) return ticket;
+  const copy = readTicketAt(copyPath, id, boot);
+  if (!copy?.claim && !copy?.unreadable) return ticket;
+  return { ...copy, ...(ticket && { path: ticket.path, waiting: ticket.waiting, silent: ticket.silent }) };
+}
+
+function readTicketAt(path: string, id: string, boot: string): Ticket | undefined {
   const stat = lstatSync(path, { throwIfNoEntry: false });
   if (!stat?.isDirectory()) return undefined;
   // In the order in which an owner lets go: a claim is written before either pipe is closed.
@@ -95,17 +130,38 @@ export function isSilent(path: string): boolean {
   return Math.abs(Date.now() - touched) > SILENT_MS;
 }
 
-/** It leaves the directory's listing in one step. False if it had gone, or is not this user's to remove. */
+/** Ends a ticket, and so its copy too. False if both had gone, or are not this user's to remove. */
 export function removeTicket(path: string): boolean {
+  return [copyPathOf(path), path].map(removeTicketAt).includes(true);
+}
+
+/** A ticket alone, a copy or a draft. It leaves the directory's listing in one step. */
+export function removeTicketAt(path: string): boolean {
   const away = path.replace(/[^/]*$/, ".old-$&");
   try {
     renameSync(path, away);
-  } catch {
-    return false;
+  } catch (error) {
+    if (!isShortage(error)) return false;
+    // A full disk may have no room for the new name.
+    sweepOwn(path, -Infinity);
+    return !existsSync(path);
   }
   // Root does not walk a user's directory, whose entries could turn into links under it.
   sweepOwn(away, -Infinity);
   return true;
+}
+
+/** With the drafts, and those that are being removed. */
+function copyNames(): string[] {
+  try {
+    return readdirSync(COPIES_DIRECTORY).filter((name) =>
+      name.replace(/^(\.(new|old)-)+/, "").startsWith(COPY_PREFIX),
+    );
+  } catch (error) {
+    // A shortage must not pass for a machine that keeps no copies.
+    if (isShortage(error)) throw unusable(COPIES_DIRECTORY, error);
+    return [];
+  }
 }
 
 function names(directory: string): string[] {
@@ -132,11 +188,14 @@ function readJson(path: string): unknown {
   }
 }
 
+function isOwnAndOlder(path: string, ms: number): boolean {
+  const { uid, mtimeMs } = lstatSync(path);
+  return uid === process.geteuid?.() && Date.now() - mtimeMs > ms;
+}
+
 function sweepOwn(path: string, olderThanMs: number): void {
   try {
-    const { uid, mtimeMs } = lstatSync(path);
-    if (uid === process.geteuid?.() && Date.now() - mtimeMs > olderThanMs)
-      rmSync(path, { recursive: true, force: true });
+    if (isOwnAndOlder(path, olderThanMs)) rmSync(path, { recursive: true, force: true });
   } catch {
     // Another of this user's processes is sweeping too.
   }

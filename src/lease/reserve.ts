@@ -56,7 +56,8 @@ export function release(
   which: readonly string[] | "all",
   env: Env,
 ): { ended: string[]; variables: Variables } {
-  const tickets = scan(openLeaseDirectory(env), { before: "" });
+  const leaseDir = openLeaseDirectory(env);
+  const tickets = scan(leaseDir, { before: "" });
   const own = tickets.filter(({ uid, claim }) => claim?.until && uid === process.geteuid?.());
   const ofCommand = (id: string): boolean =>
     tickets.some((ticket) => ticket.id === id && !ticket.claim?.until);
@@ -64,7 +65,7 @@ export function release(
   const chosen =
     which === "all" ? own : which.length > 0 ? which.map((id) => named(id, tickets)) : implied(own, current);
   for (const ticket of new Set(chosen)) {
-    if (removeTicket(ticket.path)) continue;
+    if (removeTicket(`${leaseDir.directory}/${ticket.id}`)) continue;
     throw new AllotError(
       "failed",
       `reservation ${shortId(ticket.id)} cannot be ended: ${describeHolder(ticket)}`,

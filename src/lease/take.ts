@@ -2,15 +2,16 @@ import { lstatSync } from "node:fs";
 import { AllotError } from "../errors.js";
 import type { Detection } from "../job/job.js";
 import type { Device } from "../node/gpu.js";
+import { pidInProc } from "../system/proc-pid.js";
 import { userName } from "../system/user.js";
 import type { Env, Variables } from "../units/env.js";
 import { shellLine, shellQuote } from "../units/shell.js";
-import { type Attempt, acquireLease, type Waiting } from "./acquire.js";
+import { type Asking, acquireLease, type Waiting } from "./acquire.js";
 import { describeHolder } from "./describe.js";
 import { labelOf, placeOf, showOnly } from "./devices.js";
 import { FORMAT, type Request } from "./format.js";
 import { holdersOf } from "./free-cards.js";
-import { openLeaseDirectory, scan } from "./read-tickets.js";
+import { openLeaseDirectory, scan, sweepCopies } from "./read-tickets.js";
 import { type LeaseRequest, leaseIds, type Need, resolveNeed } from "./resolve.js";
 import { type OwnTicket, takeTicket } from "./ticket.js";
 import { lookOut, noSightings, type Sightings } from "./unleased-use.js";
@@ -19,7 +20,7 @@ export type { Waiting } from "./acquire.js";
 export { eligible, type GpuRequest } from "./eligible.js";
 export type { LeaseRequest } from "./resolve.js";
 
-export interface TakeOptions extends Waiting, Pick<Attempt, "onQueued"> {
+export interface TakeOptions extends Waiting, Pick<Asking, "onQueued"> {
   env: Env;
   /** What others are told that it is for. */
   command: string[];
@@ -67,14 +68,16 @@ export async function takeLease(
     });
   const leaseDir = openLeaseDirectory(env);
   const need = resolveNeed(request, detection, leaseDir, env);
-  const ticket = takeTicket(leaseDir.directory, requestOf(need, options), !reserveSeconds);
+  if (need.gpus > 0) sweepCopies(leaseDir);
+  const join = (replaces?: string): OwnTicket =>
+    takeTicket(leaseDir.directory, requestOf(need, options), !reserveSeconds, replaces);
   const seen = (trustDriverSeconds && kept.get(detection)) || noSightings();
   if (trustDriverSeconds) kept.set(detection, seen);
   // A question to the driver that no later request can use must not keep this process alive.
   const done = new AbortController();
   const trustMs = Math.max(1, trustDriverSeconds ?? 0) * 1000;
   const lookout = lookOut(need, seen, trustMs, env, trustDriverSeconds ? undefined : done.signal);
-  const chosen = await acquireLease({ ...options, leaseDir, need, ticket, lookout }).finally(
+  const { ticket, chosen } = await acquireLease({ ...options, leaseDir, need, join, lookout }).finally(
     () => seen.asking && done.abort(),
   );
   const devices = chosen.map(({ device }) => device);
@@ -99,8 +102,9 @@ export async function takeLease(
     handTo(pid) {
       ticket.follow(pid);
       // Scripts favour 3 and 9 for their own ends. With none to spare, the keeper alone holds the lease.
+      const descriptors = `/proc/${pidInProc(pid)}/fd`;
       const fd = [8, 7, 6, 5, 4].find(
-        (one) => !lstatSync(`/proc/${pid}/fd/${one}`, { throwIfNoEntry: false }),
+        (one) => !lstatSync(`${descriptors}/${one}`, { throwIfNoEntry: false }),
       );
       return fd ? `command exec ${fd}<>${shellQuote(`${ticket.path}/hold`)} || exit 125\n` : "";
     },

@@ -8,7 +8,9 @@ case $1 in
 run | submit) ;;
 *) exec RUNTIME "$@" ;;
 esac
-allot_origin=$(exec 2>&-; IFS= read -r s </proc/$$/stat && echo "$s" && { command -p base64 </proc/$$/environ; })
+# Not /proc/$$, which is another process where /proc belongs to an outer pid namespace.
+IFS= read -r allot_stat 2>&- </proc/self/stat || allot_stat=
+allot_origin=$(exec 2>&-; echo "$allot_stat" && { command -p base64 <"/proc/${allot_stat%% *}/environ"; })
 
 # A literal count of several tasks needs a supervisor anyway: save it a second start.
 allot_last=

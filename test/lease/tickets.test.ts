@@ -15,7 +15,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { leaseStatus } from "../../src/lease/status.js";
 import { ROOT, scratch } from "../support/allot.js";
-import { BUSY, box, queue, take, uuid } from "./support.js";
+import { box, queue, take, uuid } from "./support.js";
 
 const now = { wait: false };
 const name = (n) => `${String(n).padStart(16, "0")}-00000000`;
@@ -111,17 +111,6 @@ test("a ticket can be read by everyone, whatever the umask", async () => {
     (file) => statSync(join(env.ALLOT_LEASE_DIR, id, file)).mode & 0o777,
   );
   expect(modes).toEqual([0o755, 0o644, 0o644, 0o644, 0o644, 0o644]);
-});
-
-test("a waiter whose ticket is removed says so", async () => {
-  const env = box(1);
-  const held = await take(env);
-  const next = await queue(env);
-  const [{ id }] = (await leaseStatus(env)).queue;
-  rmSync(join(env.ALLOT_LEASE_DIR, id), { recursive: true });
-  await expect(take(env, now)).rejects.toMatchObject(BUSY);
-  await held.release();
-  await expect(next.granted).rejects.toThrow("this request's ticket was removed");
 });
 
 test("a directory that cannot serve is refused, and one that anyone can empty is pointed out", async () => {
