@@ -6,6 +6,9 @@ import type { Entry, Sweep } from "./sweep.js";
 const DELIMITERS = [",", ";", "\t", "|"];
 /** A title and a few remarks may stand above the header. */
 const MAX_HEADER_ROW = 20;
+const MAX_COLUMNS = 100_000;
+/** How much of the file is searched for the header, under each delimiter. */
+const HEADER_CHARACTERS = 1_000_000;
 
 interface Row {
   line: number;
@@ -17,10 +20,15 @@ export function readCsv(whole: string, name: string, used: readonly string[]): S
   // Excel's own way to name the delimiter.
   const [, told] = /^"?sep=(.)"?\n/i.exec(whole) ?? [];
   const text = told ? whole.slice(whole.indexOf("\n")) : whole;
-  const { delimiter, header } = findHeader(text, told ? [told] : DELIMITERS, used);
+  const { delimiter, headerLine } = findHeader(text, told ? [told] : DELIMITERS, used);
+  refuseWideRows(text, delimiter, name);
+  const allRows = readRows(text, delimiter, name);
+  // Taken from the whole text, since the search may have seen only the start of a long header.
+  const header = allRows.find(({ line }) => line >= headerLine);
+  const rows = allRows.filter(({ line }) => line > (header?.line ?? 0));
   // A header may be capitalised where the command is not.
   const columns = (header?.cells ?? []).map(
-    (cell, _, all) => used.find((each) => !all.includes(each) && alike(each, cell)) ?? cell,
+    (cell, _, all) => used.find((each) => alike(each, cell) && !all.includes(each)) ?? cell,
   );
   const twice = used.find((column) => column && columns.indexOf(column) !== columns.lastIndexOf(column));
   if (twice) {
@@ -29,17 +37,6 @@ export function readCsv(whole: string, name: string, used: readonly string[]): S
     });
   }
 
-  let rows: Row[];
-  try {
-    rows = rowsOf(text, delimiter, MAX_HEADER_ROW + MAX_ITEMS + 1).filter(
-      ({ line }) => line > (header?.line ?? 0),
-    );
-  } catch (cause) {
-    throw new AllotError("bad-input", `${name} cannot be read as CSV: ${messageOf(cause)}`, {
-      hint: 'close each quote, and write "" for one inside a value',
-      cause,
-    });
-  }
   const needed = columns.findLastIndex((column) => used.includes(column)) + 1;
   const entries = rows.map(({ line, cells }): Entry => {
     if (cells.length < needed || cells.slice(columns.length).some(Boolean)) {
@@ -56,6 +53,43 @@ export function readCsv(whole: string, name: string, used: readonly string[]): S
     delimiter === ";" ? used.flatMap((column) => readDecimalCommas(entries, column, name, text)) : [];
   notes.push(...used.flatMap((column) => (columns.includes(column) ? oddOneOut(entries, column, name) : [])));
   return { name, entries, columns: columns.filter(Boolean), notes };
+}
+
+function readRows(text: string, delimiter: string, name: string): Row[] {
+  try {
+    return rowsOf(text, delimiter, MAX_HEADER_ROW + MAX_ITEMS + 1);
+  } catch (cause) {
+    throw new AllotError("bad-input", `${name} cannot be read as CSV: ${messageOf(cause)}`, {
+      hint: 'close each quote, and write "" for one inside a value',
+      cause,
+    });
+  }
+}
+
+/** The parser holds a whole row before it can be refused, and millions of cells take seconds and most of a gigabyte. */
+function refuseWideRows(text: string, delimiter: string, name: string): void {
+  let [line, columns] = [1, 1];
+  let inQuotes = false;
+  // A quote opens only at the start of a cell, or straight after one has closed, as the second half of "".
+  let mayOpen = true;
+  for (let at = 0; at < text.length; at++) {
+    const char = text[at];
+    if (char === "\n") line++;
+    if (char === '"' && (inQuotes || mayOpen)) inQuotes = !inQuotes;
+    else if (inQuotes) continue;
+    else if (char === "\n") [columns, mayOpen] = [1, true];
+    else if (char === delimiter) [columns, mayOpen] = [columns + 1, true];
+    else mayOpen &&= char === " " || char === "\t";
+    if (columns > MAX_COLUMNS) {
+      throw new AllotError(
+        "bad-input",
+        `${name}, line ${line} has more than ${MAX_COLUMNS} columns, the most in a sweep`,
+        {
+          hint: "keep the columns that the command uses, and end each row with a newline",
+        },
+      );
+    }
+  }
 }
 
 export function alike(a: string, b: string): boolean {
@@ -79,12 +113,12 @@ function findHeader(
   text: string,
   delimiters: string[],
   used: readonly string[],
-): { delimiter: string; header?: Row } {
-  let best: { delimiter: string; header?: Row; score: number } = { delimiter: ",", score: -1 };
+): { delimiter: string; headerLine: number } {
+  let best = { delimiter: ",", headerLine: 0, score: -1 };
   for (const delimiter of delimiters) {
     const top: Row[] = [];
     try {
-      rowsOf(text.slice(0, 1_000_000), delimiter, MAX_HEADER_ROW, top);
+      rowsOf(text.slice(0, HEADER_CHARACTERS), delimiter, MAX_HEADER_ROW, top);
     } catch {
       // Under the wrong delimiter, quotes look misplaced. The rows before that still count.
     }
@@ -93,7 +127,7 @@ function findHeader(
         (column) => column && header.cells.some((cell) => alike(cell, column)),
       ).length;
       const score = named * 1e6 + (named > 0 || at === 0 ? header.cells.length : 0);
-      if (score > best.score) best = { delimiter, header, score };
+      if (score > best.score) best = { delimiter, headerLine: header.line, score };
     }
   }
   return best;

@@ -1,8 +1,8 @@
 // Puts a sweep's item into its command. A value is only ever part of one argument.
 
-import { basename } from "node:path";
 import { badInput } from "../../errors.js";
 import { nearest, quoted } from "../../units/words.js";
+import { mayBeCode, type Piece, valueReadAsCode } from "./shell-guard.js";
 import type { Entry, Sweep, Values } from "./sweep.js";
 
 /** `{{lr}}` is the text `{lr}`, and `${lr}` is the shell's. */
@@ -18,25 +18,40 @@ export function namesUsed(command: readonly string[]): string[] {
 }
 
 export function fillTemplate(command: readonly string[], values: Values): string[] {
-  const { cells } = values;
   return command.map((word) =>
-    word.replace(PLACEHOLDER, (all, doubled: string | undefined, name: string) => {
-      if (doubled === undefined) return valueFor(values, name) ?? all;
-      return doubled === "" || (cells && (NAME.test(doubled) || Object.hasOwn(cells, doubled)))
-        ? `{${doubled}}`
-        : all;
-    }),
+    piecesOf(word, values)
+      .map(({ text }) => text)
+      .join(""),
   );
+}
+
+/** A word as the user's own text and the values between. */
+function piecesOf(word: string, values: Values): Piece[] {
+  const { cells } = values;
+  const pieces: Piece[] = [];
+  let end = 0;
+  for (const { 0: all, 1: doubled, 2: name = "", index } of word.matchAll(PLACEHOLDER)) {
+    if (index > end) pieces.push({ text: word.slice(end, index) });
+    end = index + all.length;
+    if (doubled === undefined) {
+      const value = valueFor(values, name);
+      pieces.push(value === undefined ? { text: all } : { text: value, name });
+    } else {
+      const isEscape = doubled === "" || (cells && (NAME.test(doubled) || Object.hasOwn(cells, doubled)));
+      pieces.push({ text: isEscape ? `{${doubled}}` : all });
+    }
+  }
+  if (end < word.length) pieces.push({ text: word.slice(end) });
+  return pieces;
 }
 
 /** The command to store: checked against every item, and with `{}` at its end if a list's has none. */
 export function templateFor(command: readonly string[], sweep: Omit<Sweep, "notes">): string[] {
   const wanted = placeholdersIn(command, sweep);
   const template = wanted.length > 0 ? [...command] : [...command, "{}"];
-  const inShell = shellText(template);
   for (const entry of sweep.entries) {
-    for (const name of wanted.length > 0 ? wanted : [""])
-      checkValue(sweep, entry, name, inShell.includes(name));
+    const values = (wanted.length > 0 ? wanted : [""]).map((name) => checkedValue(sweep, entry, name));
+    if (values.some(mayBeCode)) refuseCode(template, sweep, entry);
   }
   return template;
 }
@@ -67,7 +82,7 @@ function placeholdersIn(command: readonly string[], { name, columns }: Omit<Swee
   throw badInput(`${name} has no column {${unknown}}`, hint);
 }
 
-function checkValue(sweep: Omit<Sweep, "notes">, entry: Entry, name: string, inShell: boolean): void {
+function checkedValue(sweep: Omit<Sweep, "notes">, entry: Entry, name: string): string {
   const value = valueFor(entry, name);
   const where = `${sweep.name}, line ${entry.line}`;
   if (value === undefined && name === "")
@@ -80,12 +95,16 @@ function checkValue(sweep: Omit<Sweep, "notes">, entry: Entry, name: string, inS
       "put it in a file, and pass the file's name",
     );
   }
-  if (inShell && /[$`;&|<>()'"\\\n]/.test(value)) {
-    throw badInput(
-      `${where}: inside a shell's script, ${quoted(value)} would be run as code`,
-      `pass it beside the script: sh -c '... "$1"' sh {${name}}`,
-    );
-  }
+  return value;
+}
+
+function refuseCode(template: readonly string[], sweep: Omit<Sweep, "notes">, entry: Entry): void {
+  const code = valueReadAsCode(template.map((word) => piecesOf(word, entry)));
+  if (!code) return;
+  throw badInput(
+    `${sweep.name}, line ${entry.line}: inside a shell's script, ${quoted(code.text)} would be run as code`,
+    `pass it beside the script: sh -c '... "$1"' sh {${code.name}}`,
+  );
 }
 
 function valueFor({ text, cells }: Values, name: string): string | undefined {
@@ -98,13 +117,4 @@ function columnsText(columns: readonly string[] | null): string {
     ?.slice(0, 20)
     .map((column) => `{${column}}`)
     .join(", ")}`;
-}
-
-/** The placeholders inside the script of `sh -c`. One that is the whole script is plainly meant as code. */
-function shellText(command: readonly string[]): string[] {
-  // It may stand behind env, timeout, conda run or a container's client.
-  const shell = command.findIndex((word) => /^(ba|da|k|z)?sh$/.test(basename(word)));
-  const flag = command.findIndex((word, at) => at > shell && /^-[a-z]*c[a-z]*$/.test(word));
-  const script = shell >= 0 && flag >= 0 ? (command[flag + 1] ?? "") : "";
-  return /^\{[^{}]*\}$/.test(script) ? [] : namesUsed([script]);
 }
