@@ -1,5 +1,6 @@
 import { writeSync } from "node:fs";
 import { errno } from "../errors.js";
+import { TERMINAL_CONTROLS, withVisibleControls } from "../units/words.js";
 
 /** Data, to stdout, exactly as given. */
 export function print(text: string | Uint8Array): void {
@@ -10,9 +11,9 @@ export function printJson(value: unknown): void {
   print(`${JSON.stringify(value, null, 2)}\n`);
 }
 
-/** A message, to stderr. */
+/** A message, to stderr. It may hold anyone's text, which must not drive the terminal. */
 export function say(message: string): void {
-  write(2, `allot: ${message}\n`);
+  write(2, `allot: ${withVisibleControls(message.replaceAll("\r\n", "\n"))}\n`);
 }
 
 export function sayWarnings(warnings: readonly string[]): void {
@@ -25,7 +26,7 @@ export function sayNotes(notes: readonly string[]): void {
 
 /** Aligned columns, one line for each row. Control characters in a cell become spaces. */
 export function table(rows: readonly (readonly string[])[]): string {
-  const cells = rows.map((row) => row.map((cell) => cell.replace(/\p{Cc}/gu, " ")));
+  const cells = rows.map((row) => row.map((cell) => cell.replace(TERMINAL_CONTROLS, " ")));
   const widths: number[] = [];
   for (const row of cells) {
     row.forEach((cell, column) => {

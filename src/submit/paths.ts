@@ -4,13 +4,14 @@ import { accessSync, constants, existsSync, realpathSync, statSync } from "node:
 import { dirname, resolve } from "node:path";
 import { AllotError, badInput } from "../errors.js";
 import { readOrEmpty } from "../system/files.js";
+import { RAW_BYTES } from "../units/bytes.js";
 import type { Env } from "../units/env.js";
 
 /** As the caller's shell spells it, since an automounter's real path may differ from node to node. */
 export function submitDirectory(cwd: string | undefined, env: Env): string {
   const here = readOrEmpty(() => process.cwd());
   const { PWD = "" } = env;
-  const base = PWD.startsWith("/") && readOrEmpty(() => realpathSync(PWD)) === here ? PWD : here;
+  const base = PWD.startsWith("/") && readOrEmpty(() => realpathSync.native(PWD)) === here ? PWD : here;
   if (base || cwd?.startsWith("/")) return resolve(base || "/", cwd ?? "");
   throw noDirectory("the current one");
 }
@@ -19,6 +20,13 @@ export function submitDirectory(cwd: string | undefined, env: Env): string {
 export function jobDirectory(directory: string, own = ""): string {
   const path = resolve(directory, own);
   if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) return path;
+  // Node puts U+FFFD in place of such bytes, and can start nothing in a directory that it cannot name.
+  if (path.includes("\ufffd") || path.search(RAW_BYTES) >= 0) {
+    throw badInput(
+      `the job's directory, ${path}, has a name that is not UTF-8`,
+      'rename it, or submit through a link: ln -s "$PWD" ~/job && cd ~/job',
+    );
+  }
   throw noDirectory(path);
 }
 

@@ -3,9 +3,19 @@ export function count(amount: number, noun: string, plural = `${noun}s`): string
   return `${amount} ${amount === 1 ? noun : plural}`;
 }
 
+/** What a terminal obeys: control characters, and those that reorder text or break its lines. */
+export const TERMINAL_CONTROLS = /[\p{Cc}\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
+
+/** With what a terminal would obey spelt out as JSON spells it, but for newlines and tabs. */
+export function withVisibleControls(text: string): string {
+  return text.replace(TERMINAL_CONTROLS, (char) =>
+    char === "\n" || char === "\t" ? char : `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
 /** Someone's text inside a message: quoted, on one line, and not too long. */
 export function quoted(text: string): string {
-  return JSON.stringify(text.length > 60 ? `${text.slice(0, 57)}...` : text);
+  return withVisibleControls(JSON.stringify(text.length > 60 ? `${text.slice(0, 57)}...` : text));
 }
 
 /** The choice that `typed` was most likely meant to be, if any is close. */

@@ -48,7 +48,7 @@ describe("one task is as transparent as env", () => {
   });
 
   test.each([1, 2])("with %i task(s), every variable and argument arrives byte for byte", async (amount) => {
-    const odd = `f() { echo "fn $1"; }; export -f f; export RAW=$'a\\xff\\n' PS1='$ ' IFS=x OPTIND=7 allot_word=mine; set -- env -u SHLVL -u PWD 'a.b-c=d e'`;
+    const odd = `f() { echo "fn $1"; }; export -f f; export RAW=$'a\\xff\\n' PS1='$ ' IFS=x OPTIND=7 PYTHONUNBUFFERED= allot_word=mine; set -- env -u SHLVL -u PWD 'a.b-c=d e'`;
     const show = `bash -c 'f "$1" | od -An -tx1; printf "[%s]" "$@"; echo; od -An -tx1 -v </proc/$$/environ' - $'\\xfe' '' "'\\"" '$(x)' --tasks`;
     const under = async (wrapper) => {
       const dir = scratch();
