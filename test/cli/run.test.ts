@@ -316,6 +316,11 @@ describe("across nodes", () => {
     );
   });
 
+  test("a node's only task has Python's buffering off", async () => {
+    const { stdout } = await allot(["run", "printenv", "PYTHONUNBUFFERED"], { env: cluster("pbsdsh") });
+    expect(stdout).toBe("1\n1\n");
+  });
+
   test("a failure on one node ends the others, with its status", async () => {
     const { status, stderr } = await allot(["run", "sh", "-c", "[ $ALLOT_RANK = 1 ] && exit 5; sleep 600"], {
       env: cluster("pbsdsh"),
