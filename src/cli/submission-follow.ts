@@ -2,6 +2,7 @@
 
 import { writeSync } from "node:fs";
 import { AllotError } from "../errors.js";
+import { AccountingSilence } from "../submit/backends/scheduler/accounting.js";
 import { logsOf, saveOutputOf } from "../submit/follow/logs.js";
 import { untilEnded } from "../submit/follow/poll.js";
 import { exitStatusOf, stateCounts, statusOf } from "../submit/follow/status.js";
@@ -105,7 +106,9 @@ export function reporter(selections: readonly Selection[]): () => void {
     const problem = submissions.find((submission) => submission.problem?.code === "scheduler")?.problem;
     if (problem && !last.silent) {
       clearLine();
-      say(`warning: ${problem.message}\n  the job is not affected; still trying`);
+      const advice =
+        problem instanceof AccountingSilence ? problem.hint : "the job is not affected; still trying";
+      say(`warning: ${problem.message}\n  ${advice}`);
     }
     last.silent = problem !== undefined;
 

@@ -4,6 +4,7 @@ import { changeRequest, type GivenRequest } from "../request/given.js";
 import { loadProfile } from "../request/profile.js";
 import { Resources, withoutExtras } from "../request/resources.js";
 import { count } from "../units/words.js";
+import { AccountingSilence } from "./backends/scheduler/accounting.js";
 import { backendOf } from "./backends/table.js";
 import { refresh } from "./follow/poll.js";
 import { runChoicesOf } from "./record/format.js";
@@ -49,7 +50,11 @@ export function retrySpec(old: JobSpec, changes: RetryChanges): { spec: JobSpec;
 async function failedItems(selection: Selection, signal: AbortSignal | undefined): Promise<Item[]> {
   const { submission, item } = selection;
   await refresh([submission], signal);
-  if (submission.problem) throw submission.problem;
+  // With only the accounting silent, the queue has still told of every end.
+  const endsAreKnown =
+    submission.problem instanceof AccountingSilence &&
+    itemsIn(selection).every(({ outcome }) => outcome.state !== "lost");
+  if (submission.problem && !endsAreKnown) throw submission.problem;
   if (!isOver(selection)) {
     throw new AllotError(
       "failed",

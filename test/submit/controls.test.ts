@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { parseFluxJobs as flux } from "../../src/schedulers/flux/control.js";
 import { parseLsfJobs as lsf } from "../../src/schedulers/lsf/control.js";
 import { parsePbsJobs as pbs } from "../../src/schedulers/pbs/control.js";
-import { parseSacct as sacct } from "../../src/schedulers/slurm/control-output.js";
+import { parseSacct as sacct } from "../../src/schedulers/slurm/control-accounts.js";
 import { attach, submit } from "../../src/submit/submit.js";
 import { exec, ROOT } from "../support/allot.js";
 import { standIns, user } from "./support.js";

@@ -5,7 +5,10 @@ import type { Env } from "../../units/env.js";
 const DEFAULT_SECONDS = 60;
 
 /** The time limit is `ALLOT_CLIENT_SECONDS`, else 60, unless given. */
-type ClientOptions = Partial<CaptureOptions>;
+interface ClientOptions extends Partial<CaptureOptions> {
+  /** Lowers that limit, for a call that is not worth a long wait. */
+  mostSeconds?: number;
+}
 
 /** What any client may say when the network fails it. */
 export const NETWORK_FAILURE =
@@ -67,7 +70,8 @@ export async function tryClient(
   args: readonly string[],
   options: ClientOptions = {},
 ): Promise<Captured> {
-  const { env = process.env, seconds = limitIn(env) } = options;
+  const { env = process.env, mostSeconds = Infinity } = options;
+  const seconds = Math.min(options.seconds ?? limitIn(env), mostSeconds);
   try {
     return await capture(command, args, { ...options, env, seconds });
   } catch (error) {

@@ -41,6 +41,8 @@ export interface Site {
   /** As `Control.unreachable`. */
   unreachable: RegExp;
   signal?: AbortSignal;
+  /** The longest that a call may take, where that is less than usual. */
+  mostSeconds?: number;
 }
 
 /** A job, a whole array, or one element of an array. */
@@ -98,6 +100,22 @@ export interface Report {
   seconds?: number;
   cpuSeconds?: number;
   memoryBytes?: number;
+  /** The two above are the least that it used. */
+  lowerBound?: boolean;
+  /** Its node could not start the batch script. */
+  notLaunched?: boolean;
+  /** Only from an accounting that `hasSteps`. */
+  steps?: Steps;
+}
+
+/** What a job's steps add to its own entry. The batch script is one, and each launch of tasks another. */
+export interface Steps {
+  /** The name of the first that ran out of memory. */
+  outOfMemory?: string;
+  /** The end of one has not been entered yet. */
+  unfinished?: boolean;
+  /** As `Report.memoryBytes`, but without the batch script. */
+  taskMemoryBytes?: number;
 }
 
 export type ExtraOptions = ReadonlyMap<string, boolean | string[]>;
@@ -170,6 +188,13 @@ interface CommonControl {
   list(jobs: readonly Target[], site: Site): Promise<Report[]>;
   /** One call to the accounting, for jobs submitted after `since`. It is refused where there is none. */
   history?(jobs: readonly Target[], since: number, site: Site): Promise<Report[]>;
+  /** Its accounting has each step of a job, and so knows of ends and use that its queue does not show. */
+  hasSteps?: boolean;
+  /**
+   * For how many seconds its queue lists a job that has ended. Only a scheduler has this in which
+   * an element of an array that is cancelled while it waits may leave no entry anywhere.
+   */
+  listsEndsFor?(site: Site): Promise<number | undefined>;
   /** Why jobs wait, by id, where the listing does not say. */
   explain?(ids: readonly string[], site: Site): Promise<Map<string, string>>;
   /** The end that the scheduler's own messages tell of. */
@@ -213,7 +238,8 @@ export async function ask(
   args: readonly string[],
   harmless?: RegExp,
 ): Promise<string> {
-  const result = await tryClient(command, args, { env: site.env, signal: site.signal });
+  const { env, signal, mostSeconds } = site;
+  const result = await tryClient(command, args, { env, signal, mostSeconds });
   if (result.status === 0 || (harmless && excused(result, harmless))) return result.stdout;
   throw clientFailure(command, result, site.unreachable);
 }

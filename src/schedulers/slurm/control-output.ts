@@ -1,5 +1,5 @@
 import { parseWhole } from "../../units/numbers.js";
-import { clockSeconds, hasEnded, indicesIn, type JobState, type Report, sizeBytes } from "../kit/control.js";
+import { clockSeconds, hasEnded, type JobState, type Report } from "../kit/control.js";
 
 /** With no width, squeue cuts nothing short. The command, which may hold anything, comes last. */
 export const QUEUE_FIELDS = "ArrayJobID:|,ArrayTaskID:|,State:|,exit_code:|,TimeUsed:|,Reason:|,Command:";
@@ -16,59 +16,47 @@ const STATES: Record<string, JobState> = {
   BOOT_FAIL: "lost",
 };
 
-function stateOf(word: string): JobState {
+/** What Slurm gives as the signal when a node cannot start a batch script, as when its output cannot be opened. */
+const LAUNCH_FAILURE = 53;
+
+export function slurmState(word: string): JobState {
   return (
     STATES[word] ?? (/^(PENDING|CONFIGURING|REQUEUE|RESV_DEL|SPECIAL)/.test(word) ? "pending" : "running")
   );
 }
 
-export function parseSqueue(text: string): Report[] {
-  return text.split("\n").flatMap((line): Report[] => {
-    const [id = "", index = "", word = "", status, time, why = "", ...command] = line.split("|");
-    if (!/^\d+$/.test(id)) return [];
-    const state = stateOf(word);
-    const other =
-      state === "lost" || (state === "running" && word !== "RUNNING") ? word.toLowerCase() : undefined;
-    // An ended job keeps the reason for which it last waited.
-    const tells = state === "pending" ? why !== "None" : /NeverSatisfied|LaunchFailure/.test(why);
-    // As wait(2) gives it: the signal in the low byte, else the status in the high one.
-    const code = Number(status) & 0x7f ? 128 + (Number(status) & 0x7f) : Number(status) >> 8;
-    return [
-      {
-        id,
-        index: parseWhole(index),
-        state,
-        reason: tells ? why : other,
-        exitCode: state === "completed" || state === "failed" ? code : undefined,
-        seconds: hasEnded(state) ? clockSeconds(time) || undefined : undefined,
-        tag: command.join("|"),
-      },
-    ];
-  });
+/** Only a job that ended by itself has a status of its own. */
+export function slurmExit(
+  state: JobState,
+  status: number,
+  signal: number,
+): Pick<Report, "exitCode" | "notLaunched"> {
+  if (state !== "completed" && state !== "failed") return {};
+  if (signal === LAUNCH_FAILURE) return { notLaunched: true };
+  return { exitCode: signal ? 128 + signal : status };
 }
 
-/** A job's own line has its state and all its CPU time; only its steps' lines have memory. */
-export function parseSacct(text: string): Report[] {
-  const reports = new Map<string, Report>();
-  for (const line of text.split("\n")) {
-    const [name = "", word = "", status = "", elapsed, cpu, memory] = line.split("|");
-    const [, id, range, step] = /^(\d+)(?:_(\d+|\[[\d,:%-]+\]))?(\.\S+)?$/.exec(name) ?? [];
-    if (id === undefined) continue;
-    const [code = 0, signal] = status.split(":").map(Number);
-    const state = stateOf(word.replace(/\W.*/, ""));
-    for (const index of indicesIn(range?.replace(/%\d+/, "")) ?? [undefined]) {
-      const job = reports.get(`${id}_${index}`);
-      if (step && job) job.memoryBytes = Math.max(job.memoryBytes ?? 0, sizeBytes(memory) ?? 0) || undefined;
-      if (step) continue;
-      reports.set(`${id}_${index}`, {
-        id,
-        index,
-        state,
-        exitCode: state === "completed" || state === "failed" ? (signal ? 128 + signal : code) : undefined,
-        seconds: Number(elapsed) || undefined,
-        cpuSeconds: clockSeconds(cpu) || undefined,
-      });
-    }
-  }
-  return [...reports.values()];
+export function parseSqueue(text: string): Report[] {
+  return text.split("\n").flatMap((line) => queueReport(line.split("|")) ?? []);
+}
+
+/** From the values of `QUEUE_FIELDS`. */
+export function queueReport(values: readonly string[]): Report | undefined {
+  const [id = "", index = "", word = "", status, time, why = "", ...command] = values;
+  if (!/^\d+$/.test(id)) return undefined;
+  const state = slurmState(word);
+  const other =
+    state === "lost" || (state === "running" && word !== "RUNNING") ? word.toLowerCase() : undefined;
+  // An ended job keeps the reason for which it last waited.
+  const tells = state === "pending" ? why !== "None" : /NeverSatisfied|LaunchFailure/.test(why);
+  return {
+    id,
+    index: parseWhole(index),
+    state,
+    reason: tells ? why : other,
+    // As wait(2) gives it: the signal in the low byte, else the status in the high one.
+    ...slurmExit(state, Number(status) >> 8, Number(status) & 0x7f),
+    seconds: hasEnded(state) ? clockSeconds(time) || undefined : undefined,
+    tag: command.join("|"),
+  };
 }

@@ -2,7 +2,6 @@ import { dirname, join } from "node:path";
 import { extrasFor } from "../../request/extras.js";
 import { parseWhole } from "../../units/numbers.js";
 import {
-  ask,
   type BatchControl,
   type ClientCall,
   type ClientRequest,
@@ -18,7 +17,9 @@ import {
   type Target,
 } from "../kit/control.js";
 import type { Rendering } from "../kit/render.js";
-import { parseSacct, parseSqueue, QUEUE_FIELDS } from "./control-output.js";
+import { ACCOUNT_FIELDS, parseSacct } from "./control-accounts.js";
+import { sacct, scancel, slurmConfig, squeue } from "./control-clients.js";
+import { parseSqueue, QUEUE_FIELDS } from "./control-output.js";
 
 export const slurmControl: BatchControl = {
   kind: "batch",
@@ -64,7 +65,7 @@ export const slurmControl: BatchControl = {
     return { ...(clusters && { clusters }) };
   },
   async arrayLimit(site) {
-    const config = await ask(site, "scontrol", [...cluster(site), "show", "config"]);
+    const config = await slurmConfig(site);
     const size = Number(/^MaxArraySize\s*=\s*(\d+)/m.exec(config)?.[1] ?? 1001);
     const tasks = Number(/\bmax_array_tasks=(\d+)/.exec(config)?.[1] ?? Infinity);
     // MaxArraySize is one more than the highest index.
@@ -76,20 +77,20 @@ export const slurmControl: BatchControl = {
   list,
   async history(jobs, since, site) {
     const hours = Math.ceil((Date.now() - since) / 3_600_000) + 1;
-    const fields = "JobID,State,ExitCode,ElapsedRaw,TotalCPU,MaxRSS";
-    const args = ["-n", "-P", "-S", `now-${hours}hours`, "-j", idsOf(jobs), "-o", fields];
-    // It would cut a list of array elements short at 64 bytes.
-    const whole = { ...site, env: { ...site.env, SLURM_BITSTR_LEN: "0" } };
-    return parseSacct(await ask(whole, "sacct", [...cluster(site), ...args]));
+    const args = ["-S", `now-${hours}hours`, "-j", idsOf(jobs), "-o", ACCOUNT_FIELDS];
+    return parseSacct(await sacct(site, args));
+  },
+  hasSteps: true,
+  async listsEndsFor(site) {
+    const age = /^MinJobAge\s*=\s*(\d+)/m.exec(await slurmConfig(site))?.[1];
+    // With 0 it forgets nothing.
+    return age === undefined ? undefined : Number(age) || Infinity;
   },
   endIn: (log) => ENDS.find(([pattern]) => pattern.test(log))?.[1],
   // Only a step's own output hears of it, and with no accounting nothing else does.
   ranOutOfMemory: (output, env) =>
     new RegExp(`error: Detected \\d+ oom[-_]kill event.* StepId=${Number(env.SLURM_JOB_ID)}\\.`).test(output),
-  async cancel(targets, site) {
-    const gone = /invalid job id|already (completing|finished)/i;
-    await ask(plain(site, "SCANCEL_"), "scancel", [...cluster(site), ...targets.map(named)], gone);
-  },
+  cancel: (targets, site) => scancel(site, targets.map(named)),
   locate: (env) => ({
     id: env.SLURM_ARRAY_JOB_ID ?? env.SLURM_JOB_ID,
     index: parseWhole(env.SLURM_ARRAY_TASK_ID ?? ""),
@@ -136,10 +137,8 @@ function submitCall({
   return { command: "sbatch", args };
 }
 
-/** All of the user's jobs: naming one that Slurm has forgotten would fail the whole call. */
 async function list(_jobs: readonly Target[], site: Site): Promise<Report[]> {
-  const args = ["-h", "-a", "-r", "-t", "all", "-u", `${process.getuid?.()}`, "-O", QUEUE_FIELDS];
-  return parseSqueue(await ask(plain(site, "SQUEUE_"), "squeue", [...cluster(site), ...args]));
+  return parseSqueue(await squeue(site, QUEUE_FIELDS));
 }
 
 function ownOptions(extras: ExtraOptions): OwnOptions {
@@ -169,14 +168,4 @@ function clustersOf({ request }: Rendering): string | undefined {
 
 function named({ id, index }: Target): string {
   return index === undefined ? id : `${id}_${index}`;
-}
-
-function cluster({ settings }: Site): string[] {
-  return settings.clusters ? ["-M", settings.clusters] : [];
-}
-
-/** Without the user's filters, such as SQUEUE_PARTITION, which would hide jobs. */
-function plain(site: Site, prefix: string): Site {
-  const kept = Object.entries(site.env).filter(([name]) => !name.startsWith(prefix));
-  return { ...site, env: Object.fromEntries(kept) };
 }

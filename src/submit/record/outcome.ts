@@ -1,6 +1,7 @@
 // Weighs what the job's supervisor, the scheduler and the user's own commands say of one item. Pure.
 import type { FullShape } from "../../request/shape.js";
 import { hasEnded, type JobState, type Report } from "../../schedulers/kit/control.js";
+import { mayChange, needsAccount, usageAtEnd, withSteps } from "./accounts.js";
 import type { Note, Outcome, Trace } from "./journal.js";
 
 export interface Evidence {
@@ -8,6 +9,11 @@ export interface Evidence {
   trace: Trace | undefined;
   /** From the scheduler's queue, else from its accounting. */
   report: Report | undefined;
+  /**
+   * Set while the accounting may yet know better. `awaited`: its answer is a moment away, so an end
+   * that it could change is not told. `late`: the end is told, but is not kept.
+   */
+  accounts?: "awaited" | "late";
   /** When the scheduler last listed its jobs; `undefined` if it has not answered. */
   listedAt: number | undefined;
   cancel: Note | undefined;
@@ -29,7 +35,21 @@ type Facts = Omit<Outcome, "state">;
 /** Schedulers start their clock before the job's first command, and check it only now and then. */
 const slack = (limit: number): number => Math.min(60, 2 + limit / 20);
 
+const NOT_LAUNCHED =
+  "its node could not start it, as when that cannot see allot's records; set XDG_STATE_HOME to a directory that all nodes share";
+
 export function decideState(evidence: Evidence): ItemState {
+  const { trace, report, shape, accounts } = evidence;
+  const decided = weigh(evidence);
+  if (!hasEnded(decided.state)) return decided;
+  const end = withSteps({ ...decided, ...usageAtEnd(trace, report) }, report, shape);
+  if (!accounts || !needsAccount(trace, report)) return end;
+  if (accounts === "awaited" && trace && mayChange(end.state))
+    return { ...notOver(decided, "running"), reason: undefined, certainty: "due" };
+  return { ...end, certainty: "due" };
+}
+
+function weigh(evidence: Evidence): ItemState {
   const { trace, listedAt, shape } = evidence;
   const report =
     evidence.report?.guess && (trace || hasEnded(evidence.report.state)) ? undefined : evidence.report;
@@ -37,10 +57,11 @@ export function decideState(evidence: Evidence): ItemState {
   const over = trace?.endedAt !== undefined;
   if (over && trace.state) return { ...facts, state: trace.state, certainty: "sure" };
   // A command that saves its work and exits 0 when told to stop has not completed, nor has one that requeued itself.
-  const doubted = evidence.mayRequeue || trace?.warned || trace?.stopped;
+  const doubted = evidence.mayRequeue || trace?.warned || trace?.stopped || report?.state === "out-of-memory";
   if (over && trace.exitCode === 0 && !doubted && !ranOut(trace, shape)) {
     return { ...facts, state: "completed", certainty: "sure" };
   }
+  if (report?.notLaunched && !trace) return { state: "failed", reason: NOT_LAUNCHED, certainty: "sure" };
   if (report && hasEnded(report.state)) return { ...facts, ...reported(evidence, report), certainty: "sure" };
 
   if (report) return stillListed(evidence, report, facts);

@@ -1,20 +1,13 @@
 // One round of asking: a call to one site's queue, however many jobs there are.
 
 import { AllotError } from "../../../errors.js";
-import { isRefusal } from "../../../schedulers/kit/client.js";
-import {
-  type Control,
-  hasEnded,
-  type Report,
-  type Site,
-  type Target,
-} from "../../../schedulers/kit/control.js";
+import { type Control, hasEnded, type Report, type Site } from "../../../schedulers/kit/control.js";
 import { partTag } from "../../record/format.js";
 import { addNote } from "../../record/journal.js";
-import { gateOf, type Item, unsureItems } from "../../record/submission.js";
+import { gateOf, unsureItems } from "../../record/submission.js";
 import type { AskOptions } from "../backend.js";
-import { readSentFiles } from "./read-files.js";
-import { isHeld, type Reports, reportKey, type SchedulerView } from "./view.js";
+import { addAccounts } from "./ask-accounts.js";
+import { isHeld, type Reports, reportsFor, type SchedulerView } from "./view.js";
 
 type Step = (views: SchedulerView[], control: Control, site: Site, options: AskOptions) => Promise<void>;
 
@@ -39,15 +32,15 @@ export const askQueue: Step = async (views, control, site, { explain = false }) 
   const targets = new Map(views.map((view) => [view, view.targetsOf(unsureItems(view.submission))]));
   const all = [...targets.values()].flat();
   const listedAt = Date.now();
-  const queue = keyed(all.length > 0 ? await control.list(all, site) : [], all);
+  const queue = reportsFor(all.length > 0 ? await control.list(all, site) : [], all);
   await addReasons(views, control, site, queue, explain);
-  await addAccounts(views, control, site, queue);
+  await addAccounts(views, control, site, { queue, targets: all });
   for (const view of views) {
     // An id that a later job has been given says nothing of this one.
     view.queue = targets.get(view)?.length ? queue : new Map();
     view.listed = new Set(view.submission.journal.ids.values());
     view.listedAt = listedAt;
-    view.submission.problem = undefined;
+    view.submission.problem = control.hasSteps ? view.accounting.silence : undefined;
   }
 };
 
@@ -75,54 +68,6 @@ async function addReasons(
       if (always || report.stuck) report.reason = view.reasons?.get(report.id) ?? report.reason;
     }
   }
-}
-
-/** The accounting is asked only about what has left the queue with no plain success to show. */
-async function addAccounts(
-  views: SchedulerView[],
-  control: Control,
-  site: Site,
-  queue: Reports,
-): Promise<void> {
-  if (!control.history) return;
-  const gone = views.flatMap((view) => {
-    const items = view.keepsAccounts ? unaccounted(view, queue) : [];
-    return items.length > 0 ? [{ view, items }] : [];
-  });
-  const asked = gone.flatMap(({ view, items }) => view.targetsOf(items));
-  if (asked.length === 0) return;
-  const since = gone.reduce(
-    (least, { view }) => Math.min(least, view.submission.record.submittedAt),
-    Infinity,
-  );
-  const past = await control.history(asked, since, site).catch((error) => {
-    site.signal?.throwIfAborted();
-    // Some refuse until their first entry is there, so not every refusal lasts.
-    if (!isRefusal(error) || /disabled|not configured/i.test(error.message))
-      for (const view of views) view.keepsAccounts = false;
-    return [];
-  });
-  const accounts = keyed(past, asked);
-  for (const { view, items } of gone) {
-    for (const report of items.flatMap((item) => view.reportOf(accounts, item) ?? [])) {
-      if (!hasEnded(report.state)) continue;
-      view.accounts.set(reportKey(report.id, report.index), report);
-      queue.delete(reportKey(report.id, report.index));
-    }
-  }
-}
-
-function unaccounted(view: SchedulerView, queue: Reports): Item[] {
-  const { submission } = view;
-  // The job's last trace may have come while the queue was being listed.
-  submission.journal.readNotes();
-  readSentFiles(view);
-  return unsureItems(submission).filter((item) => {
-    const report = view.reportOf(queue, item);
-    // A supervisor sees what is used on one node only.
-    const wantsUsage = report && hasEnded(report.state) && submission.shapeOf(item).nodes > 1;
-    return wantsUsage || !report || (report.guess && item.outcome.startedAt !== undefined);
-  });
 }
 
 /** Looks for a part whose id never came back. It is never sent again. */
@@ -160,9 +105,3 @@ export const releaseHeld: Step = async (views, control, site) => {
     for (const { id } of view.targetsOf(free)) await control.release(id, site);
   }
 };
-
-function keyed(reports: readonly Report[], targets: readonly Target[]): Reports {
-  const ids = new Set(targets.map(({ id }) => id));
-  const wanted = reports.filter(({ id }) => ids.has(id));
-  return new Map(wanted.map((report) => [reportKey(report.id, report.index), report]));
-}

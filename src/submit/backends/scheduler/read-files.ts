@@ -32,6 +32,7 @@ function evidenceOf(view: SchedulerView, item: Item, failedBefore: string | unde
     shape: submission.shapeOf(item),
     trace: journal.traces.get(item.number),
     report: view.reportOf(view.accounts, item) ?? view.reportOf(view.queue, item),
+    accounts: accountsToCome(view, item),
     listedAt: id !== undefined && view.listed.has(id) ? view.listedAt : undefined,
     cancel: journal.cancelOf(item.number),
     mayRequeue: record.script !== null || Boolean(requestOfPart(record, item.part).requeue),
@@ -42,6 +43,18 @@ function evidenceOf(view: SchedulerView, item: Item, failedBefore: string | unde
       return { text, end: control.endIn?.(text) };
     },
   };
+}
+
+function accountsToCome(view: SchedulerView, item: Item): Evidence["accounts"] {
+  const { submission, control, accounting } = view;
+  if (!control.hasSteps || view.reportOf(view.accounts, item)) return undefined;
+  const trace = submission.journal.traces.get(item.number);
+  return accounting.prospect({
+    endedAt: trace?.at ?? submission.record.submittedAt,
+    askedAt: view.accountAskedAt.get(item.number),
+    isListed: view.reportOf(view.queue, item) !== undefined,
+    isCutOff: submission.problem !== undefined,
+  });
 }
 
 function unsent({ submission, listedAt }: SchedulerView, { part }: Item, sending: boolean): ItemState {

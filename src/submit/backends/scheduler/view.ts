@@ -4,6 +4,7 @@ import { pickVariables } from "../../../units/env.js";
 import type { JobRecord } from "../../record/format.js";
 import { linkId, tagOf } from "../../record/store.js";
 import { type Item, type SubmissionState, unendedItems } from "../../record/submission.js";
+import { Accounting } from "./accounting.js";
 
 /** Reports by `reportKey`. */
 export type Reports = Map<string, Report>;
@@ -18,7 +19,9 @@ export class SchedulerView {
   listedAt: number | undefined;
   /** Why its jobs wait, by id, where that took a call of its own. */
   reasons: Map<string, string> | undefined;
-  keepsAccounts = true;
+  readonly accounting = new Accounting();
+  /** When the accounting was last asked about each item's end. */
+  readonly accountAskedAt = new Map<number, number>();
 
   constructor(
     readonly submission: SubmissionState,
@@ -60,8 +63,12 @@ export class SchedulerView {
     const { journal, record } = this.submission;
     const id = journal.ids.get(item.part);
     if (id === undefined) return undefined;
+    const index = this.indexOf(item);
+    // What is left of an array whose waiting elements were cancelled says nothing of one that ran.
+    const ranApart = this.control.listsEndsFor && index !== undefined && journal.traces.has(item.number);
     // Some schedulers number even a job that is alone.
-    const report = reports.get(reportKey(id, this.indexOf(item) ?? 0)) ?? reports.get(reportKey(id));
+    const report =
+      reports.get(reportKey(id, index ?? 0)) ?? (ranApart ? undefined : reports.get(reportKey(id)));
     return report?.tag === undefined || report.tag.includes(record.tag) ? report : undefined;
   }
 
@@ -78,6 +85,13 @@ export function viewOf(submission: SubmissionState, control: Control): Scheduler
   const view = views.get(submission) ?? new SchedulerView(submission, control);
   views.set(submission, view);
   return view;
+}
+
+/** The reports of these jobs, by `reportKey`. */
+export function reportsFor(reports: readonly Report[], targets: readonly Target[]): Reports {
+  const ids = new Set(targets.map(({ id }) => id));
+  const wanted = reports.filter(({ id }) => ids.has(id));
+  return new Map(wanted.map((report) => [reportKey(report.id, report.index), report]));
 }
 
 export function reportKey(id: string, index?: number): string {

@@ -1,0 +1,35 @@
+// The calls that follow and end jobs, made so that the user's own defaults do not change their answers.
+
+import { ask, type Site } from "../kit/control.js";
+
+/** All of the user's jobs, an element to a line: naming one that Slurm has forgotten would fail the whole call. */
+export function squeue(site: Site, fields: string): Promise<string> {
+  const args = ["-h", "-a", "-r", "-t", "all", "-u", `${process.getuid?.()}`, "-O", fields];
+  return ask(plain(site, "SQUEUE_"), "squeue", [...cluster(site), ...args]);
+}
+
+export function sacct(site: Site, args: readonly string[]): Promise<string> {
+  const own = ["-n", "-P", "-u", `${process.getuid?.()}`, "--noconvert"];
+  return ask(plain(site, "SACCT_"), "sacct", [...cluster(site), ...own, ...args]);
+}
+
+export async function scancel(site: Site, jobs: readonly string[]): Promise<void> {
+  const gone = /invalid job id|already (completing|finished)/i;
+  await ask(plain(site, "SCANCEL_"), "scancel", [...cluster(site), ...jobs], gone);
+}
+
+export function slurmConfig(site: Site): Promise<string> {
+  return ask(site, "scontrol", [...cluster(site), "show", "config"]);
+}
+
+function cluster({ settings }: Site): string[] {
+  return settings.clusters ? ["-M", settings.clusters] : [];
+}
+
+/** Without the user's filters, such as SQUEUE_PARTITION, which would hide jobs. */
+function plain(site: Site, prefix: string): Site {
+  const kept = Object.entries(site.env).filter(([name]) => !name.startsWith(prefix));
+  // Times come as seconds since 1970, and a list of array elements is not cut short at 64 bytes.
+  const formats = { SLURM_TIME_FORMAT: "%s", SLURM_BITSTR_LEN: "0" };
+  return { ...site, env: { ...Object.fromEntries(kept), ...formats } };
+}
