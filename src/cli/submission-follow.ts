@@ -6,9 +6,10 @@ import { AccountingSilence } from "../submit/backends/scheduler/accounting.js";
 import { logsOf, saveOutputOf } from "../submit/follow/logs.js";
 import { untilEnded } from "../submit/follow/poll.js";
 import { exitStatusOf, stateCounts, statusOf } from "../submit/follow/status.js";
-import { itemsIn, type Selection, type SubmissionState, select } from "../submit/record/submission.js";
+import { caveatOf, selectJobs } from "../submit/follow/unrecorded.js";
+import { itemsIn, type Selection } from "../submit/record/submission.js";
 import type { Call } from "./command.js";
-import { print, printJson, say } from "./output.js";
+import { print, printJson, say, sayWarnings } from "./output.js";
 import { countsText, failures, hasFailed, summary } from "./views/submission.js";
 
 /** Left alone, V8 gives a process that polls for hours some 40 MB more than it needs, and login nodes are crowded. */
@@ -20,12 +21,13 @@ export function keepHeapSmall(): void {
 }
 
 /** The jobs that a command line names. */
-export function selectAll(call: Call, name: string): Selection[] {
+export async function selectAll(call: Call, name: string): Promise<Selection[]> {
   if (call.args.length === 0) {
     throw new AllotError("usage", `${name} needs a job's id`, { hint: "allot status lists your jobs" });
   }
-  const known = new Map<string, SubmissionState>();
-  return call.args.map((id) => select(id, call.env, known));
+  const selections = await selectJobs(call.args, call.env);
+  sayWarnings(selections.flatMap((selection) => caveatOf(selection) ?? []));
+  return selections;
 }
 
 /** Ctrl-C ends the waiting and not the job. */
@@ -77,10 +79,14 @@ export function awaitJobs(
     );
     if (call.has("json")) printJson(statuses.length > 1 ? statuses : statuses[0]);
     else {
-      for (const status of statuses) {
+      for (const [at, status] of statuses.entries()) {
         const table = failures(status);
         print(table);
-        say(summary(status) + (table && `\n  run those again with allot submit --retry-failed ${status.id}`));
+        const canRetry = table && selections[at]?.submission.isRecorded;
+        say(
+          summary(status) +
+            (canRetry ? `\n  run those again with allot submit --retry-failed ${status.id}` : ""),
+        );
       }
     }
     return statuses.map(exitStatusOf).find((status) => status !== 0) ?? 0;

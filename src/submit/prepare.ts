@@ -15,10 +15,11 @@ import { quoted } from "../units/words.js";
 import type { Backend, PreparedSubmission } from "./backends/backend.js";
 import { backendFor } from "./backends/table.js";
 import { refresh } from "./follow/poll.js";
+import { selectJobs } from "./follow/unrecorded.js";
 import { checkedOutput, checkWritable, jobDirectory } from "./paths.js";
 import { type JobRecord, RECORD_VERSION } from "./record/format.js";
 import type { JobSpec } from "./record/spec.js";
-import { isOver, itemsIn, type Selection, select } from "./record/submission.js";
+import { isOver, itemsIn, type Selection } from "./record/submission.js";
 import { basicVariables, callerVariables } from "./record/variables.js";
 import { commonOwnOptions, groupRequests } from "./requests.js";
 import type { OpenSpec } from "./spec.js";
@@ -64,11 +65,14 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
           backend.capsWholeSweep ? null : spec.maxRunning,
         )
       : [onlyPart(own.indices)],
-    after: after.map(({ submission, item }) => ({
-      tag: submission.record.tag,
-      id: submission.idOf(item),
-      item,
-    })),
+    // For a job with no record, the scheduler alone does the waiting.
+    after: after
+      .filter(({ submission }) => submission.isRecorded)
+      .map(({ submission, item }) => ({
+        tag: submission.record.tag,
+        id: submission.idOf(item),
+        item,
+      })),
     site: survey.site,
     // The stand-in cannot enter root's home, but it must be able to enter the job's directory.
     spool: survey.standIn ? resolve(places.cwd, `.allot-${tag}`) : null,
@@ -155,7 +159,7 @@ function copiedFrom({
 
 /** The jobs to wait for, less those that have completed already. */
 async function earlierJobs({ spec, env, signal }: OpenSpec, backend: Backend): Promise<Selection[]> {
-  const selections = spec.after.map((id) => select(id, env));
+  const selections = await selectJobs(spec.after, env, signal);
   if (selections.length > 0)
     await refresh(
       selections.map(({ submission }) => submission),
@@ -176,7 +180,8 @@ async function earlierJobs({ spec, env, signal }: OpenSpec, backend: Backend): P
       );
     }
     if (isOver(selection)) return false;
-    if (backend.canWaitFor(selection)) return true;
+    const isInSight = submission.isRecorded || submission.record.scheduler === spec.scheduler;
+    if (isInSight && backend.canWaitFor(selection)) return true;
     const id = submission.idOf(item);
     throw unsupported(
       `${spec.scheduler} cannot wait for ${id}`,

@@ -26,6 +26,11 @@ export async function retryOf(
   signal?: AbortSignal,
 ): Promise<OpenSpec | undefined> {
   const { submission } = selection;
+  if (!submission.isRecorded)
+    throw unsupported(
+      `allot did not submit ${submission.idOf()}, so it cannot repeat it`,
+      "send its script with allot submit --file",
+    );
   const failed = await failedItems(selection, signal);
   if (failed.length === 0) return undefined;
   const old = specOfItems(submission, failed);

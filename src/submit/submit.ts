@@ -5,6 +5,7 @@ import { cancelSelections } from "./follow/cancel.js";
 import { logsOf, saveOutputOf } from "./follow/logs.js";
 import { refresh, untilEnded } from "./follow/poll.js";
 import { type JobStatus, statusOf } from "./follow/status.js";
+import { selectJobs, unrecordedId } from "./follow/unrecorded.js";
 import { checkSubmit, type SubmitOptions } from "./options.js";
 import { prepare } from "./prepare.js";
 import { type Selection, select } from "./record/submission.js";
@@ -58,14 +59,29 @@ export async function submit<Item = undefined>(
 }
 
 /**
- * A job that allot submitted earlier, from any process of this user.
+ * A job that allot submitted earlier, from any process of this user; on Slurm, any job of this user.
+ * An unknown id throws `not-found`: at once, or from each method where Slurm has to be asked.
  *
  * @example
  * const { state, exitCode } = await attach("slurm:81").wait();
  */
 export function attach(id: string, options: { env?: Env } = {}): Submission {
-  return submissionOf(select(String(id), options.env ?? process.env), []);
+  const env = options.env ?? process.env;
+  const unrecorded = unrecordedId(String(id), env);
+  if (unrecorded === undefined) {
+    const selection = select(String(id), env);
+    return submissionOf(selection.submission.idOf(selection.item), () => selection, []);
+  }
+  let found: Selection | undefined;
+  const find: Finder = async (signal) => {
+    found ??= (await selectJobs([unrecorded], env, signal))[0] as Selection;
+    return found;
+  };
+  return submissionOf(unrecorded, find, []);
 }
+
+/** Gives the job, which for one with no record takes a call to its scheduler. */
+type Finder = (signal: AbortSignal | undefined) => Selection | Promise<Selection>;
 
 function* noting<Item>(items: Iterable<Item>, seen: Item[]): Generator<Item> {
   for (const item of items) {
@@ -77,27 +93,31 @@ function* noting<Item>(items: Iterable<Item>, seen: Item[]): Generator<Item> {
 async function submitSpec(open: OpenSpec): Promise<Submission> {
   const prepared = await prepare(open);
   const submission = await backendFor(open.spec.scheduler).send(prepared);
-  return submissionOf({ submission, item: null }, prepared.notes);
+  return submissionOf(submission.idOf(), () => ({ submission, item: null }), prepared.notes);
 }
 
-function submissionOf(selection: Selection, notes: readonly string[]): Submission {
+function submissionOf(id: string, find: Finder, notes: readonly string[]): Submission {
   return {
-    id: selection.submission.idOf(selection.item),
+    id,
     notes,
     async status({ signal } = {}) {
+      const selection = await find(signal);
       await refresh([selection.submission], signal);
       return statusOf(selection);
     },
     async wait({ signal } = {}) {
+      const selection = await find(signal);
       await untilEnded(selection, signal);
       await saveOutputOf(selection, signal);
       return statusOf(selection);
     },
-    logs: (options = {}) => logsOf(selection, options),
-    cancel: async ({ signal } = {}) => void (await cancelSelections([selection], signal)),
+    async *logs(options = {}) {
+      yield* logsOf(await find(options.signal), options);
+    },
+    cancel: async ({ signal } = {}) => void (await cancelSelections([await find(signal)], signal)),
     async retryFailed({ request, signal } = {}) {
       const open = await retryOf(
-        selection,
+        await find(signal),
         { request: { fields: Resources.from(request).toJSON() } },
         signal,
       );

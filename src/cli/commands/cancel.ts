@@ -14,7 +14,7 @@ export const cancelCommand: Command = {
   maxArgs: Infinity,
   examples: ["allot cancel slurm:81", "allot cancel 81_3 81_4"],
   async run(call) {
-    const selections = selectAll(call, "cancel");
+    const selections = await selectAll(call, "cancel");
     const cancelled = await cancelJobs(selections);
     const statuses = selections.map((selection) => ({
       ...statusOf(selection, () => false),

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
+import { AllotError } from "../../errors.js";
 import { logsOf } from "../../submit/follow/logs.js";
 import { statusOf } from "../../submit/follow/status.js";
-import type { Selection } from "../../submit/record/submission.js";
+import { itemsIn, type Selection } from "../../submit/record/submission.js";
 import type { Command } from "../command.js";
 import { print, say } from "../output.js";
 import { interruptibly, reporter, selectAll } from "../submission-follow.js";
@@ -14,8 +15,8 @@ export const logsCommand: Command = {
   flags: { follow: { short: "f", help: "go on until the job has ended" } },
   maxArgs: 1,
   examples: ["allot logs slurm:81", "allot logs -f 81_3"],
-  run(call) {
-    const selection = selectAll(call, "logs")[0] as Selection;
+  async run(call) {
+    const selection = (await selectAll(call, "logs"))[0] as Selection;
     return interruptibly([selection], async (signal) => {
       let any = false;
       // Progress would come between the lines of the output.
@@ -29,6 +30,17 @@ export const logsCommand: Command = {
       }
       if (any) return 0;
       const status = statusOf(selection, () => false);
+      const isUnplaced =
+        !selection.submission.isRecorded && itemsIn(selection).every(({ outcome }) => !outcome.output);
+      if (status.startedAt && isUnplaced) {
+        throw new AllotError(
+          "not-found",
+          `${status.scheduler} does not say where the output of ${status.id} went`,
+          {
+            hint: `it ran in ${selection.submission.record.cwd}`,
+          },
+        );
+      }
       const gone = status.startedAt && status.output && !existsSync(status.output);
       say(gone ? `${status.output} is no longer there` : `${status.id} has no output (${stateText(status)})`);
       return gone ? 1 : 0;

@@ -29,7 +29,7 @@ For a job that has ended it shows what it used against what it asked for.`,
   async run(call) {
     if (call.has("prune")) return pruneCall(call);
     if (call.args.length === 0) return list(call);
-    const selections = selectAll(call, "status");
+    const selections = await selectAll(call, "status");
     await refresh(selections.map(({ submission }) => submission));
     const statuses = selections.map((selection) =>
       statusOf(selection, call.has("json") ? undefined : hasFailed),

@@ -12,5 +12,5 @@ Of several jobs, the first that did not complete decides. Ctrl-C leaves them run
   maxArgs: Infinity,
   passesStatus: true,
   examples: ["allot wait slurm:81", 'allot wait "$(allot submit -- ./prepare)" && echo done'],
-  run: (call) => awaitJobs(call, selectAll(call, "wait"), false),
+  run: async (call) => awaitJobs(call, await selectAll(call, "wait"), false),
 };

@@ -1,6 +1,7 @@
 // What every scheduler's control is given, what it gives back, and the steps that they share.
 
 import { AllotError } from "../../errors.js";
+import type { RequestFields } from "../../request/fields.js";
 import type { Profile } from "../../request/profile.js";
 import type { Captured } from "../../system/capture.js";
 import { userName } from "../../system/user.js";
@@ -118,6 +119,34 @@ export interface Steps {
   taskMemoryBytes?: number;
 }
 
+/** All that a scheduler knows of one job or element, whoever submitted it. Times are milliseconds since 1970. */
+export interface JobEntry extends Report {
+  /** An element's id as a job of its own. */
+  elementId?: string;
+  name?: string;
+  command: string[];
+  cwd: string;
+  /** What it was given, or while it waits what it asks for. */
+  request: RequestFields;
+  /** The file with its output. Finding that may take a look at other files. */
+  output(): string | undefined;
+  host?: string;
+  submittedAt: number;
+  /** It has been put back in the queue, which gave it a new `submittedAt`. */
+  requeued?: boolean;
+  startedAt?: number;
+  endedAt?: number;
+}
+
+/** How to learn of jobs that have no record. It tells only of this user's own. */
+export interface JobDirectory {
+  /** The form of its ids. */
+  id: RegExp;
+  queued(site: Site): Promise<JobEntry[]>;
+  /** It is refused where there is no accounting. */
+  accounted(which: { ids: readonly string[] } | { since: number }, site: Site): Promise<JobEntry[]>;
+}
+
 export type ExtraOptions = ReadonlyMap<string, boolean | string[]>;
 
 /** What a request's own options say of things that allot does itself. */
@@ -195,6 +224,7 @@ interface CommonControl {
    * an element of an array that is cancelled while it waits may leave no entry anywhere.
    */
   listsEndsFor?(site: Site): Promise<number | undefined>;
+  directory?: JobDirectory;
   /** Why jobs wait, by id, where the listing does not say. */
   explain?(ids: readonly string[], site: Site): Promise<Map<string, string>>;
   /** The end that the scheduler's own messages tell of. */

@@ -19,6 +19,7 @@ import {
 import type { Rendering } from "../kit/render.js";
 import { ACCOUNT_FIELDS, parseSacct } from "./control-accounts.js";
 import { sacct, scancel, slurmConfig, squeue } from "./control-clients.js";
+import { slurmDirectory } from "./control-directory.js";
 import { parseSqueue, QUEUE_FIELDS } from "./control-output.js";
 
 export const slurmControl: BatchControl = {
@@ -86,6 +87,7 @@ export const slurmControl: BatchControl = {
     // With 0 it forgets nothing.
     return age === undefined ? undefined : Number(age) || Infinity;
   },
+  directory: slurmDirectory,
   endIn: (log) => ENDS.find(([pattern]) => pattern.test(log))?.[1],
   // Only a step's own output hears of it, and with no accounting nothing else does.
   ranOutOfMemory: (output, env) =>

@@ -5,6 +5,7 @@ import type { Backend } from "./backend.js";
 import { batchBackend } from "./batch.js";
 import { localBackend } from "./local/backend.js";
 import { podBackend } from "./pods.js";
+import { followUnrecorded } from "./unrecorded/follow.js";
 
 const backends = new Map<Scheduler, Backend>();
 
@@ -14,8 +15,9 @@ export function backendFor(scheduler: Scheduler): Backend {
   return backend;
 }
 
-export function backendOf({ record }: SubmissionState): Backend {
-  return backendFor(record.scheduler);
+export function backendOf({ record, isRecorded }: SubmissionState): Backend {
+  const backend = backendFor(record.scheduler);
+  return isRecorded ? backend : { ...backend, ...followUnrecorded };
 }
 
 function makeBackend(scheduler: Scheduler): Backend {

@@ -52,8 +52,16 @@ export function takeLocalId(state: string, tag: string): string {
   }
 }
 
+/** An id as the user wrote it. */
+export interface TypedId {
+  /** The one that it names, else all. */
+  schedulers: readonly Scheduler[];
+  id: string;
+  item: number | null;
+}
+
 /** `slurm:81`, a bare `81`, or `slurm:81_3` for one item of a sweep. */
-export function lookUp(state: string, typed: string): { tag: string; item: number | null } {
+export function parseId(typed: string): TypedId {
   const [, prefix, id, item] =
     /^(?:([a-z\d]+):)?([a-z\d][a-z\d-]*)(?:\.0|_(\d+))?$/i.exec(typed.trim()) ?? [];
   if (id === undefined) {
@@ -62,12 +70,25 @@ export function lookUp(state: string, typed: string): { tag: string; item: numbe
     });
   }
   const schedulers = prefix ? [parseScheduler(prefix, `in ${typed},`)] : SCHEDULERS;
-  const found = schedulers.flatMap((scheduler) => {
+  return { schedulers, id, item: item === undefined ? null : Number(item) };
+}
+
+/** The records that have this id. */
+export function recordsOf(
+  state: string,
+  { schedulers, id }: Omit<TypedId, "item">,
+): { scheduler: Scheduler; tag: string }[] {
+  return schedulers.flatMap((scheduler) => {
     const tag = tagOf(state, scheduler, id);
     return tag && namesIn(recordDirectory(state, tag)).length > 0 ? [{ scheduler, tag }] : [];
   });
+}
+
+export function lookUp(state: string, typed: string): { tag: string; item: number | null } {
+  const parsed = parseId(typed);
+  const found = recordsOf(state, parsed);
   const [only, other] = found;
-  if (only && !other) return { tag: only.tag, item: item === undefined ? null : Number(item) };
+  if (only && !other) return { tag: only.tag, item: parsed.item };
   if (!only) {
     throw new AllotError("not-found", `there is no record of a job ${typed} in ${state}`, {
       hint: "allot status lists the jobs that allot submitted and that have not been pruned",

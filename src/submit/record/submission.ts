@@ -43,6 +43,8 @@ export class SubmissionState {
   readonly record: JobRecord;
   readonly directory: string;
   readonly spool: string;
+  /** False for a job that allot did not submit, whose record is made from its scheduler's word and never stored. */
+  readonly isRecorded: boolean;
 
   readonly journal: Journal;
   readonly shapes: FullShape[];
@@ -56,12 +58,14 @@ export class SubmissionState {
 
   constructor(
     readonly state: string,
-    tag: string,
+    source: string | JobRecord,
     readonly env: Env,
-    name = `job ${tag}`,
+    name?: string,
   ) {
-    this.directory = recordDirectory(state, tag);
-    this.record = readRecord(this.directory, name);
+    const isTag = typeof source === "string";
+    this.isRecorded = isTag;
+    this.directory = recordDirectory(state, isTag ? source : source.tag);
+    this.record = isTag ? readRecord(this.directory, name ?? `job ${source}`) : source;
     const { record } = this;
     this.spool = record.spool ?? this.directory;
 
@@ -156,6 +160,10 @@ export function select(id: string, env: Env, known = new Map<string, SubmissionS
   const { tag, item } = lookUp(state, id);
   const submission = known.get(tag) ?? new SubmissionState(state, tag, env, id);
   known.set(tag, submission);
+  return selectionOf(submission, item);
+}
+
+export function selectionOf(submission: SubmissionState, item: number | null): Selection {
   if (
     item === null ||
     (submission.record.kind !== "job" && submission.items.some(({ number }) => number === item))
@@ -218,8 +226,8 @@ export function unendedItems(selection: Selection): Item[] {
 }
 
 /** The same for submissions that one call to a scheduler can serve. */
-export function siteKey({ record }: SubmissionState): string {
-  return JSON.stringify([record.scheduler, record.site]);
+export function siteKey({ record, isRecorded }: SubmissionState): string {
+  return JSON.stringify([record.scheduler, record.site, isRecorded]);
 }
 export function noteCancelled({ submission, item }: Selection): void {
   addNote(submission.directory, { cancelled: item === null ? {} : { items: [item] } });

@@ -46,9 +46,11 @@ export class SchedulerView {
 
   /** The parts that hold these items, if they were sent and their ids are still theirs. */
   targetsOf(items: readonly Item[]): Target[] {
-    const { state, record } = this.submission;
+    const { state, record, isRecorded } = this.submission;
     const parts = [...new Set(items.map(({ part }) => part))];
     const targets = parts.flatMap((part) => this.submission.targetOf(part) ?? []);
+    // The parts of a job with no record are all one job.
+    if (!isRecorded) return targets.slice(0, 1);
     return targets.filter(({ id }) => (tagOf(state, record.scheduler, id) || record.tag) === record.tag);
   }
 
