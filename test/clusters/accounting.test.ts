@@ -68,7 +68,7 @@ describe("jobs that allot submitted", () => {
 
   test("the figures of two nodes, and of a script's srun, agree with sacct", async () => {
     const me = slurmUser();
-    const work = "perl -e '1 while (times)[0] < 2'; exec perl hog.pl 300 3";
+    const work = "perl -e '1 while (times)[0] + (times)[1] < 2'; exec perl hog.pl 300 3";
     me.write("job.sh", `#!/bin/sh\n#SBATCH --mem=500M\nsrun sh -c "${work}"\n`);
     const ids = [
       await me.submit(["--nodes", "2", "--memory", "500M", "--", "sh", "-c", work]),
@@ -199,13 +199,13 @@ describe("jobs that allot did not submit", () => {
       expect(local.stderr).toContain(`local cannot wait for slurm:${id}`);
 
       expect(await me.json(["cancel", `${id}_2`])).toMatchObject({ id: `slurm:${id}_2`, state: "cancelled" });
-      me.client("scontrol", "release", id);
+      me.client("scontrol", "release", `${id}_[0-1,3]`);
       const ends = await me.json(["wait", `${id}_1`, behind]);
       expect(ends.map(({ state }) => state)).toEqual(["completed", "completed"]);
       const { stdout } = await me.run(["logs", `${id}_1`]);
       expect((await me.run(["logs", behind])).stdout).toBe(stdout);
       expect((await me.json(["status", stdout.trim()])).id).toBe(`slurm:${id}_1`);
-      expect((await me.json(["status", never])).state).not.toBe("completed");
+      expect((await me.json(["wait", never])).state).toBe("cancelled");
     },
   );
 

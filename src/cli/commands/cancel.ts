@@ -9,7 +9,9 @@ import { stateText } from "../views/submission.js";
 export const cancelCommand: Command = {
   summary: "End jobs, or take them out of the queue",
   usage: "ID... [--json]",
-  details: "ID_N is one item of a sweep. A job that has ended already is left as it is.",
+  details: `
+ID_N is one item of a sweep. A job that has ended already is left as it is.
+On Slurm it also takes your own jobs that allot did not submit.`,
   flags: JSON_FLAG,
   maxArgs: Infinity,
   examples: ["allot cancel slurm:81", "allot cancel 81_3 81_4"],

@@ -11,7 +11,9 @@ import { stateText } from "../views/submission.js";
 export const logsCommand: Command = {
   summary: "Print a job's output",
   usage: "[-f] ID",
-  details: "For a sweep it prints each item's in turn; ID_N is item N alone.",
+  details: `
+For a sweep it prints each item's in turn; ID_N is item N alone.
+On Slurm it also takes your own jobs that allot did not submit.`,
   flags: { follow: { short: "f", help: "go on until the job has ended" } },
   maxArgs: 1,
   examples: ["allot logs slurm:81", "allot logs -f 81_3"],

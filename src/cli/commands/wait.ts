@@ -7,7 +7,8 @@ export const waitCommand: Command = {
   details: `
 It exits with the command's own status; with 124 for a time-out, 143 if the job was cancelled or
 preempted, and 125 if it was lost. A sweep with failures gives 1, and a table of them.
-Of several jobs, the first that did not complete decides. Ctrl-C leaves them running.`,
+Of several jobs, the first that did not complete decides. Ctrl-C leaves them running.
+On Slurm it also takes your own jobs that allot did not submit.`,
   flags: JSON_FLAG,
   maxArgs: Infinity,
   passesStatus: true,

@@ -18,6 +18,18 @@ export async function scancel(site: Site, jobs: readonly string[]): Promise<void
   await ask(plain(site, "SCANCEL_"), "scancel", [...cluster(site), ...jobs], gone);
 }
 
+/**
+ * Gives a waiting element an entry of its own, by a change that changes nothing. Until it has one, its
+ * cancellation leaves no entry, and Slurm then starts the jobs that wait for its success.
+ */
+export async function separateElement(site: Site, element: string): Promise<void> {
+  const shown = ["-h", "-t", "pending", "-j", element, "-o", "%j"];
+  const [name] = (await ask(plain(site, "SQUEUE_"), "squeue", [...cluster(site), ...shown]))
+    .split("\n")
+    .filter((line) => line && !line.startsWith("CLUSTER: "));
+  if (name) await ask(site, "scontrol", [...cluster(site), "update", `JobId=${element}`, `JobName=${name}`]);
+}
+
 export function slurmConfig(site: Site): Promise<string> {
   return ask(site, "scontrol", [...cluster(site), "show", "config"]);
 }

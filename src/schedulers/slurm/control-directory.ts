@@ -1,6 +1,7 @@
 // All that squeue and sacct tell of this user's jobs, for those that allot has no record of.
 
 import type { RequestFields } from "../../request/fields.js";
+import { parseHostList } from "../../units/host-list.js";
 import { MiB } from "../../units/memory.js";
 import { parsePositive, sum } from "../../units/numbers.js";
 import { isRefusal } from "../kit/client.js";
@@ -113,7 +114,8 @@ export function parseAccountEntries(text: string, user: string): JobEntry[] {
   return accountsIn(rows).map(({ report, row }) => {
     const cells = cellsOf(ACCOUNT_COLUMNS, row.slice(own));
     const started = cells.AllocTRES !== "";
-    const host = started ? firstHost(cells.NodeList) : undefined;
+    // The batch script runs on the first.
+    const host = started ? parseHostList(cells.NodeList)?.[0] : undefined;
     const elementId = report.index !== undefined && started ? cells.JobIDRaw : undefined;
     const owner: OutputOwner = { ...report, elementId, name: cells.JobName, cwd: cells.WorkDir, host, user };
     const command = known(cells.SubmitLine)?.split(" ") ?? [];
@@ -147,11 +149,6 @@ function cellsOf<Name extends string>(
 
 function known(text: string | undefined): string | undefined {
   return text && !/^(\(null\)|n\/a)$/i.test(text) ? text : undefined;
-}
-
-/** The batch script runs on the first of a list such as `n[03-08],gpu1`. */
-function firstHost(list: string): string | undefined {
-  return /^[\w.-]+(?=,|$)/.exec(list.replace(/\[(\d+)[^\]]*\]/g, "$1"))?.[0];
 }
 
 function timesOf(

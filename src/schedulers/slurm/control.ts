@@ -18,7 +18,7 @@ import {
 } from "../kit/control.js";
 import type { Rendering } from "../kit/render.js";
 import { ACCOUNT_FIELDS, parseSacct } from "./control-accounts.js";
-import { sacct, scancel, slurmConfig, squeue } from "./control-clients.js";
+import { sacct, scancel, separateElement, slurmConfig, squeue } from "./control-clients.js";
 import { slurmDirectory } from "./control-directory.js";
 import { parseSqueue, QUEUE_FIELDS } from "./control-output.js";
 
@@ -74,6 +74,10 @@ export const slurmControl: BatchControl = {
   },
   submitCall,
   idIn: (stdout) => /^(\d+)(?:;\S+)?\s*$/m.exec(stdout)?.[1],
+  async sent(_id, { afterSuccess }, site) {
+    for (const target of afterSuccess)
+      if (target.index !== undefined) await separateElement(site, named(target));
+  },
   find: async (tag, site) => (await list([], site)).find((report) => report.tag?.includes(tag))?.id,
   list,
   async history(jobs, since, site) {

@@ -5,7 +5,7 @@ import { hasEnded } from "../../schedulers/kit/control.js";
 import { stateDirectory } from "../../system/files.js";
 import type { Env } from "../../units/env.js";
 import { type FoundJob, findAll, findByIds, sourceHere } from "../backends/unrecorded/find.js";
-import { type Source, UnrecordedJob } from "../backends/unrecorded/job.js";
+import { type JobSource, UnrecordedJob } from "../backends/unrecorded/job.js";
 import { parseId, recordsOf } from "../record/store.js";
 import {
   type Item,
@@ -83,7 +83,7 @@ async function unrecordedJobs(
   return jobs.sort((a, b) => a.record.submittedAt - b.record.submittedAt);
 }
 
-function sourceFor(typed: string, env: Env): Source | undefined {
+function sourceFor(typed: string, env: Env): JobSource | undefined {
   const parsed = parseId(typed);
   if (recordsOf(stateDirectory(env), parsed).length > 0) return undefined;
   const source = sourceHere(env);
@@ -91,7 +91,7 @@ function sourceFor(typed: string, env: Env): Source | undefined {
   return fits ? source : undefined;
 }
 
-function selectFound(typed: string, found: ReadonlyMap<string, FoundJob>, source: Source): Selection {
+function selectFound(typed: string, found: ReadonlyMap<string, FoundJob>, source: JobSource): Selection {
   const { id, item } = parseId(typed);
   const { job, element } = found.get(id) ?? {};
   if (job && (element === undefined || item === null)) return selectionOf(job, element ?? item);

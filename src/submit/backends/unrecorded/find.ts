@@ -8,7 +8,7 @@ import type { Env } from "../../../units/env.js";
 import { groupBy } from "../../../units/group.js";
 import { recordsOf } from "../../record/store.js";
 import { Accounting, askAccounting } from "../scheduler/accounting.js";
-import { type Entries, type Source, siteOf, UnrecordedJob } from "./job.js";
+import { type Entries, type JobSource, siteOf, UnrecordedJob } from "./job.js";
 
 /** A job, and the item that an element's own id stands for. */
 export interface FoundJob {
@@ -17,7 +17,7 @@ export interface FoundJob {
 }
 
 /** It looks only at files and variables. */
-export function sourceHere(env: Env): Source | undefined {
+export function sourceHere(env: Env): JobSource | undefined {
   for (const { scheduler } of setUpHere(env)) {
     const control = scheduler === "local" ? undefined : CONTROLS[scheduler];
     if (control?.directory)
@@ -28,7 +28,7 @@ export function sourceHere(env: Env): Source | undefined {
 
 /** By the ids that were asked for. One that the scheduler does not know is left out. */
 export async function findByIds(
-  source: Source,
+  source: JobSource,
   ids: readonly string[],
   signal: AbortSignal | undefined,
 ): Promise<Map<string, FoundJob>> {
@@ -61,7 +61,7 @@ export async function findByIds(
 
 /** All that the queue has, and with `since` all that the accounting has from then on. */
 export async function findAll(
-  source: Source,
+  source: JobSource,
   since: number | undefined,
   signal: AbortSignal | undefined,
 ): Promise<UnrecordedJob[]> {
@@ -84,7 +84,7 @@ function entryOf(entries: readonly JobEntry[], id: string): JobEntry | undefined
 }
 
 function jobsIn(
-  source: Source,
+  source: JobSource,
   { queued, accounted }: Entries,
   isWanted: (id: string) => boolean,
   findsOutput: boolean,
@@ -100,7 +100,7 @@ function jobsIn(
 }
 
 /** A record with its id may be of an earlier job. */
-function hasRecord({ scheduler, env }: Source, entry: JobEntry): boolean {
+function hasRecord({ scheduler, env }: JobSource, entry: JobEntry): boolean {
   const [record] = recordsOf(stateDirectory(env), { schedulers: [scheduler], id: entry.id });
   return record !== undefined && (entry.tag?.includes(record.tag) ?? true);
 }

@@ -7,18 +7,14 @@ import { unsureItems } from "../../record/submission.js";
 import type { Backend } from "../backend.js";
 import { outputFromFile } from "../file-output.js";
 import { askAccounting, listsEndsSince } from "../scheduler/accounting.js";
-import { type Source, siteOf, UnrecordedJob } from "./job.js";
-
-/** A job that was looked up so short a time ago is not asked about again. */
-const FRESH_MS = 250;
+import { type JobSource, siteOf, UnrecordedJob } from "./job.js";
 
 export const followUnrecorded: Pick<Backend, "readFiles" | "ask" | "release" | "cancel" | "output"> = {
   readFiles() {},
   async ask(submissions, { signal }) {
     const jobs = submissions.filter((each) => each instanceof UnrecordedJob);
-    const stale = jobs.filter(({ listedAt }) => Date.now() - listedAt > FRESH_MS);
     // Each caller's variables may lead to another cluster.
-    for (const group of groupBy(stale, ({ env }) => env).values()) {
+    for (const group of groupBy(jobs, ({ env }) => env).values()) {
       await askAbout(group, signal).catch((error) => {
         if (!(error instanceof AllotError)) throw error;
         for (const job of group) Object.assign(job, { problem: error, isListed: false });
@@ -42,7 +38,7 @@ export const followUnrecorded: Pick<Backend, "readFiles" | "ask" | "release" | "
 };
 
 async function askAbout(jobs: readonly UnrecordedJob[], signal: AbortSignal | undefined): Promise<void> {
-  const source = jobs[0]?.source as Source;
+  const source = jobs[0]?.source as JobSource;
   const { control, directory } = source;
   const site = siteOf(source, signal);
   const queue = groupBy(await directory.queued(site), ({ id }) => id);

@@ -18,7 +18,7 @@ import type { Accounting } from "../scheduler/accounting.js";
 import { stateOfEntries } from "./state.js";
 
 /** A scheduler that is set up here, and can tell of jobs that have no record. */
-export interface Source {
+export interface JobSource {
   scheduler: Scheduler;
   control: Control;
   directory: JobDirectory;
@@ -33,7 +33,7 @@ export interface Entries {
   accounted: readonly JobEntry[] | undefined;
 }
 
-export function siteOf({ env, control }: Source, signal: AbortSignal | undefined): Site {
+export function siteOf({ env, control }: JobSource, signal: AbortSignal | undefined): Site {
   return { env, settings: {}, unreachable: control.unreachable, signal };
 }
 
@@ -47,7 +47,7 @@ export class UnrecordedJob extends SubmissionState {
 
   /** `entries` are of one id, and there is at least one. `findsOutput` costs a look at files for each item. */
   constructor(
-    readonly source: Source,
+    readonly source: JobSource,
     entries: Entries,
     private readonly findsOutput: boolean,
   ) {
