@@ -10,7 +10,7 @@ import { caveatOf, selectJobs } from "../submit/follow/unrecorded.js";
 import { itemsIn, type Selection } from "../submit/record/submission.js";
 import type { Call } from "./command.js";
 import { print, printJson, say, sayWarnings } from "./output.js";
-import { countsText, failures, hasFailed, summary } from "./views/submission.js";
+import { countsText, explanation, failures, isInDoubt, summary } from "./views/submission.js";
 
 /** Left alone, V8 gives a process that polls for hours some 40 MB more than it needs, and login nodes are crowded. */
 export function keepHeapSmall(): void {
@@ -75,13 +75,18 @@ export function awaitJobs(
     );
     clearLine();
     const statuses = selections.map((selection) =>
-      statusOf(selection, call.has("json") ? undefined : hasFailed),
+      statusOf(selection, call.has("json") ? undefined : isInDoubt),
     );
     if (call.has("json")) printJson(statuses.length > 1 ? statuses : statuses[0]);
     else {
+      // Output that was followed has just been printed, but a separate error file has not.
+      const wereSeen =
+        withOutput && selections.every((each) => !isSweep(each) && !each.submission.record.errors);
       for (const [at, status] of statuses.entries()) {
         const table = failures(status);
         print(table);
+        const explained = explanation(wereSeen ? { ...status, lastLines: null } : status);
+        if (explained) say(explained);
         const canRetry = table && selections[at]?.submission.isRecorded;
         say(
           summary(status) +

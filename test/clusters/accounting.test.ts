@@ -182,7 +182,7 @@ describe("jobs that allot did not submit", () => {
     const id = me.sbatch("--mem=100M", "--wrap", "srun perl hog.pl 400\necho done");
     expect(await attach(id, { env: me.env }).wait()).toMatchObject({
       state: "out-of-memory",
-      used: { memoryBytes: null },
+      used: { memoryBytes: 100 * MiB, lowerBound: true },
     });
     expect(me.queueState(id)).toBe("COMPLETED");
   });
