@@ -9,12 +9,14 @@ import { stateText } from "../views/submission.js";
 export const cancelCommand: Command = {
   summary: "End jobs, or take them out of the queue",
   usage: "ID... [--json]",
-  details: "ID_N is one item of a sweep. A job that has ended already is left as it is.",
+  details: `
+ID_N is one item of a sweep. A job that has ended already is left as it is.
+On Slurm it also takes your own jobs that allot did not submit.`,
   flags: JSON_FLAG,
   maxArgs: Infinity,
   examples: ["allot cancel slurm:81", "allot cancel 81_3 81_4"],
   async run(call) {
-    const selections = selectAll(call, "cancel");
+    const selections = await selectAll(call, "cancel");
     const cancelled = await cancelJobs(selections);
     const statuses = selections.map((selection) => ({
       ...statusOf(selection, () => false),

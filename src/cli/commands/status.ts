@@ -30,7 +30,7 @@ failure, and what to change in its request.`,
   async run(call) {
     if (call.has("prune")) return pruneCall(call);
     if (call.args.length === 0) return list(call);
-    const selections = selectAll(call, "status");
+    const selections = await selectAll(call, "status");
     await refresh(selections.map(({ submission }) => submission));
     const statuses = selections.map((selection) =>
       statusOf(selection, call.has("json") ? undefined : isInDoubt),
