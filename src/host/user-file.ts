@@ -83,11 +83,14 @@ function decode(bytes: Buffer, encoding: UserText["encoding"]): string {
   const iconv = require("iconv-lite") as typeof import("iconv-lite");
   if (encoding === "utf-16") return iconv.decode(bytes, encoding, { stripBOM: false });
   // Line by line, so that one stray byte changes no line but its own.
-  const raw = bytes.toString("latin1").replace(/^\xef\xbb\xbf/, "\uFEFF");
-  return raw.replace(/(?<=^\uFEFF?)[^\r\n\uFEFF]*[\x80-\xff].*/gm, (text) => {
-    const line = Buffer.from(text, "latin1");
-    return iconv.decode(line, isUtf8(line) ? "utf-8" : encoding);
+  const bom = bytes.toString("hex", 0, 3) === "efbbbf" ? 3 : 0;
+  const lines = bytes.toString("latin1", bom).replace(/[^\r\n]+/g, (raw) => {
+    const line = Buffer.from(raw, "latin1");
+    if (isUtf8(line)) return line.toString();
+    // Five bytes have no letter. As on Windows they keep their numbers, so different lines stay different.
+    return iconv.decode(line, encoding).replace(/\uFFFD/g, (_, at) => raw.charAt(at));
   });
+  return bytes.toString("utf8", 0, bom) + lines;
 }
 
 function notText(name: string): AllotError {

@@ -21,6 +21,7 @@ import {
 } from "./prepare.js";
 import { announce, checkRun, executeRun, supervisionOf } from "./run.js";
 import type { RunOptions, Supervision } from "./types.js";
+import { withUnbufferedPython } from "./unbuffered.js";
 
 const RELAYED: NodeJS.Signals[] = [
   "SIGHUP",
@@ -80,8 +81,7 @@ async function becomeCommand(
     await announce(ready, waiting);
     const [start] = await localStarts(ready, supervision, front);
     if (!start) return "exit 0\n";
-    // Python would hold its last lines back from a file, and lose them to a kill.
-    const env = start.file ? { PYTHONUNBUFFERED: "1", ...start.env } : start.env;
+    const env = start.file ? withUnbufferedPython(start.env) : start.env;
     const redirect = start.file ? ` >${shellQuote(start.file)} 2>&1` : "";
     return `${ready.lease?.handTo(front) ?? ""}${execLine(start.command, env, shellEnv)}${redirect}\n`;
   } catch (error) {

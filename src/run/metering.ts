@@ -25,7 +25,8 @@ export function metered(starts: readonly TaskStart[], ready: MeteredRun, pid: nu
   const given = parseMeterValue(env[METER_VARIABLE]);
   const above = given && reaperAbove(pid);
   if (!given || above?.kind === "task") return [...starts];
-  // Whoever started a lone task may signal it by its pid, which would be the reaper's. allot itself knows better.
+  // Whoever started a lone task may signal it by its pid, which would be the reaper's. Passing that on takes a process
+  // more, which is spent only on the tasks that allot had a scheduler start.
   if (starts.length === 1 && !instructed && !above?.isParent) return [...starts];
 
   const node = detection.job.host;
@@ -42,6 +43,7 @@ export function metered(starts: readonly TaskStart[], ready: MeteredRun, pid: nu
       nested: above && true,
       rank: isRank ? (start.rank ?? undefined) : undefined,
       keepsErrors: isRank && !start.file,
+      relaysSignals: instructed && starts.length === 1,
     } as const;
     return { ...start, ...underReaper(start.command, { ...start.env, [METER_VARIABLE]: mark }, options) };
   });

@@ -6,7 +6,7 @@ import { keepingBytes } from "./exec-line.js";
 import { randomName } from "./files.js";
 import { procFile, statOf } from "./process-id.js";
 import { hasProcessTable, type ProcessTable, readProcessTable, withDescendants } from "./process-table.js";
-import { reaperKind, signalCommand } from "./reaper.js";
+import { reaperKind, servesReaper, signalCommand, withCommands } from "./reaper.js";
 import { signalPid } from "./signals.js";
 import { type Child, type StartOptions, startProcess } from "./spawn.js";
 import { sleep } from "./timers.js";
@@ -58,6 +58,8 @@ export class ProcessTree {
 
   /** As a terminal would: to each root's group. False if no group is left. */
   signalGroups(signal: NodeJS.Signals | 0): boolean {
+    if (signal !== 0 && this.groups.some((leader) => reaperKind(statOf(leader))))
+      this.addCommandsGroups(readProcessTable());
     if (signal === "SIGTERM") {
       for (const [pid, { group }] of this.members()) if (this.groups.includes(group)) this.told.add(pid);
     }
@@ -66,9 +68,16 @@ export class ProcessTree {
     return this.groups.length > 0;
   }
 
+  /** Under a root that is a reaper, it is the command that leads the group. */
+  private addCommandsGroups(table: ProcessTable): void {
+    for (const [pid, { group }] of withCommands(table, this.groups))
+      if (group === pid && !this.groups.includes(pid)) this.groups.push(pid);
+  }
+
   /** Those that live now. */
   private members(): ProcessTable {
     const table = readProcessTable(Date.now() - this.bornAt < 1000 ? this.roots[0] : undefined);
+    this.addCommandsGroups(table);
     const belongs = ([pid, { start, group }]: [number, ProcStat]): boolean =>
       this.known.get(pid) === start || this.groups.includes(group) || (this.marked && this.carriesMark(pid));
     // What starts a session without the mark, as a submission's dispatcher does, means to outlive the tree.
@@ -114,12 +123,12 @@ export class ProcessTree {
     }
   }
 
-  /** A child in a group of its own, as a launcher's task is, is its parent's to tell while that lives. */
+  /** A child in a group of its own, as a launcher's task is, is its parent's to tell while that lives. A reaper tells no one. */
   private endMembers(late: boolean): boolean {
     const members = this.members();
     if (late) {
       // A reaper goes last, so that it can write down the end of its command.
-      const work = [...members].filter(([, stat]) => !reaperKind(stat));
+      const work = [...members].filter(([, stat]) => !servesReaper(stat));
       for (const [pid] of work.length > 0 ? work : members) signalPid(pid, "SIGKILL");
     }
     const topmost = [...members].filter(
@@ -128,7 +137,7 @@ export class ProcessTree {
     const due = withDescendants(
       members,
       topmost.map(([pid]) => pid),
-      (child, parent) => child.group === parent.group,
+      (child, parent) => child.group === parent.group || reaperKind(parent) !== undefined,
     );
     for (const [pid, { state }] of due) {
       this.terminate(pid);

@@ -1,12 +1,18 @@
 /** Perl's own variables are for the command. They travel under this prefix, so that they do not change the reaper. */
 export const HIDDEN_PREFIX = "ALLOT_HIDDEN_";
 
+/** What `ps` calls the idle child by which a reaper knows whether a signal was for it alone. */
+export const WITNESS_NAME = "allot-witness";
+
 // It uses no module, since a minimal Perl has none. So errors are numbers: 2 ENOENT, 4 EINTR, 11 EAGAIN, 28 ENOSPC, 122 EDQUOT.
 export const REAPER_SCRIPT = String.raw`
-my ($name, $log, $fields, $wait4, $gettimeofday, $keeps_errors, $limit, $grace) = splice @ARGV, 0, 8;
+my ($name, $log, $fields, $wait4, $gettimeofday, $prctl, $keeps_errors, $relays, $limit, $grace) = splice @ARGV, 0, 10;
 my ($parent, $started, $usage, $errors) = (getppid, now(), "\0" x 144, "");
-my ($pid, $wait, $timed_out, $from, $to);
+my ($pid, $wait, $timed_out, $from, $to, $questions, $answers);
+my $leads_group = getpgrp == $$ && !$relays;
 
+# Before the new name, which overwrites the variables by which it can be found until then.
+note(qq("reaper":$$)) if $grace;
 $0 = $name;
 delete $ENV{PERL_SKIP_LOCALE_INIT};
 for (keys %ENV) { $ENV{$1} = delete $ENV{$_} if /^${HIDDEN_PREFIX}(.*)/s }
@@ -14,21 +20,26 @@ $keeps_errors &&= pipe $from, $to;
 sleep 1 until defined($pid = fork);
 become_command() if $pid == 0;
 
-# It passes no signal on: one for the group reaches the command by itself, and must not come twice.
+# allot signals the command itself, and so does whatever signals every process.
 $SIG{$_} = "IGNORE" for grep !/^(CH?LD|CONT|TSTP|SEGV|BUS|ILL|FPE|KILL|STOP)$/, keys %SIG;
 $SIG{CHLD} = sub {};
-$SIG{ALRM} = \&keep_limit;
-alarm $limit + 1 if $limit;
+relay_signals() if $relays;
+if ($limit) { $SIG{ALRM} = \&keep_limit; alarm $limit + 1 }
 copy_errors() if $keeps_errors;
 reap(0) until defined $wait;
 my ($status, $signal) = note_end($wait);
 
-# It dies as the command did, unless that would leave a core dump of its own.
-my $fatal = { 1 => "HUP", 2 => "INT", 9 => "KILL", 10 => "USR1", 12 => "USR2", 13 => "PIPE", 14 => "ALRM", 15 => "TERM" }->{$signal};
-if ($fatal) { $SIG{$fatal} = "DEFAULT"; kill $fatal, $$ }
+# It dies as the command did, but with no core dump of its own (PR_SET_DUMPABLE).
+if ($signal) {
+  syscall $prctl + 0, 4, 0, 0, 0, 0;
+  $SIG{$_} = "DEFAULT" for keys %SIG;
+  kill $signal, $$;
+}
 exit $status;
 
 sub become_command {
+  setpgrp 0, 0 if $leads_group;
+  note(qq("command":$$)) if $grace;
   open STDERR, ">&", $to if $keeps_errors;
   exec { $ARGV[0] } @ARGV;
   my $errno = $! + 0;
@@ -41,8 +52,45 @@ sub become_command {
 sub keep_limit {
   return if !$limit || now() < $started + $limit * 1000;
   if (getppid == $parent) { alarm 1 }
-  elsif (!$timed_out) { $timed_out = 1; kill "TERM", 0; alarm $grace }
-  else { note_end(9); kill "KILL", 0 }
+  elsif (!$timed_out) { $timed_out = 1; signal_session("TERM"); alarm $grace }
+  else { signal_session("KILL"); alarm 1 }
+}
+
+sub signal_session {
+  opendir my $proc, "/proc";
+  for my $other (grep /^\d+$/ && $_ != $$, readdir $proc) {
+    open my $stat, "<", "/proc/$other/stat" or next;
+    my ($session) = join("", <$stat>) =~ /.*\) \S+ \d+ \d+ (\d+)/s;
+    kill $_[0], $other if $session == $$;
+  }
+}
+
+# A scheduler signals either the process that it started or every process, and nothing says which.
+# So an idle child is asked whether it had the signal too. If it had, the command has.
+sub relay_signals {
+  my @names = grep !/^(CH?LD|PIPE|TTIN|TTOU|SEGV|BUS|ILL|FPE|KILL|STOP)$/, keys %SIG;
+  my %had;
+  $SIG{$_} = sub { $had{$_[0]} = 1 } for @names;
+  pipe my $asked, $questions;
+  pipe $answers, my $answer;
+  if ((fork // 1) == 0) {
+    $0 = "${WITNESS_NAME}";
+    close $_ for $questions, $from, $to, STDIN, STDOUT, STDERR;
+    while (my $name = <$asked>) { chomp $name; syswrite $answer, delete $had{$name} ? 1 : 0 }
+    exit;
+  }
+  $SIG{$_} = \&relay for @names;
+}
+
+sub relay {
+  my ($name) = @_;
+  my $had;
+  local $!;
+  # The time that a signal for every process may take to reach the last.
+  select undef, undef, undef, 0.1;
+  syswrite $questions, "$name\n";
+  1 until defined sysread $answers, $had, 1;
+  kill $name, $pid if !$had && !defined $wait;
 }
 
 sub copy_errors {

@@ -4,21 +4,21 @@
 import type { Env } from "../units/env.js";
 import type { ProcStat } from "../units/proc-stat.js";
 import { statOf } from "./process-id.js";
-import { readProcessTable } from "./process-table.js";
+import { type ProcessTable, readProcessTable, withDescendants } from "./process-table.js";
 import { onPath, SYSTEM_PATH } from "./programs.js";
-import { HIDDEN_PREFIX, REAPER_SCRIPT } from "./reaper-script.js";
+import { HIDDEN_PREFIX, REAPER_SCRIPT, WITNESS_NAME } from "./reaper-script.js";
 import { signalPid } from "./signals.js";
 
 /** What a reaper is called in `ps`: one for an item's whole command, and one for each task that allot starts. */
 export const REAPER_NAMES = { item: "allot-item", task: "allot-task" } as const;
 export type ReaperKind = keyof typeof REAPER_NAMES;
 
-/** The numbers of wait4 and gettimeofday. */
-const SYSTEM_CALLS: Partial<Record<string, [number, number]>> = {
-  x64: [61, 96],
-  arm64: [260, 169],
-  riscv64: [260, 169],
-  ppc64: [114, 78],
+/** The numbers of wait4, gettimeofday and prctl. */
+const SYSTEM_CALLS: Partial<Record<string, [number, number, number]>> = {
+  x64: [61, 96, 157],
+  arm64: [260, 169, 167],
+  riscv64: [260, 169, 167],
+  ppc64: [114, 78, 171],
 };
 
 export interface ReaperOptions {
@@ -29,6 +29,8 @@ export interface ReaperOptions {
   nested?: boolean;
   /** Keep the end of its stderr, which is mixed with other tasks' from here on. */
   keepsErrors?: boolean;
+  /** Its parent is a scheduler, which takes it for the task. Otherwise the command leads a group where the reaper would. */
+  relaysSignals?: boolean;
   /** For a command that leads its own group: what to do in its parent's place, if that dies. */
   takesOver?: { limitSeconds: number | null; graceSeconds: number };
 }
@@ -50,11 +52,12 @@ export function underReaper(
   options: ReaperOptions,
 ): { command: readonly string[]; env: Env } {
   if (!hasReaper()) return { command, env };
-  const { kind, log, rank, nested, keepsErrors, takesOver } = options;
+  const { kind, log, rank, nested, keepsErrors, relaysSignals, takesOver } = options;
   const fields = JSON.stringify({ kind, rank, nested }).slice(1, -1);
   const numbers = [
     ...(SYSTEM_CALLS[process.arch] ?? []),
     Number(keepsErrors ?? 0),
+    Number(relaysSignals ?? 0),
     Math.ceil(takesOver?.limitSeconds ?? 0),
     takesOver?.graceSeconds ?? 0,
   ];
@@ -82,11 +85,21 @@ export function reaperKind(stat: ProcStat | undefined): ReaperKind | undefined {
   return (["item", "task"] as const).find((kind) => REAPER_NAMES[kind] === stat?.name);
 }
 
+/** A reaper or its witness, which do none of the work. */
+export function servesReaper(stat: ProcStat): boolean {
+  return reaperKind(stat) !== undefined || stat.name === WITNESS_NAME;
+}
+
+/** These processes, and the commands of those that are reapers. */
+export function withCommands(table: ProcessTable, pids: readonly number[]): ProcessTable {
+  return withDescendants(table, pids, (_, parent) => reaperKind(parent) !== undefined);
+}
+
 /** To one process: this one, or the command that it stands for if it is a reaper. */
 export function signalCommand(pid: number, signal: NodeJS.Signals): void {
-  const child = reaperKind(statOf(pid)) && [...readProcessTable()].find(([, { parent }]) => parent === pid);
-  if (child) signalCommand(child[0], signal);
-  else signalPid(pid, signal);
+  const below = reaperKind(statOf(pid)) ? [...withCommands(readProcessTable(), [pid])] : [];
+  const [command = pid] = below.find(([, stat]) => !servesReaper(stat)) ?? [];
+  signalPid(command, signal);
 }
 
 /** The nearest reaper above a process, and whether that is its parent. */

@@ -4,7 +4,7 @@ export interface Usage {
   cpuSeconds?: number;
   /** The peak on its fullest node. */
   memoryBytes?: number;
-  /** Some of the work may have gone unseen, so the two above are the least that it used. */
+  /** Some of the work may have gone unseen, so the two above are the least that it used.  */
   lowerBound?: boolean;
   /** How many threads wanted a CPU at once, on average, on the node where most did. */
   busyThreads?: number;

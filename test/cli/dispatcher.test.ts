@@ -1,5 +1,8 @@
 // A local submission whose dispatcher is killed.
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { DISPATCH_LOG } from "../../src/submit/record/journal.js";
 import { dispatcherOf, mostAtOnce, untilFile, user } from "../submit/support.js";
 import { alive, until } from "../support/allot.js";
 import { machine } from "../support/machine.js";
@@ -46,6 +49,28 @@ test("a new dispatcher goes on: every item runs once, under the cap, and has its
   await until(() => !alive(pid) && !alive(standby.pid));
 });
 
+test.each([
+  ["the pids of its items", DISPATCH_LOG, (text) => text.replace(/^.*"pid".*\n/gm, "")],
+  ["its own file", "dispatcher.json", () => ""],
+])("nothing runs twice if it dies before it has written %s", async (_, name, lose) => {
+  const me = user(machine());
+  const id = await sweepOfFive(me);
+  await me.reaches(
+    id,
+    () => readFileSync(join(me.record(id), DISPATCH_LOG), "utf8").split('"pid"').length > 2,
+  );
+  const { pid } = dispatcherOf(me, id);
+  process.kill(pid, "SIGSTOP");
+  const path = join(me.record(id), name);
+  writeFileSync(path, lose(readFileSync(path, "utf8")));
+  process.kill(pid, "SIGKILL");
+  await until(() => readFileSync(join(me.record(id), "dispatcher.json"), "utf8").includes('"restarts":1'));
+  me.write("go", "");
+  expect((await me.json(["wait", id])).counts).toEqual({ completed: 4, failed: 1 });
+  expect(me.read("ran").split("\n").sort().join("")).toBe("12345");
+  expect(mostAtOnce(me.read("log"))).toBe(2);
+});
+
 test("with its standby killed too, what ran has its true end, and only the rest is lost", async () => {
   const me = user(machine());
   const id = await sweepOfFive(me);
@@ -60,7 +85,7 @@ test("with its standby killed too, what ran has its true end, and only the rest 
 describe.each([false, true])("with its standby killed too: %s", (andStandby) => {
   test("the time limit holds", async () => {
     const me = user();
-    const id = await me.submit(["--time", "4s", "sleep", "600"]);
+    const id = await me.submit(["--time", "4s", "timeout", "600", "sleep", "600"]);
     await me.reaches(id, ({ host }) => host);
     await kill(me, id, { andStandby });
     expect((await me.json(["wait", id])).state).toBe("timeout");

@@ -63,6 +63,43 @@ test("each of a sweep's short items has its own CPU time", async () => {
   ]);
 });
 
+test("CPU time counts workers that outlive their parent", async () => {
+  const code = `for (1..2) { fork and next; fork and exit; 1 while (times)[0] + (times)[1] < 1.5; open F, ">done.$$"; sleep 1; exit }
+    sleep 1 until (() = glob "done.*") == 2; sleep 2`;
+  const { used } = await user().json(["submit", "--wait", "perl", "-e", code]);
+  expect(used.cpuSeconds).toBeGreaterThan(2.7);
+  expect(used.cpuSeconds).toBeLessThan(3.3);
+});
+
+test("a command leads its own group, as it would under a shell", async () => {
+  const script = 'sleep 30 & trap "" TERM; kill -- -$$; wait $!; echo $?';
+  expect((await user().run(["submit", "--wait", "bash", "-c", script])).stdout).toMatch(/^143$/m);
+});
+
+test.each([["1"], ["2"]])("the time limit reaches %s task(s) that timeout(1) runs", async (tasks) => {
+  const me = user(machine());
+  const saves = '$SIG{TERM} = sub { print "saved\\n"; exit }; sleep 50';
+  const line = ["submit", "--tasks", tasks, "--time", "3s", "--wait", "timeout", "100", "perl", "-e", saves];
+  const { id, state } = await me.json(line);
+  expect(state).toBe("timeout");
+  expect((await me.run(["logs", id])).stdout.match(/^saved$/gm)).toHaveLength(Number(tasks));
+});
+
+test("a task's crash is told by its signal", async () => {
+  const code = "kill SEGV => $$ if $ENV{ALLOT_RANK}; sleep 50";
+  const { stdout, status } = await user(machine()).run([
+    "submit",
+    "--tasks",
+    "2",
+    "--wait",
+    "perl",
+    "-e",
+    code,
+  ]);
+  expect(stdout).toContain("task 1 was ended by SIGSEGV");
+  expect(status).toBe(139);
+});
+
 test("the command has its own variables for Perl, and none of the reaper's", async () => {
   const given = { PERL5OPT: "-Mnone", PERL_UNICODE: "SDA", LANG: "xx_YY" };
   const { stdout } = await user().run(

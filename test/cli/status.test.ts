@@ -50,7 +50,9 @@ describe("one job", () => {
 
   test("that left no word of its end used at least what it last told", async () => {
     const me = user();
-    endedRecord(me, "slurm:1", {}, [{ state: "timeout", endedAt: undefined, cpuSeconds: 60 }]);
+    endedRecord(me, "slurm:1", {}, [
+      { state: "timeout", endedAt: undefined, cpuSeconds: 60, lowerBound: undefined },
+    ]);
     expect((await me.run(["status", "1"])).stdout).toMatch(/CPU +at least 1m,/);
   });
 

@@ -1,8 +1,8 @@
 // On the Slurm that has real cgroups, preemption and accounting. Other test files share it.
 import { execFileSync } from "node:child_process";
 import { chmodSync } from "node:fs";
+import { basename } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { unrecordedInQueue, unrecordedStatuses } from "../../src/submit/follow/unrecorded.js";
 import { attach } from "../../src/submit/submit.js";
 import { standIns, untilFile, user } from "../submit/support.js";
 import { until } from "../support/allot.js";
@@ -209,24 +209,23 @@ describe("jobs that allot did not submit", () => {
     },
   );
 
-  test("they are listed, without those that have a record", async () => {
+  test("status lists those in the queue, and usage adds up those that ended, each once", async () => {
     const me = slurmUser();
-    const since = Date.now() - 1000;
-    const recorded = await me.submit(["--extra", "slurm:hold", "true"]);
-    const held = me.sbatch("--hold", "--array=1-2", "--wrap", "true");
-    const over = me.sbatch("--wrap", "true");
-    await me.run(["wait", over]);
-    const own = new RegExp(`^slurm:(${bare(recorded)}|${held}|${over})(_|$)`);
-    const listed = async (options, env = me.env) =>
-      (await unrecordedStatuses(env, options)).flatMap(({ id, state }) =>
-        own.test(id) ? `${id} ${state}` : [],
-      );
-    const waiting = [`slurm:${held}_1 pending`, `slurm:${held}_2 pending`];
-    expect(await listed({})).toEqual(waiting);
-    expect((await listed({ since })).sort()).toEqual([...waiting, `slurm:${over} completed`].sort());
-    expect(await listed({ since }, { ...me.env, ...me.forgotten })).toContain(`slurm:${over} completed`);
-    const whole = (await unrecordedInQueue(me.env)).map((job) => job.idOf());
-    expect(whole.filter((id) => own.test(id))).toEqual([`slurm:${held}`]);
+    const name = basename(me.cwd);
+    const recorded = await me.submit(["--name", name, "--extra", "slurm:hold", "true"]);
+    const held = me.sbatch("-J", name, "--hold", "--array=1-2", "--wrap", "true");
+    const over = [
+      me.sbatch("-J", name, "--wrap", "sleep 2"),
+      await me.submit(["--name", name, "sleep", "2"]),
+    ];
+    await me.run(["wait", ...over]);
+
+    const listed = (await me.json(["status"])).filter((job) => job.name === name);
+    expect(listed.map(({ id }) => id).sort()).toEqual([recorded, `slurm:${held}`, over[1]].sort());
+    for (const env of [{}, me.forgotten]) {
+      const { groups } = await me.json(["usage", "--since", "5m"], env);
+      expect(groups.find((group) => group.name === name).jobs).toBe(2);
+    }
   });
 
   test("another user's job is not found, and so is not cancelled", async () => {

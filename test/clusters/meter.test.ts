@@ -1,9 +1,10 @@
 // The meter across nodes, on schedulers with no accounting, and with real Python.
+import { execFileSync } from "node:child_process";
 import { chmodSync, cpSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { holds, standIns, user } from "../submit/support.js";
-import { ROOT, scratch } from "../support/allot.js";
+import { ROOT, scratch, until } from "../support/allot.js";
 import { clusterEnv } from "./support.js";
 
 const MiB = 2 ** 20;
@@ -63,6 +64,37 @@ test("the rank that failed first explains the job, from another node", async () 
     exitCode: 3,
     failedRank: 1,
     lastLines: ["no such file"],
+  });
+});
+
+// With proctrack/cgroup Slurm signals only the process that it started, and otherwise every process.
+describe.each(["slurm-accounting", "slurm"])("on %s", (cluster) => {
+  const TWO_NODES = ["--nodes", "2", "--memory", "200M"];
+  const READY = 'open F, ">ready.$ENV{ALLOT_RANK}"';
+  const untilReady = (me) => until(() => me.has("ready.0") && me.has("ready.1"), undefined, 200);
+
+  test("the warning reaches each node's task once", async () => {
+    const me = user(clusterEnv(cluster));
+    const code = `$SIG{USR1} = sub { print "warned $ENV{ALLOT_RANK}\\n"; $warned = 1 }; ${READY}; sleep 1 until $warned; sleep 2`;
+    const id = await me.submit([...TWO_NODES, "--time", "10m", "--signal", "USR1@1m", "perl", "-e", code]);
+    await untilReady(me);
+    // As Slurm sends it, without the wait.
+    execFileSync("scancel", ["--batch", "--signal=USR1", id.split(":")[1]], { env: me.env });
+    expect(await me.json(["wait", id])).toMatchObject({ state: "completed", warned: true });
+    expect((await me.run(["logs", id])).stdout.match(/^warned.*/gm).sort()).toEqual(["warned 0", "warned 1"]);
+  });
+
+  test("each node's task can save when the job is cancelled", async () => {
+    const me = user(clusterEnv(cluster));
+    const code = `$SIG{TERM} = sub { open F, ">saved.$ENV{ALLOT_RANK}"; exit }; ${READY}; sleep 200`;
+    const id = await me.submit([...TWO_NODES, "perl", "-e", code]);
+    await until(
+      () => me.has("ready.0") && me.has("ready.1"),
+      () => "both tasks",
+      200,
+    );
+    expect((await me.json(["cancel", id])).state).toBe("cancelled");
+    await until(() => me.has("saved.0") && me.has("saved.1"));
   });
 });
 

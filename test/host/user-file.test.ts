@@ -57,3 +57,8 @@ test.each(["M\xfcller\nStra\xdfe\n", "5 \xb5m\n", "# \xe0 faire\n", "\xabCAF\xc9
 test("a list with NULs between its names is not taken for UTF-16", () => {
   expect(() => decodeText(Buffer.from("a.txt\0b.txt\0"))).toThrow(/not a text file/);
 });
+
+test("bytes that have no letter stay different from each other", () => {
+  const text = "a\x81\na\x8d\na\x90\n";
+  expect(decodeText(Buffer.from(text, "latin1")).text).toBe(text);
+});

@@ -23,6 +23,12 @@ describe.each(RELEASES)("the job records of %s", (release) => {
     expect((await me.json(["status", "--all"])).map(brief).sort()).toEqual(then.map(brief).sort());
   });
 
+  test("their figures are lower bounds", async () => {
+    const measured = (await open().me.json(["status", "--all"])).filter(({ used }) => used.memoryBytes);
+    expect(measured).not.toEqual([]);
+    expect(measured.filter(({ used }) => !used.lowerBound)).toEqual([]);
+  });
+
   test.each(titles(records.jobs))("%s has the same wait, status and logs", async (title) => {
     const { me, job } = open(title);
     await expectAnswers(me, job.answers);

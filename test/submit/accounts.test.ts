@@ -6,7 +6,7 @@ import { fullShapeOf } from "../../src/request/shape.js";
 import { parseSacct } from "../../src/schedulers/slurm/control-accounts.js";
 import { parseAccountEntries, parseQueueEntries } from "../../src/schedulers/slurm/control-directory.js";
 import { outputFromSubmitLine } from "../../src/schedulers/slurm/output-file.js";
-import { unrecordedStatuses } from "../../src/submit/follow/unrecorded.js";
+import { listUnrecorded } from "../../src/submit/follow/unrecorded.js";
 import { decideState } from "../../src/submit/record/outcome.js";
 import { attach, submit } from "../../src/submit/submit.js";
 import { ROOT, scratch } from "../support/allot.js";
@@ -188,12 +188,12 @@ test("a silent Slurm is not taken for one that has no such job", async () => {
   const { me, replace } = slurm();
   replace("sacct", "echo 'sacct: error: Problem talking to the database: Connection refused' >&2; exit 1");
   await expect(attach("5", { env: me.env }).status()).rejects.toMatchObject({ code: "scheduler" });
-  await expect(unrecordedStatuses(me.env, { since: 0 })).rejects.toMatchObject({ code: "scheduler" });
+  expect((await listUnrecorded(me.env, 0)).warnings).toEqual([expect.stringContaining("Connection refused")]);
   expect(() => attach("pbs:5", { env: me.env })).toThrow(/no record/);
 });
 
 test("with no Slurm set up, an unknown id throws at once and nothing is listed", async () => {
   const { env } = user();
   expect(() => attach("slurm:5", { env })).toThrow(/no record/);
-  expect(await unrecordedStatuses(env, { since: 0 })).toEqual([]);
+  expect(await listUnrecorded(env, 0)).toEqual({ submissions: [], warnings: [] });
 });

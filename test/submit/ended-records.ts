@@ -36,7 +36,16 @@ export function endedRecord(me, id: string, request, outcomes, fields = {}) {
     const item = isSweep ? at + 1 : 0;
     const times = { seconds, startedAt: record.submittedAt, endedAt: record.submittedAt + seconds * 1000 };
     const output = join(me.cwd, `${number}_${item}.out`);
-    return { item, at: times.endedAt, state: "completed", exitCode: 0, output, ...times, ...outcome };
+    return {
+      item,
+      at: times.endedAt,
+      state: "completed",
+      exitCode: 0,
+      lowerBound: false,
+      output,
+      ...times,
+      ...outcome,
+    };
   });
   const directory = join(me.state, "jobs", record.tag);
   for (const path of [join(directory, "notes"), join(me.state, "ids")]) mkdirSync(path, { recursive: true });

@@ -2,6 +2,7 @@ import { AllotError } from "../../errors.js";
 import { readUserFile } from "../../host/user-file.js";
 import { loadProfile } from "../../request/profile.js";
 import { check as checkFile } from "../../schedulers/check.js";
+import { withVisibleControls } from "../../units/words.js";
 import { type Command, JSON_FLAG } from "../command.js";
 import { REQUEST_FLAGS, schedulerOf, TO_FLAG } from "../flags/request.js";
 import { print, printJson, say, sayNotes } from "../output.js";
@@ -28,9 +29,9 @@ Exits with 1 if it finds anything.`,
     else {
       const lines = findings.map(
         ({ line, message, hint }) =>
-          `${file.name}${line ? `:${line}` : ""}: ${message}${hint ? `; ${hint}` : ""}\n`,
+          `${file.name}${line ? `:${line}` : ""}: ${message}${hint ? `; ${hint}` : ""}`,
       );
-      print(lines.join(""));
+      print(lines.map((line) => `${withVisibleControls(line)}\n`).join(""));
       sayNotes([...profile.notes, ...notes]);
       if (findings.length === 0) say(`found nothing wrong in ${file.name}`);
     }

@@ -3,6 +3,7 @@ import { hasEnded } from "../../schedulers/kit/control.js";
 import { listJobs, prune } from "../../submit/follow/list.js";
 import { refresh } from "../../submit/follow/poll.js";
 import { listedStatusOf, statusOf } from "../../submit/follow/status.js";
+import { listUnrecorded } from "../../submit/follow/unrecorded.js";
 import { parseTime } from "../../units/time.js";
 import { count } from "../../units/words.js";
 import { type Call, type Command, JSON_FLAG } from "../command.js";
@@ -50,7 +51,11 @@ failure, and what to change in its request.`,
 
 async function list(call: Call): Promise<number> {
   const wanted = call.has("all") ? {} : { lastEnded: RECENT };
-  const { submissions, unreadable, unopened } = await listJobs(call.env, wanted);
+  const [listing, unrecorded] = await Promise.all([listJobs(call.env, wanted), listUnrecorded(call.env)]);
+  const { unreadable, unopened } = listing;
+  const submissions = [...listing.submissions, ...unrecorded.submissions].sort(
+    (a, b) => a.record.submittedAt - b.record.submittedAt,
+  );
   const all = submissions.map((submission) => ({
     ...listedStatusOf(submission, () => false),
     items: undefined,
@@ -62,7 +67,7 @@ async function list(call: Call): Promise<number> {
   else say("you have no jobs; allot submit sends one");
   const hidden = older.size + unopened;
   if (hidden > 0) say(`${count(hidden, "older job")} not shown; add --all`);
-  sayWarnings(listingWarnings(shown, unreadable));
+  sayWarnings([...listingWarnings(shown, unreadable), ...unrecorded.warnings]);
   return 0;
 }
 

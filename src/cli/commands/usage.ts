@@ -1,5 +1,6 @@
 import { listJobs } from "../../submit/follow/list.js";
 import { listedStatusOf } from "../../submit/follow/status.js";
+import { listUnrecorded } from "../../submit/follow/unrecorded.js";
 import { usageReport } from "../../submit/follow/usage-totals.js";
 import { parseTime } from "../../units/time.js";
 import { type Command, JSON_FLAG } from "../command.js";
@@ -24,7 +25,10 @@ Each item of a sweep counts as a job. One whose use is not known in full is left
     const period = call.text("since") ?? USUAL_PERIOD;
     const since = Date.now() - parseTime(period, "--since") * 1000;
     const { submissions, unreadable } = await listJobs(call.env, { endedSince: since });
-    const statuses = submissions.map((submission) => listedStatusOf(submission, () => true));
+    const unrecorded = await listUnrecorded(call.env, since);
+    const statuses = [...submissions, ...unrecorded.submissions].map((submission) =>
+      listedStatusOf(submission, () => true),
+    );
     const report = usageReport(statuses, since);
     if (call.has("json")) printJson({ since: new Date(since).toISOString(), ...report });
     else if (report.total.jobs === 0) say(`no job of yours ended in the last ${period}`);
@@ -33,7 +37,7 @@ Each item of a sweep counts as a job. One whose use is not known in full is left
       print(usageTable(report, isatty(1)));
       sayNotes(leftOutNotes(report.total));
     }
-    sayWarnings(listingWarnings(statuses, unreadable));
+    sayWarnings([...listingWarnings(statuses, unreadable), ...unrecorded.warnings]);
     return 0;
   },
 };

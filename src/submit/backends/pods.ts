@@ -1,5 +1,6 @@
 import { closeSync, existsSync, renameSync, rmSync, writeSync } from "node:fs";
 import { unsupported } from "../../errors.js";
+import { withUnbufferedPython } from "../../run/unbuffered.js";
 import { hasEnded, type PodControl } from "../../schedulers/kit/control.js";
 import { startProcess } from "../../system/spawn.js";
 import { onAbort } from "../../system/timers.js";
@@ -67,7 +68,7 @@ function workOf(
     return [...(entry ? ["env", `ALLOT_ITEM=${item}`] : []), ...run, ...filledCommand(record.command, entry)];
   });
   const work = script ? { body: script.text } : { command: part.array ? control.arrayCommand : commands[0] };
-  return { work, carried: { commands, variables: { PYTHONUNBUFFERED: "1", ...record.variables } } };
+  return { work, carried: { commands, variables: withUnbufferedPython(record.variables) } };
 }
 
 /** The client starts from the top each time, so what was given already is passed over. */

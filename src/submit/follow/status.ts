@@ -192,7 +192,7 @@ function itemStatus(
     reason: outcome.reason ?? null,
     name: requestOfPart(record, item.part).name ?? null,
     command: [...(record.script ? [record.script] : []), ...filledCommand(record.command, entry)],
-    output: outputOf(submission, item),
+    output: submission.isRecorded ? outputOf(submission, item) : (outcome.output ?? null),
     host: outcome.host ?? null,
     submittedAt: new Date(record.submittedAt).toISOString(),
     startedAt: iso(outcome.startedAt),

@@ -1,21 +1,12 @@
 // The user's jobs that allot did not submit, on a scheduler that can tell of them.
 
 import { AllotError } from "../../errors.js";
-import { hasEnded } from "../../schedulers/kit/control.js";
 import { stateDirectory } from "../../system/files.js";
 import type { Env } from "../../units/env.js";
 import { type FoundJob, findAll, findByIds, sourceHere } from "../backends/unrecorded/find.js";
 import { type JobSource, UnrecordedJob } from "../backends/unrecorded/job.js";
 import { parseId, recordsOf } from "../record/store.js";
-import {
-  type Item,
-  isOver,
-  type Selection,
-  type SubmissionState,
-  select,
-  selectionOf,
-} from "../record/submission.js";
-import { type JobStatus, statusOf } from "./status.js";
+import { isOver, type Selection, type SubmissionState, select, selectionOf } from "../record/submission.js";
 
 /** The jobs with these ids. A record comes first; the scheduler is asked once about all that have none. */
 export async function selectJobs(
@@ -48,39 +39,22 @@ export function caveatOf({ submission, item }: Selection): string | undefined {
 }
 
 /**
- * A status for each job or element that has no record: with `since`, all that the accounting and the queue
- * know from then on; without it, those in the queue that have not ended.
+ * The jobs and whole arrays that have no record, oldest first: with `since`, all that the accounting and the queue
+ * know from then on; without it, those in the queue that have not ended. A silent scheduler costs only a warning.
  */
-export async function unrecordedStatuses(
+export async function listUnrecorded(
   env: Env,
-  { since, signal }: { since?: number; signal?: AbortSignal },
-): Promise<JobStatus[]> {
-  const isWanted = ({ outcome }: Item): boolean =>
-    !hasEnded(outcome.state) || (since !== undefined && (outcome.endedAt ?? since) >= since);
-  return (await unrecordedJobs(env, since, signal)).flatMap((submission) => {
-    const wanted = submission.items.filter(isWanted);
-    const whole = statusOf({ submission, item: null }, isWanted);
-    return wanted.map(({ outcome }, at) => ({
-      ...(whole.items?.[at] ?? whole),
-      output: outcome.output ?? null,
-    }));
-  });
-}
-
-/** The jobs and whole arrays with no record that are waiting or running, oldest first. It takes one call to the queue. */
-export async function unrecordedInQueue(env: Env, signal?: AbortSignal): Promise<SubmissionState[]> {
-  const jobs = await unrecordedJobs(env, undefined, signal);
-  return jobs.filter((submission) => !isOver({ submission, item: null }));
-}
-
-async function unrecordedJobs(
-  env: Env,
-  since: number | undefined,
-  signal: AbortSignal | undefined,
-): Promise<UnrecordedJob[]> {
+  since?: number,
+): Promise<{ submissions: SubmissionState[]; warnings: string[] }> {
   const source = sourceHere(env);
-  const jobs = source ? await findAll(source, since, signal) : [];
-  return jobs.sort((a, b) => a.record.submittedAt - b.record.submittedAt);
+  try {
+    const jobs = source ? await findAll(source, since, undefined) : [];
+    const wanted = jobs.filter((submission) => since !== undefined || !isOver({ submission, item: null }));
+    return { submissions: wanted.sort((a, b) => a.record.submittedAt - b.record.submittedAt), warnings: [] };
+  } catch (error) {
+    if (!(error instanceof AllotError)) throw error;
+    return { submissions: [], warnings: [`jobs that allot did not submit are left out: ${error.message}`] };
+  }
 }
 
 function sourceFor(typed: string, env: Env): JobSource | undefined {

@@ -39,7 +39,7 @@ export function usageAtEnd(trace: Trace | undefined, report: Report | undefined)
   const isShort = trace !== undefined && isPartial(trace);
   if (!report?.steps) {
     const hasOwn = (trace?.cpuSeconds ?? trace?.memoryBytes) !== undefined;
-    return { cpuSeconds, lowerBound: (isShort && hasOwn) || undefined };
+    return { cpuSeconds, lowerBound: isShort && hasOwn };
   }
   // The tasks that allot started and measured have allot beside them in their step, as the batch script has.
   const needsSteps = trace?.unseenTasks || trace?.memoryBytes === undefined;
@@ -47,11 +47,7 @@ export function usageAtEnd(trace: Trace | undefined, report: Report | undefined)
   const ofAll = (report.memoryBytes ?? 0) - OWN_MEMORY_BYTES;
   const memoryBytes = largest(trace?.memoryBytes, ofTasks, ofAll > 0 ? ofAll : undefined);
   const isExact = !report.lowerBound && ofTasks !== undefined && memoryBytes === ofTasks;
-  return {
-    cpuSeconds,
-    memoryBytes,
-    lowerBound: (!isExact && (cpuSeconds ?? memoryBytes) !== undefined) || undefined,
-  };
+  return { cpuSeconds, memoryBytes, lowerBound: !isExact && (cpuSeconds ?? memoryBytes) !== undefined };
 }
 
 /** A job's own state hides a step that ran out of memory: it may go on to fail, to hang, or to exit 0. */

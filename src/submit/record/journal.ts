@@ -164,7 +164,7 @@ export class Journal {
       if (note.cancelled)
         for (const item of Array.isArray(items) ? items : ["all" as const]) this.cancels.set(item, note);
       for (const entry of Array.isArray(note.ended) ? note.ended : []) {
-        if (STATES.includes(entry?.[1]?.state)) this.ended.set(entry[0], entry[1]);
+        if (STATES.includes(entry?.[1]?.state)) this.ended.set(entry[0], withBound(entry[1]));
       }
     }
   }
@@ -204,9 +204,15 @@ export class Journal {
   private add(trace: Trace | undefined): void {
     const times = [trace?.at, trace?.startedAt ?? 0, trace?.endedAt ?? 0];
     if (trace && times.every((time) => typeof time === "number" && time >= 0 && time < 8e15)) {
-      this.traces.set(trace.item, trace);
+      this.traces.set(trace.item, withBound(trace));
     }
   }
+}
+
+/** The meter of 0.1.0 missed spikes and other nodes, and had no key to say so. */
+function withBound<Stored extends Usage>(stored: Stored): Stored {
+  const hasFigures = (stored.cpuSeconds ?? stored.memoryBytes) !== undefined;
+  return hasFigures ? { lowerBound: true, ...stored } : stored;
 }
 
 /** For an item that never ran. */

@@ -8,6 +8,7 @@ import { openHost } from "../../host/host.js";
 import { detect } from "../../job/job.js";
 import { takeLease } from "../../lease/take.js";
 import { tolerate } from "../../system/files.js";
+import { identify } from "../../system/process-id.js";
 import type { Env } from "../../units/env.js";
 import { leaseRequestOf } from "../backends/local/fit.js";
 import { watch } from "../follow/poll.js";
@@ -50,6 +51,8 @@ export class Dispatcher {
     private readonly submission: SubmissionState,
     ownEnv: Env,
     private tellSubmitter: (() => void) | undefined,
+    /** How many dispatchers of this submission have died. */
+    private readonly restarts: number,
   ) {
     const { record, directory, items, shapes } = submission;
     const host = openHost(ownEnv);
@@ -65,7 +68,7 @@ export class Dispatcher {
     };
     this.entryOf = record.kind === "sweep" ? storedEntries(directory) : undefined;
     this.log = new TraceLog(join(directory, DISPATCH_LOG), (behind) => this.presence.allowRestart(!behind));
-    this.presence = new Presence(directory, ownEnv);
+    this.presence = new Presence(directory, ownEnv, restarts);
     this.left = new Map(items.map((item) => [item.number, item]));
   }
 
@@ -93,7 +96,7 @@ export class Dispatcher {
     process.on("SIGTERM", () => this.endAll("its dispatcher was told to end"));
     // A note from another host comes with no signal.
     const listening = setInterval(heed, 2000).unref();
-    if (this.presence.isRestart) this.takeOver();
+    if (this.restarts > 0) this.takeOver();
     await this.awaitEarlierJobs();
     for (const item of this.left.values()) {
       await this.awaitRoom(item);
@@ -119,11 +122,11 @@ export class Dispatcher {
     for (const item of submission.items) {
       const trace = submission.journal.traces.get(item.number);
       if (trace?.endedAt !== undefined) this.left.delete(item.number);
-      else if (trace?.startedAt)
-        this.follow(
-          item,
-          adoptLocalItem(submission, item, trace, machine, (next) => this.log.write(next)),
-        );
+      else if (trace?.startedAt) {
+        const running = adoptLocalItem(submission, item, trace, machine, (next) => this.log.write(next));
+        if (running) this.follow(item, running);
+        else this.log.write(waitsAgain(item.number));
+      }
     }
     submission.journal.traces.clear();
     this.heedNotes();
@@ -187,14 +190,14 @@ export class Dispatcher {
     try {
       if (!this.left.has(number)) return;
       // Before the start: a dispatcher that takes over must never find a started item waiting.
-      log.write({ item: number, at: Date.now(), startedAt: Date.now() });
+      log.write({ item: number, at: Date.now(), startedAt: Date.now(), host: identify().host, output });
       const running = await startLocalItem({ submission, item, command, output, lease }, machine, (next) =>
         log.write(next),
       );
       log.write(running.started);
       this.follow(item, running);
     } catch (error) {
-      log.write({ item: number, at: Date.now() });
+      log.write(waitsAgain(number));
       throw error;
     } finally {
       // The command holds it from here on.
@@ -249,6 +252,11 @@ export class Dispatcher {
   private refuse({ number }: Item, end: Pick<Trace, "state" | "reason" | "exitCode">): void {
     if (this.left.delete(number)) this.log.write(unstartedEnd(number, end));
   }
+}
+
+/** Takes back the trace of a start that did not happen. */
+function waitsAgain(item: number): Trace {
+  return { item, at: Date.now() };
 }
 
 function failedStart(error: unknown): Pick<Trace, "state" | "reason" | "exitCode"> {

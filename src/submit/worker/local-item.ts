@@ -4,8 +4,10 @@ import type { HeldLease } from "../../lease/take.js";
 import type { Device } from "../../node/gpu.js";
 import { planJob } from "../../plan/plan.js";
 import { parseSignal } from "../../request/signal.js";
-import { identify, processLives } from "../../system/process-id.js";
-import { signalCommand } from "../../system/reaper.js";
+import { hasMark, readNodeLog } from "../../system/meter/log.js";
+import { identify, processLives, procFile, statOf } from "../../system/process-id.js";
+import { listPids } from "../../system/process-table.js";
+import { hasReaper, signalCommand } from "../../system/reaper.js";
 import { self } from "../../system/self.js";
 import { startTimer } from "../../system/timers.js";
 import { type Env, withVariables } from "../../units/env.js";
@@ -60,16 +62,31 @@ export async function startLocalItem(
   return withWarning(running, watch, item, onTrace);
 }
 
-/** One that an earlier dispatcher started. Its cards are not known here, so they are no longer metered. */
+/**
+ * One that an earlier dispatcher started, or `undefined` if that died just before the start.
+ * Its cards are not known here, so they are no longer metered.
+ */
 export function adoptLocalItem(
   submission: SubmissionState,
   item: Item,
   started: Trace,
   machine: Machine,
   onTrace: (trace: Trace) => void,
-): LocalItem {
+): LocalItem | undefined {
   const watch = watchOf(submission, item, machine, []);
-  return withWarning(adoptItem(watch, submission.spool, started), watch, item, onTrace);
+  const pid = started.pid ?? findStarted(watch.meter);
+  // With no reaper to leave word, it may have run and ended.
+  if (pid === undefined && hasReaper()) return undefined;
+  const trace = pid && !started.pid ? { ...started, pid, start: identify(pid).start } : started;
+  if (trace !== started) onTrace(trace);
+  return withWarning(adoptItem(watch, submission.spool, trace), watch, item, onTrace);
+}
+
+/** The first process of an item whose dispatcher died before it could write the pid. */
+function findStarted({ mark, log }: ItemMeter): number | undefined {
+  // In this order: a reaper has the mark until it has written to the log.
+  const marked = listPids().filter((pid) => hasMark(procFile(pid, "environ", "utf8"), mark));
+  return readNodeLog(log).reaper ?? marked.map((pid) => statOf(pid)?.session).find(Boolean);
 }
 
 function watchOf(

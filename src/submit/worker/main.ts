@@ -4,22 +4,23 @@ import { tolerate } from "../../system/files.js";
 import type { Env } from "../../units/env.js";
 import { SubmissionState } from "../record/submission.js";
 
-/** The way in for what `ALLOT_ROLE` names. It is given the record's directory; for a batch job its spool, its part and what follows `allot`; for a meter its mark and its GPUs. */
+/** The way in for what `ALLOT_ROLE` names. */
 export async function runRole(role: string, words: string[], env: Env): Promise<number> {
-  const [directory = "", part, ...run] = words;
-  if (role === "supervise")
-    return (await import("./batch-item.js")).runBatchItem(directory, Number(part), run, env);
+  if (role === "supervise") {
+    const [spool = "", part, ...afterAllot] = words;
+    return (await import("./batch-item.js")).runBatchItem(spool, Number(part), afterAllot, env);
+  }
   if (role === "meter") {
-    const { sampleNode } = await import("./node-sampler.js");
     const [mark = "", devices = "[]"] = words;
-    await sampleNode(mark, JSON.parse(devices), env);
+    await (await import("./node-sampler.js")).sampleNode(mark, JSON.parse(devices), env);
     return 0;
   }
+  const [directory = "", restarts = "0"] = words;
   const submission = new SubmissionState(dirname(dirname(directory)), basename(directory), env);
   const ready = (): void => tolerate(() => writeSync(1, "ready\n"));
   if (role === "dispatch") {
     const { Dispatcher } = await import("./dispatcher.js");
-    await new Dispatcher(submission, env, ready).run();
+    await new Dispatcher(submission, env, ready, Number(restarts)).run();
   } else {
     ready();
     // Each round releases what may run.

@@ -4,7 +4,7 @@ import { identify } from "../../system/process-id.js";
 import { roleCommand } from "../../system/role.js";
 import { type Child, startProcess } from "../../system/spawn.js";
 import type { Env } from "../../units/env.js";
-import { DISPATCHER_FILE, type DispatcherSign, readJson } from "../record/journal.js";
+import { DISPATCHER_FILE, type DispatcherSign } from "../record/journal.js";
 
 const BEAT_MS = 30_000;
 /** A dispatcher that dies this often would die again. */
@@ -18,20 +18,15 @@ while read -r word; do restart=$word; done
 
 /** Keeps the file by which others know that a dispatcher lives, and a standby that replaces it if it is killed. */
 export class Presence {
-  /** It takes over from one that died. */
-  readonly isRestart: boolean;
   private readonly path: string;
   private readonly sign: DispatcherSign;
   private readonly standby: Child | undefined;
   private timer: NodeJS.Timeout | undefined;
 
-  constructor(directory: string, env: Env) {
+  constructor(directory: string, env: Env, restarts: number) {
     this.path = join(directory, DISPATCHER_FILE);
-    const earlier = readJson<DispatcherSign>(this.path);
-    this.isRestart = earlier !== undefined;
-    const restarts = earlier ? (earlier.restarts ?? 0) + 1 : 0;
     if (restarts < MOST_RESTARTS) {
-      const next = roleCommand("dispatch", [directory], env);
+      const next = roleCommand("dispatch", [directory, `${restarts + 1}`], env);
       const options = { env: next.env, ownGroup: true, stdio: ["pipe", "ignore", "inherit"] } as const;
       this.standby = startProcess(["/bin/sh", "-c", STANDBY, "allot-standby", ...next.command], options);
     }

@@ -2,9 +2,10 @@
 
 import { existsSync, writeSync } from "node:fs";
 import { errno, isShortage, messageOf } from "../../errors.js";
+import { withUnbufferedPython } from "../../run/unbuffered.js";
 import type { JobState } from "../../schedulers/kit/control.js";
 import { tolerate } from "../../system/files.js";
-import { METER_VARIABLE, type NodeLog } from "../../system/meter/log.js";
+import { METER_VARIABLE, type NodeLog, readNodeLog } from "../../system/meter/log.js";
 import { oomKills } from "../../system/meter/oom.js";
 import { totalUsage } from "../../system/meter/total.js";
 import { identify, processLives } from "../../system/process-id.js";
@@ -77,9 +78,7 @@ export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
   try {
     for (const warning of launch.warnings ?? []) say(`warning: ${warning}`);
     const variables = {
-      // Python would hold its last lines back from a file, and lose them to a kill.
-      PYTHONUNBUFFERED: "1",
-      ...launch.env,
+      ...withUnbufferedPython(launch.env),
       PWD: record.cwd,
       ...(record.kind !== "job" && { ALLOT_ITEM: `${item}` }),
       [METER_VARIABLE]: meter.mark,
@@ -166,7 +165,7 @@ function watchItem(
     cancelTimer?.();
     const state = stoppedAs;
     if (state) await tree.end(KILL_AFTER_MS);
-    else if (apart) await endLeftovers(tree);
+    else if (apart) await endLeftovers(tree, meter);
     meter.stop();
     const logs = meter.read();
     const usage = totalUsage(logs);
@@ -226,7 +225,9 @@ function openFiles(launch: ItemLaunch): { fds: number[]; say(text: string): void
 }
 
 /** As a scheduler would. What a job left in the background would keep its GPUs and CPUs from the next for good. */
-async function endLeftovers(tree: ProcessTree): Promise<void> {
+async function endLeftovers(tree: ProcessTree, meter: ItemMeter): Promise<void> {
+  const { command } = readNodeLog(meter.log);
+  if (command) tree.adopt(command, true);
   for (const deadline = Date.now() + LINGER_MS; tree.signalGroups(0); await sleep(POLL_MS)) {
     if (Date.now() > deadline) return tree.end(KILL_AFTER_MS);
   }

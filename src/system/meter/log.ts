@@ -33,6 +33,8 @@ export interface NodeSample {
   /** Each sampler's later lines replace its earlier ones. */
   sampler: string;
   cpuSeconds: number;
+  /** About how much more the processes that have gone used after they were last seen. */
+  missedSeconds?: number;
   memoryBytes: number;
   /** The highest peak of any one process, counted as `ReapedEnd.peakBytes` is. */
   peakBytes: number;
@@ -54,6 +56,14 @@ export interface NodeLog {
   samples: NodeSample[];
   /** Why the item's own command could not be started. */
   errno?: number;
+  /** The pids of a local item's reaper and of its command, which leads the item's group. */
+  reaper?: number;
+  command?: number;
+}
+
+/** Whether the variables that a process started with have this value of `ALLOT_METER`. */
+export function hasMark(variables: string, mark: string): boolean {
+  return `\0${variables}`.includes(`\0${METER_VARIABLE}=${mark}\0`);
 }
 
 export function meterValue(node: string, log: string): string {
@@ -90,12 +100,15 @@ export function readNodeLog(path: string): NodeLog {
   const log: NodeLog = { started: 0, ends: [], samples: [] };
   const samples = new Map<string, NodeSample>();
   for (const line of readOrEmpty(() => readFileSync(path, "utf8")).split("\n")) {
-    const entry = parseObject<ReapedEnd & NodeSample & { started?: number; errno?: number }>(line);
+    const entry = parseObject<ReapedEnd & NodeSample & Partial<NodeLog>>(line);
     if (!entry) continue;
     if (isEnd(entry)) log.ends.push(entry);
     else if (isSample(entry)) samples.set(entry.sampler, entry);
-    else if (entry.kind === "item") log.errno = entry.errno;
-    else log.started += entry.started ?? 0;
+    else {
+      log.started += entry.started ?? 0;
+      if (entry.kind === "item")
+        for (const key of ["errno", "reaper", "command"] as const) log[key] ??= entry[key];
+    }
   }
   return { ...log, samples: [...samples.values()] };
 }

@@ -6,12 +6,12 @@ import { hasExited, type ProcStat } from "../../units/proc-stat.js";
 import { namesIn, randomName, tolerate } from "../files.js";
 import { procFile, statOf } from "../process-id.js";
 import { listPids, type ProcessTable } from "../process-table.js";
-import { reaperKind } from "../reaper.js";
+import { reaperKind, servesReaper } from "../reaper.js";
 import { self } from "../self.js";
-import { METER_VARIABLE, type NodeSample } from "./log.js";
+import { CpuTime } from "./cpu.js";
+import { hasMark, type NodeSample } from "./log.js";
 import { MemoryPeak } from "./memory.js";
 
-const TICKS_PER_SECOND = 100;
 const PAUSE_MS = { least: 25, most: 250 };
 /** Passes may take this share of one CPU, and may save up this many milliseconds of it for a job's start. */
 const BUDGET = { share: 0.004, savedMs: 100 };
@@ -45,7 +45,7 @@ export class Sampler {
   private readonly memory = new MemoryPeak();
   private readonly busy: number[] = [];
   private busyAt = this.startedAt;
-  private cpuSeconds = 0;
+  private readonly cpu = new CpuTime();
   private sawAllot = false;
   private sawRemote = false;
 
@@ -55,12 +55,13 @@ export class Sampler {
   }
 
   read(): NodeSample {
-    const { id, cpuSeconds, sawAllot, sawRemote, busy } = this;
+    const { id, cpu, sawAllot, sawRemote, busy } = this;
     const { memoryBytes, peakBytes, fileBytes, restBytes } = this.memory;
     const busyThreads = busy.length > 0 ? Math.round((10 * sum(busy)) / busy.length) / 10 : undefined;
     return {
       sampler: id,
-      cpuSeconds,
+      cpuSeconds: cpu.seconds,
+      missedSeconds: cpu.missedSeconds,
       memoryBytes,
       peakBytes,
       fileBytes,
@@ -77,8 +78,7 @@ export class Sampler {
   }
 
   look(processes: ProcessTable): void {
-    const ticks = sum([...processes.values()].map(({ ownTicks, reapedTicks }) => ownTicks + reapedTicks));
-    this.cpuSeconds = Math.max(this.cpuSeconds, ticks / TICKS_PER_SECOND);
+    this.cpu.look(processes);
     const work = this.withoutAllot(processes);
     this.memory.look(work);
     if (work.size > 0 && Date.now() - this.busyAt >= Math.max(THREADS_EVERY_MS, this.busy.length * 100)) {
@@ -99,7 +99,7 @@ export class Sampler {
     const work: ProcessTable = new Map();
     for (const [pid, stat] of processes) {
       const isRemote = this.options.remote.includes(stat.name);
-      if (allots.has(pid) || reaperKind(stat) || (isRemote && isForAllot(stat))) continue;
+      if (allots.has(pid) || servesReaper(stat) || (isRemote && isForAllot(stat))) continue;
       this.sawRemote ||= isRemote;
       work.set(pid, stat);
     }
@@ -152,8 +152,8 @@ function ownerOf(pid: number, { parent, group }: ProcStat): Sampler | undefined 
   const related =
     all.find(({ options: { root } }) => root === pid || root === group) ?? owners.get(parent)?.sampler;
   if (related) return related;
-  const variables = `\0${procFile(pid, "environ", "utf8")}`;
-  return all.find(({ options: { mark } }) => variables.includes(`\0${METER_VARIABLE}=${mark}\0`));
+  const variables = procFile(pid, "environ", "utf8");
+  return all.find(({ options: { mark } }) => hasMark(variables, mark));
 }
 
 function isAllot(pid: number, { name }: ProcStat): boolean {

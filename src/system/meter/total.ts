@@ -8,8 +8,12 @@ import type { NodeLog, ReapedEnd } from "./log.js";
 
 /** No process of allot's own grows larger. A reaper round one cannot tell its peak from the work's. */
 const ALLOT_BYTES = 96 * MiB;
-/** Tasks that end this close together are taken to have had their last spikes together. */
-const TOGETHER_MS = 2000;
+/** The CPU time that samples may see of allot itself, outside any reaper. */
+const ALLOT_SECONDS = 1;
+/** Tasks that end within one gap between samples may have had their last spikes together, unseen. */
+const TOGETHER_MS = 250;
+/** A task that fails this soon before another starts is of the same launch, given the nodes' clocks. */
+const SAME_LAUNCH_MS = 2000;
 
 export interface Total extends Usage {
   /** Some work ran where no reaper saw its end. */
@@ -38,15 +42,26 @@ export function totalUsage(logs: readonly NodeLog[]): Total {
     ...known,
     cpuSeconds: itemEnded || memoryBytes > 0 ? Math.round(cpuSeconds * 100) / 100 : undefined,
     memoryBytes: memoryBytes || undefined,
-    lowerBound: unseenTasks || !itemEnded || !tasksEnded || undefined,
+    lowerBound: unseenTasks || !itemEnded || !tasksEnded || logs.some(missedOrphans),
     unseenTasks: unseenTasks || undefined,
   };
 }
 
 /** Reapers count exactly, but not a process that outlived its parent. Samples do. */
-function cpuOf({ ends, samples }: NodeLog): number {
-  const reaped = sum(ends.filter(({ nested }) => !nested).map(({ cpuSeconds }) => cpuSeconds));
-  return Math.max(reaped, largest(samples.map(({ cpuSeconds }) => cpuSeconds)));
+function cpuOf(log: NodeLog): number {
+  return Math.max(reapedSeconds(log), largest(log.samples.map(({ cpuSeconds }) => cpuSeconds)));
+}
+
+function reapedSeconds({ ends }: NodeLog): number {
+  return sum(ends.filter(({ nested }) => !nested).map(({ cpuSeconds }) => cpuSeconds));
+}
+
+/** Much of the work was done by such processes, and they were too brief for the samples to be close. */
+function missedOrphans(log: NodeLog): boolean {
+  const orphaned = reapedSeconds(log) * 1.1 + ALLOT_SECONDS;
+  return log.samples.some(
+    ({ cpuSeconds, missedSeconds = 0 }) => cpuSeconds > orphaned && missedSeconds > cpuSeconds / 10,
+  );
 }
 
 /** The highest sample, unless a reaper knows of a higher peak than any sample saw. */
@@ -97,7 +112,7 @@ export function firstFailure(logs: readonly NodeLog[]): ReapedEnd | undefined {
     .flatMap(({ ends }) => ends)
     .filter(({ kind, status }) => kind === "task" && status !== 0);
   failed.sort((a, b) => a.endedAt - b.endedAt);
-  return failed.find(({ endedAt }) => endedAt >= (failed.at(-1)?.startedAt ?? 0) - TOGETHER_MS);
+  return failed.find(({ endedAt }) => endedAt >= (failed.at(-1)?.startedAt ?? 0) - SAME_LAUNCH_MS);
 }
 
 function largest(values: readonly number[]): number {
