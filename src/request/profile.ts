@@ -9,7 +9,7 @@ import { quoted } from "../units/words.js";
 import { parseDocuments } from "./documents.js";
 import { type Dialects, type Layer, readLayer, USUAL_DIALECTS } from "./profile-format.js";
 import { Resources } from "./resources.js";
-import { within } from "./values.js";
+import { lowerWords, within } from "./values.js";
 
 const MAX_PROFILE_BYTES = 256 * KiB;
 
@@ -19,6 +19,8 @@ export interface Profile extends Dialects {
   defaults: Resources;
   /** Shell lines that run before the job's command. */
   setup: string[];
+  /** The keys of its sections that a file has set, such as `lsf.memory_unit`. */
+  settled: string[];
   /** The files that were read, weakest first. */
   files: string[];
   /** For the user to see: a project's profile that was passed over, or that decides what code runs. */
@@ -69,7 +71,15 @@ export function loadProfile({ name, env = process.env, cwd }: ProfileOptions = {
 
 /** What holds where there is no profile at all. */
 export function plainProfile(): Profile {
-  return { ...USUAL_DIALECTS, scheduler: null, defaults: new Resources(), setup: [], files: [], notes: [] };
+  return {
+    ...USUAL_DIALECTS,
+    scheduler: null,
+    defaults: new Resources(),
+    setup: [],
+    settled: [],
+    files: [],
+    notes: [],
+  };
 }
 
 function apply(profile: Profile, path: string): Layer {
@@ -81,6 +91,9 @@ function apply(profile: Profile, path: string): Layer {
   profile.setup = layer.setup ?? profile.setup;
   for (const name of Object.keys(layer.dialects) as (keyof Dialects)[]) {
     Object.assign(profile, { [name]: { ...profile[name], ...layer.dialects[name] } });
+    profile.settled.push(
+      ...Object.keys(layer.dialects[name] ?? {}).map((key) => `${name}.${lowerWords(key, "_")}`),
+    );
   }
   return layer;
 }

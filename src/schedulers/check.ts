@@ -4,7 +4,8 @@ import type { Resources } from "../request/resources.js";
 import { fullShapeOf } from "../request/shape.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { count } from "../units/words.js";
-import type { Finding, Parser } from "./kit/parse.js";
+import type { Finding, Reading } from "./kit/parse.js";
+import type { Parser } from "./kit/parser.js";
 import { examine } from "./parse.js";
 import { isProgram, LAUNCHING, MPIRUN } from "./tables/launch.js";
 import { allMarkers, PARSERS } from "./tables/parse.js";
@@ -27,6 +28,7 @@ export function check(file: UserFile, profile: Profile, prefer?: Scheduler | nul
   const { scheduler, request, body, reading } = examine(file, profile, prefer);
   const findings = [...reading.findings];
   const notes = scheduler ? [] : [...reading.notes];
+  notes.push(...reading.remarks.map(({ line, message }) => `line ${line}: ${message}`));
   const explained = new Set(
     findings.filter(({ message }) => message.includes("does not expand")).map(({ line }) => line),
   );
@@ -39,8 +41,14 @@ export function check(file: UserFile, profile: Profile, prefer?: Scheduler | nul
   if (parser ? !parser.parseDocuments : body !== "") findings.push(...savedBadly(file, parser));
   // After a failure the counts may be incomplete, but a count of CPUs that was read is still right.
   const counted = reading.failures.length === 0 || request.cpusPerTask !== undefined;
-  if (scheduler && counted)
-    findings.push(...tooManyThreads(file.text, request, scheduler).slice(0, MOST_THREAD_FINDINGS));
+  const threads = scheduler && counted ? tooManyThreads(file.text, request, scheduler, reading) : [];
+  // A manifest's reading says nothing of its CPUs.
+  if (reading.cpus !== "unsaid" || parser?.parseDocuments)
+    findings.push(...threads.slice(0, MOST_THREAD_FINDINGS));
+  else if (threads[0])
+    notes.push(
+      `line ${threads[0].line} sets several threads, and the header names no CPUs, so the site decides how many there are`,
+    );
   return {
     scheduler,
     findings: findings.sort((a, b) => (a.line ?? Infinity) - (b.line ?? Infinity) || 0),
@@ -70,12 +78,15 @@ function savedBadly({ encoding, bom, crlfLine }: UserFile, parser: Parser | unde
   return findings;
 }
 
-function tooManyThreads(text: string, request: Resources, scheduler: Scheduler): Finding[] {
+function tooManyThreads(text: string, request: Resources, scheduler: Scheduler, reading: Reading): Finding[] {
   // The script does not say how many CPUs a whole node has.
   if (request.exclusive) return [];
   const { cpusPerTask, cpusPerNode, tasksPerNode } = fullShapeOf(request);
   // Without a launcher, the script's one process may use the CPUs of all the node's tasks.
-  const shared = tasksPerNode > 1 && (request.cpusPerTask !== undefined || startsTasks(text, scheduler));
+  const shared =
+    reading.cpus !== "slots" &&
+    tasksPerNode > 1 &&
+    (request.cpusPerTask !== undefined || startsTasks(text, scheduler));
   const markers = allMarkers();
   const cpus = shared ? cpusPerTask : cpusPerNode;
   return text.split("\n").flatMap((line, index) => {

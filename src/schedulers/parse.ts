@@ -1,4 +1,4 @@
-import { AllotError, badInput, unsupported } from "../errors.js";
+import { AllotError, badInput } from "../errors.js";
 import { decodeText, MAX_FILE_BYTES, readUserFile, type UserFile } from "../host/user-file.js";
 import { parseDocuments } from "../request/documents.js";
 import type { ExtraArgs } from "../request/extras.js";
@@ -8,7 +8,7 @@ import { Resources } from "../request/resources.js";
 import { fullShapeOf } from "../request/shape.js";
 import { within } from "../request/values.js";
 import { showMemory } from "../units/memory.js";
-import { parseScheduler, type Scheduler, TITLES } from "../units/scheduler.js";
+import { parseScheduler, type Scheduler } from "../units/scheduler.js";
 import { kindOf } from "./file-kind.js";
 import { collectFailure, type ParsedScript, type Reading } from "./kit/parse.js";
 import { allMarkers, allParsers, PARSERS } from "./tables/parse.js";
@@ -34,8 +34,8 @@ export interface ParseOptions extends Omit<ProfileOptions, "name"> {
  * Reads the request in a job script, an HTCondor submit file, a Kubernetes manifest, or TOML, YAML or JSON.
  *
  * @example
- * const { request, body, scheduler } = parseScript(readFileSync("old.sge"));
- * render(request, { to: "slurm", body, from: scheduler }).output;
+ * const { request, body, scheduler, original } = parseScript(readFileSync("old.sge"));
+ * render(request, { to: "slurm", body, from: scheduler, original }).output;
  */
 export function parseScript(source: string | Uint8Array, options: ParseOptions = {}): ParsedScript {
   const { name = "the script", env, cwd } = options;
@@ -69,7 +69,7 @@ export function parseText(file: UserFile, profile: Profile, prefer?: Scheduler |
     throw new AllotError(code, `${place(first.line)}: ${message}`, { hint, cause: first.error });
   }
   const notes = [
-    ...reading.findings.map(({ line, message }) => `${place(line)}: ${message}`),
+    ...[...reading.findings, ...reading.remarks].map(({ line, message }) => `${place(line)}: ${message}`),
     ...new Set(reading.notes),
   ];
   const more = notes.length > MOST_NOTES ? [`and ${notes.length - MOST_NOTES} more; see allot check`] : [];
@@ -82,16 +82,7 @@ export function examine(
   profile: Profile,
   prefer?: Scheduler | null,
 ): Omit<ParsedScript, "notes"> & { reading: Reading } {
-  const reading: Reading = {
-    profile,
-    markers: allMarkers(),
-    fields: {},
-    extras: new Map(),
-    open: false,
-    notes: [],
-    findings: [],
-    failures: [],
-  };
+  const reading = emptyReading(profile);
   // What a failed export leaves must not pass for a request that asks for nothing.
   if (text.trim() === "") throw badInput(`${name} is empty`, "check that it is the file you meant");
   const kind = kindOf(text, name, prefer ?? profile.scheduler, reading.notes);
@@ -103,15 +94,25 @@ export function examine(
     reading.notes.push(`${name} has no directives, so it asks for nothing`);
     return { request: new Resources(), body: text, scheduler: null, reading };
   }
-  const { parse } = PARSERS[kind];
-  if (!parse)
-    throw unsupported(
-      `${name}: allot writes ${TITLES[kind]}'s directives, but does not read them`,
-      "give the request as flags",
-    );
-  const body = within(name, () => parse(reading, text));
+  const body = within(name, () => PARSERS[kind].parse?.(reading, text) ?? "");
   const request = collectFailure(reading, null, () => requestOf(reading, kind)) ?? new Resources();
-  return { request, body: /^(?!#!).*\S/m.test(body) ? body : "", scheduler: kind, reading };
+  return { request, body: /^(?!#!).*\S/m.test(body) ? body : "", scheduler: kind, original: text, reading };
+}
+
+export function emptyReading(profile: Profile): Reading {
+  return {
+    profile,
+    markers: allMarkers(),
+    fields: {},
+    extras: new Map(),
+    open: false,
+    cpus: "unsaid",
+    notes: [],
+    findings: [],
+    remarks: [],
+    mends: [],
+    failures: [],
+  };
 }
 
 function requestOf({ fields, extras, open, notes }: Reading, scheduler: Scheduler): Resources {

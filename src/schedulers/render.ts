@@ -7,8 +7,13 @@ import { fullShapeOf, type Shape, shapeOf } from "../request/shape.js";
 import { shown } from "../request/values.js";
 import { parseScheduler, SCHEDULERS, type Scheduler, TITLES } from "../units/scheduler.js";
 import { shellQuote } from "../units/shell.js";
-import { type Context, leaveOut, type Rendering, type Work } from "./kit/render.js";
+import { writeAtHome } from "./convert/home.js";
+import { withPrelude } from "./convert/prelude.js";
+import { translate, withNewOptions } from "./convert/translate.js";
+import { type Context, leaveOut, type Rendering, type Work, type Written } from "./kit/render.js";
+import { scriptWord } from "./kit/write-directives.js";
 import { generalNotes } from "./render-notes.js";
+import { CONVERTERS } from "./tables/convert.js";
 import { RENDERERS } from "./tables/render.js";
 
 export const FORMS = ["args", "directives", "script"] as const;
@@ -86,10 +91,12 @@ export function renderAs(
       hint: `choose from ${FORMS.join(", ")}`,
     });
   }
-  const { args, shape, notes, ...forms } = renderFor(request, to, profile, options);
+  const { args, shape, notes, prelude, ...forms } = renderFor(request, to, profile, options);
   if (format === "args" && !args) {
     throw unsupported(`${TITLES[to]} takes a manifest, not arguments`, "leave the format out");
   }
+  if (format !== "script" && prelude.length > 0)
+    notes.push(`the script must start with these lines, which --format script adds: ${prelude.join("; ")}`);
   const output = format === "args" ? `${(args ?? []).map(argument).join(" ")}\n` : forms[format]();
   return { scheduler: to, request, shape, args: args ?? [], output, notes: [...new Set(notes)] };
 }
@@ -103,24 +110,60 @@ export function renderFor(request: Resources, to: Scheduler, profile: Profile, w
   ) {
     throw new AllotError("usage", "command is not a list of words", { hint: 'write ["python", "train.py"]' });
   }
-  const context: Context = {
+  const notes: string[] = [];
+  const { request: asked, work: runs, prelude } = converted(request, to, profile, work, notes);
+  const write = (each: Resources, site: Profile, said: string[]): Written => {
+    const context: Context = {
+      scheduler: to,
+      request: each,
+      shape: fullShapeOf(each),
+      profile: site,
+      work: runs.command?.length ? { command } : { body: runs.body, from: runs.from },
+      extras: extrasFor(each.extraArgs, to),
+      notes: said,
+    };
+    const { fields, render: writeAll } = RENDERERS[to];
+    leaveOut(
+      context,
+      FIELDS.filter((field) => fields[field] === "noted"),
+    );
+    return writeAll(context);
+  };
+  const { header: _header, ...written } =
+    writeAtHome({ request, to, profile, work, notes, write }) ?? write(asked, profile, notes);
+  notes.push(...generalNotes(asked, to));
+  return {
+    ...written,
     scheduler: to,
     request,
-    shape: fullShapeOf(request),
-    profile,
-    work: command?.length ? { command } : { body: work.body, from: work.from },
-    extras: extrasFor(request.extraArgs, to),
-    notes: [],
+    shape: shapeOf(request),
+    setup: profile.setup,
+    prelude,
+    notes,
   };
-  const { fields, render: write } = RENDERERS[to];
-  leaveOut(
-    context,
-    FIELDS.filter((field) => fields[field] === "noted"),
-  );
-  const written = write(context);
-  const { notes } = context;
-  notes.push(...generalNotes(context));
-  return { ...written, scheduler: to, request, shape: shapeOf(request), setup: profile.setup, notes };
+}
+
+/** A request and a body that were read from another scheduler's script, as this one needs them. */
+function converted(
+  request: Resources,
+  to: Scheduler,
+  profile: Profile,
+  work: Work,
+  notes: string[],
+): { request: Resources; work: Work; prelude: string[] } {
+  const { from, command } = work;
+  const source = from && from !== to && CONVERTERS[from].source;
+  if (!source) return { request, work, prelude: [] };
+  const isCommand = Boolean(command?.length);
+  const old = isCommand
+    ? { body: "", original: undefined }
+    : { body: work.body ?? "", original: work.original };
+  const { options, body, prelude, notes: said } = translate({ ...old, request, from, to, profile }, source);
+  notes.push(...said);
+  const asked = withNewOptions(request, from, to, options);
+  if (isCommand && prelude.length === 0) return { request: asked, work, prelude };
+  const runs = isCommand ? `#!/bin/sh\nexec ${command?.map(scriptWord).join(" ")}\n` : body;
+  return { request: asked, work: { from, body: withPrelude(runs, prelude, TITLES[from]) }, prelude };
 }
 
 /** `gpu=1` needs quotes only where a command starts, and `qsub $(allot ...)` would pass them on. */

@@ -33,12 +33,15 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
   const notes = [...open.notes, ...checkSpec(spec)];
   const command = sweep ? templateFor(spec.command, sweep) : spec.command;
   const groups = groupRequests(spec, command, spell, notes);
-  const own = commonOwnOptions(groups, backend);
+  const own = commonOwnOptions(groups, backend, spec.fileOptions);
   if (sweep && own.indices)
     throw unsupported("the request makes an array already", "leave out either its array option or --each");
   const places = placesOf(open, own, backend);
   const renderings = groups.map(({ request }) =>
-    renderFor(withoutExtras(request, scheduler, own.drop), scheduler, profile, { command: ["allot"] }),
+    renderFor(withoutExtras(request, scheduler, own.drop), scheduler, profile, {
+      command: ["allot"],
+      original: spec.script?.text,
+    }),
   );
   const survey = await backend.survey({ spec, command, renderings, profile, env, signal });
   notes.push(...renderings.flatMap((rendering) => rendering.notes), ...survey.notes);
@@ -52,6 +55,7 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
     submittedAt: Date.now(),
     submitter: identify(),
     command,
+    maxRunning: spec.maxRunning ?? spec.fileOptions?.maxRunning ?? null,
     shell: own.shell ?? null,
     ...places,
     setup: profile.setup,

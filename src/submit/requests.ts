@@ -43,8 +43,16 @@ export function groupRequests(
 }
 
 /** A record has one directory, output and array for all of its items. */
-export function commonOwnOptions(groups: readonly RequestGroup[], backend: Backend): OwnOptions {
-  const all = groups.map(({ request }) => backend.ownOptions(request));
+export function commonOwnOptions(
+  groups: readonly RequestGroup[],
+  backend: Backend,
+  file: JobSpec["fileOptions"] = {},
+): OwnOptions {
+  const all = groups.map(({ request }): OwnOptions => {
+    const own = backend.ownOptions(request);
+    const { output = file.output, errors = file.errors, cwd = file.cwd, indices = file.indices } = own;
+    return { ...own, output, errors, cwd, indices };
+  });
   const subjects = {
     cwd: "directory",
     output: "output",

@@ -2,12 +2,11 @@
 
 import { resolve } from "node:path";
 import { readUserFile } from "../host/user-file.js";
-import type { GivenRequest } from "../request/given.js";
+import { type GivenRequest, mergeRequest } from "../request/given.js";
 import { loadProfile, type Profile } from "../request/profile.js";
+import type { Resources } from "../request/resources.js";
 import { findScheduler } from "../schedulers/find.js";
-import type { ParsedScript } from "../schedulers/kit/parse.js";
 import type { Env } from "../units/env.js";
-import type { Scheduler } from "../units/scheduler.js";
 import type { SubmitOptions } from "./options.js";
 import { submitDirectory } from "./paths.js";
 import { RUN_CHOICES, type RunChoices } from "./record/format.js";
@@ -41,13 +40,12 @@ export async function specOf(command: readonly string[], input: SpecInput): Prom
   const { to, file, cwd, sweep, requests, env, signal } = input;
   const profile = loadProfile({ name: input.profile, env, cwd });
   const { scheduler, notes: choiceNotes } = findScheduler({ to, profile, env });
-  const read = file === undefined ? undefined : await readJobFile(file, cwd, profile, scheduler);
   const bare: JobSpec = {
     command: [...command],
-    script: read?.script ?? null,
+    script: null,
     sweep: sweep ? { name: sweep.name, columns: sweep.columns, entries: sweep.entries } : null,
     requests,
-    fileRequest: read?.request.toJSON() ?? {},
+    fileRequest: {},
     defaults: profile.defaults.toJSON(),
     run: {},
     scheduler,
@@ -59,8 +57,10 @@ export async function specOf(command: readonly string[], input: SpecInput): Prom
     cleanEnv: false,
     maxRunning: null,
   };
-  const notes = [...profile.notes, ...(read?.notes ?? []), ...choiceNotes, ...(sweep?.notes ?? [])];
-  return { spec: withChanges(bare, input), profile, env, signal, notes };
+  const { notes: fileNotes = [], ...read } =
+    file === undefined ? {} : await readJobFile(file, cwd, bare, profile);
+  const notes = [...profile.notes, ...fileNotes, ...choiceNotes, ...(sweep?.notes ?? [])];
+  return { spec: withChanges({ ...bare, ...read }, input), profile, env, signal, notes };
 }
 
 export function withChanges(spec: JobSpec, changes: SpecChanges): JobSpec {
@@ -76,17 +76,46 @@ export function withChanges(spec: JobSpec, changes: SpecChanges): JobSpec {
   };
 }
 
+type JobFile = Pick<JobSpec, "script" | "fileRequest" | "fileOptions" | "variables"> & { notes: string[] };
+
 /** Its request, and what it runs: the file itself if it is a script, else the commands that were read from it. */
 async function readJobFile(
   name: string,
   cwd: string | undefined,
+  spec: JobSpec,
   profile: Profile,
-  prefer: Scheduler,
-): Promise<ParsedScript & Pick<JobSpec, "script">> {
+): Promise<JobFile> {
   const { isScriptDialect, parseText } = await import("../schedulers/parse.js");
+  const { scriptToSubmit } = await import("../schedulers/convert/for-submit.js");
   const file = readUserFile(cwd === undefined ? name : resolve(cwd, name));
-  const parsed = parseText(file, profile, prefer);
+  const { request, body, original, scheduler: from, notes } = parseText(file, profile, spec.scheduler);
   // With its directives, so that the line numbers in its errors are right.
-  const text = isScriptDialect(parsed.scheduler) ? file.text : parsed.body;
-  return { ...parsed, script: parsed.body ? { name, text } : null };
+  const whole = isScriptDialect(from) ? file.text : body;
+  const submitted = scriptToSubmit({
+    request: underFlags(request, spec),
+    fileRequest: request,
+    from: from ?? "local",
+    to: spec.scheduler,
+    profile,
+    body,
+    original,
+    text: whole,
+    directory: spec.directory,
+  });
+  return {
+    script: body ? { name, text: submitted.text } : null,
+    fileRequest: submitted.request.toJSON(),
+    ...(Object.keys(submitted.options).length > 0 && { fileOptions: submitted.options }),
+    variables: checkVariables(submitted.variables),
+    notes: [...notes, ...submitted.notes],
+  };
+}
+
+function underFlags(file: Resources, { requests: [given = { fields: {} }], defaults }: JobSpec): Resources {
+  try {
+    return mergeRequest(given, file, defaults).request;
+  } catch {
+    // `prepare` reports the conflict, in the words of its caller.
+    return file;
+  }
 }

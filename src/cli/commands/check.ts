@@ -10,7 +10,7 @@ export const checkCommand: Command = {
   summary: "Find what a scheduler would refuse or silently ignore in a job script",
   usage: "FILE [FLAGS]",
   details: `
-Reads #SBATCH, #$, #PBS and #BSUB scripts and HTCondor submit files; - is standard input.
+Reads #SBATCH, #$, #PBS, #BSUB and Flux scripts and HTCondor submit files; - is standard input.
 In a script with directives for several schedulers, --to chooses whose to check.
 Exits with 1 if it finds anything.`,
   flags: { ...TO_FLAG, profile: REQUEST_FLAGS.profile, ...JSON_FLAG },

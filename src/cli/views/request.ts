@@ -45,7 +45,13 @@ export function reportRequest(
     };
   }
   if (to) {
-    const work = { command, body: file?.body, from: file?.scheduler, format: format as Form | undefined };
+    const work = {
+      command,
+      body: file?.body,
+      from: file?.scheduler,
+      original: file?.original,
+      format: format as Form | undefined,
+    };
     const rendered = renderAs(request, to, profile, work);
     return { ...rendered, notes: [...notes, ...rendered.notes] };
   }

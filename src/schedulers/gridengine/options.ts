@@ -1,3 +1,5 @@
+import { dashOption, type Option } from "../kit/render.js";
+
 /** How many words follow each of qsub's options. The last line is Altair Grid Engine's additions. */
 export function qsubArity(name: string): number | undefined {
   const among = (names: string): boolean => names.split(/\s+/).includes(name);
@@ -13,4 +15,12 @@ jc masterl mbind par rou si tcon umask xd xdv`;
 /** Only halves, quarters and so on add up exactly in Grid Engine's books. */
 export function dividesAmongSlots(gpus: number, slots: number): boolean {
   return (gpus * 1024) % slots === 0;
+}
+
+/** `soft-l` is `-l` between `-soft` and `-hard`. */
+export function qsubOption(key: string, value?: string): Option {
+  if (key.startsWith("soft-")) return ["-soft", ...dashOption(key.slice(5), value), "-hard"];
+  return key === "binding" || key === "pe"
+    ? [`-${key}`, ...(value ?? "").split(" ")]
+    : dashOption(key, value);
 }

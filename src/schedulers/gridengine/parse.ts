@@ -1,15 +1,17 @@
 import { badInput } from "../../errors.js";
 import type { MutableRequest } from "../../request/fields.js";
-import { MiB } from "../../units/memory.js";
+import { MiB, showMemory } from "../../units/memory.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
+import { mpiCommand } from "../kit/body.js";
+import { type DirectiveRules, keepDirectives } from "../kit/keep-directives.js";
 import {
   collectFailure,
   item,
   keep,
   memoryText,
   mendedSize,
-  type Parser,
+  noteGuess,
   type Reading,
   recordedTasks,
   type Setting,
@@ -19,9 +21,10 @@ import {
   whole,
   yesOrNo,
 } from "../kit/parse.js";
-import { type Syntax, scanHeader, wordOptions } from "../kit/read-directives.js";
+import type { Parser } from "../kit/parser.js";
+import { type Directive, type Syntax, scanHeader, wordOptions } from "../kit/read-directives.js";
 import { sized } from "../kit/render.js";
-import { QSUB_VALUED, qsubArity } from "./options.js";
+import { QSUB_VALUED, qsubArity, qsubOption } from "./options.js";
 import { mendName } from "./render.js";
 
 const QSUB: Syntax = {
@@ -45,9 +48,26 @@ const MEMORY_COMPLEXES = [
   "tmem",
 ];
 
+const RULES: DirectiveRules = {
+  syntax: QSUB,
+  settings: qsubSettings,
+  pieces: (setting) =>
+    /^[lv]$/.test(setting.key)
+      ? (setting.value ?? "").split(",").map((value) => ({ ...setting, value }))
+      : [setting],
+  subject({ key, value = "" }) {
+    if (!/^[lv]$/.test(key)) return key;
+    const { key: name } = item(value, 0);
+    return key === "l" && isMemory(name, value) ? "l memory" : `${key} ${name}`;
+  },
+  amounts: /^(pe|l memory|l \w*gpu\w*|v ALLOT_\w+)$/,
+  option: ({ key, value }) => qsubOption(key, value),
+};
+
 export const gridengineParser: Parser = {
   marker: { text: QSUB.marker, pattern: /^[ \t\u00a0]*#\$[ \t\u00a0]*[-‐-―−]{1,2}[a-z@]/im },
   parse: parseGridEngine,
+  home: { keep: (own) => keepDirectives(own, RULES) },
   crlf: "passed-on",
 };
 
@@ -68,6 +88,7 @@ function parseGridEngine(reading: Reading, text: string): string {
   options.take("N", (name, { line }) => {
     set(reading, { name });
     if (mendName(name) === name) return;
+    reading.mends.push({ line, typed: name, meant: mendName(name) });
     reading.findings.push({
       line,
       message: `qsub refuses the name ${quoted(name)}`,
@@ -83,7 +104,10 @@ function parseGridEngine(reading: Reading, text: string): string {
   });
   const { ours, others } = splitVariables(lists.v);
   if (others.length > 0) keep(reading, "v", others.join(","));
-  const division = options.take("pe", (value) => readSlots(reading, value, ours)) ?? { fields: {}, slots: 1 };
+  const division = options.take("pe", (value) => readSlots(reading, value, ours, body)) ?? {
+    fields: {},
+    slots: 1,
+  };
   collectFailure(reading, null, () =>
     set(reading, { ...division.fields, partition: lists.q.join(",") || undefined }),
   );
@@ -94,27 +118,31 @@ function parseGridEngine(reading: Reading, text: string): string {
   return shell && /^\/[\w./-]+$/.test(shell) && !body.startsWith("#!") ? `#!${shell}\n${body}` : body;
 }
 
+/** Those after the last `-clear`. */
 function allSettings(reading: Reading, text: string): { all: Setting[]; body: string } {
   const { directives, body } = scanHeader(reading, text, QSUB);
+  const all = directives.flatMap((directive) => qsubSettings(reading, directive));
+  return { all: all.slice(all.findLastIndex(({ key }) => key === "clear") + 1), body };
+}
+
+function qsubSettings(reading: Reading, directive: Directive): Setting[] {
+  const { line, words } = directive;
+  if (!words[0]?.startsWith("-")) {
+    const message = "qsub takes this comment for a directive, and refuses it";
+    reading.findings.push({ line, message, hint: "put a space between # and $" });
+    reading.mends.push({ line });
+    return [];
+  }
   const arity = (name: string, next = ""): number | undefined =>
     name === "binding" && /^(env|pe|set)$/.test(next) ? 2 : qsubArity(name);
-  let all: Setting[] = [];
-  for (const directive of directives) {
-    if (!directive.words[0]?.startsWith("-")) {
-      const message = "qsub takes this comment for a directive, and refuses it";
-      reading.findings.push({ line: directive.line, message, hint: "put a space between # and $" });
-      continue;
-    }
-    // -soft lasts to the end of its line.
-    let soft = false;
-    for (const setting of wordOptions(reading, directive, QSUB, arity, QSUB_VALUED)) {
-      if (setting.key === "clear") all = [];
-      else if (setting.key === "soft" || setting.key === "hard") soft = setting.key === "soft";
-      else
-        all.push(soft && /^[lq]$/.test(setting.key) ? { ...setting, key: `soft-${setting.key}` } : setting);
-    }
-  }
-  return { all, body };
+  // -soft lasts to the end of its line.
+  let soft = false;
+  return wordOptions(reading, directive, QSUB, arity, QSUB_VALUED).flatMap((setting) => {
+    if (setting.key !== "soft" && setting.key !== "hard")
+      return soft && /^[lq]$/.test(setting.key) ? { ...setting, key: `soft-${setting.key}` } : setting;
+    soft = setting.key === "soft";
+    return [];
+  });
 }
 
 /** Only the site knows how a parallel environment spreads its slots, so this goes by its name. */
@@ -122,9 +150,11 @@ function readSlots(
   reading: Reading,
   text: string,
   ours: Map<string, number>,
+  body: string,
 ): { fields: MutableRequest; slots: number } {
   const { singleNodePe, multiNodePe } = reading.profile.gridengine;
   const [name = "", range = ""] = text.split(" ");
+  reading.cpus = ours.size > 0 ? "for-tasks" : "slots";
   const [, low = range, high] = /^(\d*)-(\d*)$/.exec(range) ?? [];
   const slots = whole(low === "" && high ? "1" : low, "the slot count of -pe");
   if (high !== undefined && Number(high) !== slots)
@@ -152,7 +182,14 @@ function readSlots(
       `parallel environment ${name} is taken to be for one node; a profile's multi_node_pe can say otherwise`,
     );
   }
-  return { fields: { cpusPerTask: slots }, slots };
+  if (slots === 1 || !mpiCommand(body)) return { fields: { cpusPerTask: slots }, slots };
+  reading.notes.push(`the ${slots} slots are read as tasks, since the script starts MPI ranks on them`);
+  return { fields: { nodes: 1, tasks: slots }, slots };
+}
+
+/** One of the usual complexes, or a site's own whose name says so and whose value is a size. */
+function isMemory(name: string, value = ""): boolean {
+  return MEMORY_COMPLEXES.includes(name) || (/mem|^ram|rss/i.test(name) && /\d[kmgt]i?b?$/i.test(value));
 }
 
 function readComplexes(reading: Reading, complexes: Settings, slotsPerNode: number): void {
@@ -165,21 +202,30 @@ function readComplexes(reading: Reading, complexes: Settings, slotsPerNode: numb
       throw badInput(`${setting.key} cannot be ${quoted(value)}`, "write a number");
     const gpusPerNode = Math.ceil(Number(value) * (site.gpuPerSlot ? slotsPerNode : 1));
     if (gpusPerNode > Number(value) && Number(value) >= 1) {
-      reading.notes.push(
-        `${setting.key}=${value} is counted per slot, which makes ${gpusPerNode} GPUs; a profile's gpu_per_slot can say otherwise`,
+      noteGuess(
+        reading,
+        "gridengine.gpu_per_slot",
+        `${setting.key}=${value} is counted per slot, which makes ${gpusPerNode} GPUs`,
       );
     }
     set(reading, { gpusPerNode });
   });
   complexes.take(site.gpuTypeComplex, (gpuType) => set(reading, { gpuType }));
   complexes.take(site.exclusiveComplex, (value) => set(reading, { exclusive: !/^(false|0)$/i.test(value) }));
-  const memory = [site.memoryComplex, ...MEMORY_COMPLEXES].find((name) => complexes.left.has(name));
+  const memory =
+    [site.memoryComplex, ...MEMORY_COMPLEXES].find((name) => complexes.left.has(name)) ??
+    [...complexes.left.values()].find(({ key, value }) => isMemory(key, value))?.key;
   complexes.take(memory, (_, setting) => {
     if (memory !== site.memoryComplex)
       reading.notes.push(
         `${memory} is taken as the memory, which is written as ${site.memoryComplex}; a profile's memory_complex can say otherwise`,
       );
-    set(reading, { [site.memoryPerSlot ? "memoryPerCpu" : "memory"]: memoryText(size(reading, setting)) });
+    const bytes = size(reading, setting);
+    if (site.memoryPerSlot && slotsPerNode > 1 && bytes > 0) {
+      const guess = `${memory}=${setting.value} is counted per slot, which makes ${showMemory(bytes * slotsPerNode)}`;
+      noteGuess(reading, "gridengine.memory_per_slot", guess);
+    }
+    set(reading, { [site.memoryPerSlot ? "memoryPerCpu" : "memory"]: memoryText(bytes) });
   });
   const [hard, soft] = ["h_rt", "s_rt"].map((key) => complexes.take(key, (value) => seconds(key, value)));
   const limit = hard || soft;

@@ -23,7 +23,7 @@ import {
   type Written,
 } from "../kit/render.js";
 import { interpreter, quoteSimply, type ScriptParts, withHeader } from "../kit/write-directives.js";
-import { dividesAmongSlots, qsubArity } from "./options.js";
+import { dividesAmongSlots, qsubArity, qsubOption } from "./options.js";
 
 export const gridengineRenderer: Renderer = {
   fields: {
@@ -38,7 +38,6 @@ export const gridengineRenderer: Renderer = {
     image: "noted",
   },
   render: renderGridEngine,
-  ownWords: /\b(?:SGE_\w+|NSLOTS|NHOSTS|PE_HOSTFILE|qrsh)\b|(?<=\$\{?)JOB_(?:ID|NAME)\b/g,
 };
 
 function renderGridEngine(context: Context): Written {
@@ -64,7 +63,7 @@ function renderGridEngine(context: Context): Written {
     ),
   ];
   const written = keysOf(options).filter((key) => key !== "v");
-  return withHeader(context, [...options, ...extraOptions(context, written, extraOption)], {
+  return withHeader(context, [...options, ...extraOptions(context, written, qsubOption)], {
     marker: "#$",
     quote: quoteSimply,
     directive: /^#\$/,
@@ -178,11 +177,6 @@ function warning(context: Context): string[] {
   if (seconds > 60)
     notes.push("after its warning, Grid Engine ends a job when the queue's notify time is up");
   return [`s_rt=${clock(shape.timeSeconds - seconds)}`];
-}
-
-function extraOption(key: string, value?: string): Option {
-  if (key.startsWith("soft-")) return ["-soft", ...dashOption(key.slice(5), value), "-hard"];
-  return key === "binding" ? ["-binding", ...(value ?? "").split(" ")] : dashOption(key, value);
 }
 
 /** `-S` takes a path with no arguments, so `env` cannot be used. */

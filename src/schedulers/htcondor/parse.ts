@@ -1,6 +1,5 @@
 import { badInput, unsupported } from "../../errors.js";
 import { parseMemory } from "../../units/memory.js";
-import { shellLine } from "../../units/shell.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
 import {
@@ -8,7 +7,6 @@ import {
   keep,
   memoryText,
   mendedSize,
-  type Parser,
   type Reading,
   recordedTasks,
   type Setting,
@@ -17,9 +15,11 @@ import {
   splitVariables,
   whole,
 } from "../kit/parse.js";
+import type { Parser } from "../kit/parser.js";
 import { sized } from "../kit/render.js";
+import { keepCommands } from "./keep.js";
 import { expandMacros, submitCommands } from "./parse-commands.js";
-import { PROGRAM, UNPACK } from "./render.js";
+import { readProgram } from "./parse-program.js";
 
 /** The job attributes that may stand for a command. */
 const SPELLINGS = new Map([
@@ -35,6 +35,7 @@ export const htcondorParser: Parser = {
   recognises: (text) =>
     /^[ \t]*(queue([ \t]+[^\s=:]|[ \t]*$)|(executable|universe|request_\w{1,20})[ \t]*=)/im.test(text),
   parse: parseHtcondor,
+  home: { keep: keepCommands },
   crlf: "read",
 };
 
@@ -57,6 +58,7 @@ function parseHtcondor(reading: Reading, text: string): string {
     ? take("universe", () => number("machine_count"))
     : undefined;
   const cpus = number("request_cpus");
+  if (cpus) reading.cpus = "slots";
   const recorded = readEnvironment(reading, settings, nodes ?? 1, cpus ?? 1);
   const seconds = number("allowed_execute_duration") ?? number("allowed_job_duration");
   collectFailure(reading, null, () => {
@@ -87,6 +89,7 @@ function parseHtcondor(reading: Reading, text: string): string {
 function constant(reading: Reading, { line, key, value = "" }: Setting): string {
   const [before = "", comment] = value.split("#");
   const text = before.trim().replace(/^["“](.*)["”]$/, "$1");
+  if (text !== value) reading.mends.push({ line, typed: value, meant: text });
   if (comment !== undefined) {
     reading.findings.push({
       line,
@@ -147,44 +150,4 @@ function readEnvironment(
   if (setting && value && value !== '""') settings.add({ ...setting, value });
   else settings.left.delete("environment");
   return recordedTasks(reading, splitVariables(found).ours, nodes, cpus);
-}
-
-function readProgram(reading: Reading, settings: Settings, commands: ReadonlyMap<string, Setting>): string {
-  const [executable = "", , typed = ""] = PROGRAM.map((key) =>
-    expandMacros(commands.get(key)?.value ?? "", commands),
-  );
-  if (executable === "") return "";
-  const args = splitArguments(typed);
-  const macro = /\$\$?\((?!DOLLAR\))\w+\)/.exec(commands.get("arguments")?.value ?? "")?.[0];
-  const varies = macro !== undefined && typed.includes(macro);
-  if (varies) reading.notes.push(`only HTCondor fills in ${macro} in the arguments`);
-  // The two forms that allot writes come back as what was given.
-  const packed = executable === "/bin/sh" && args[1] === UNPACK;
-  if (packed || (executable === "/usr/bin/env" && !varies))
-    for (const key of PROGRAM) settings.left.delete(key);
-  if (packed) {
-    const script = (args[3] ?? "").replace(/\\0([0-7]{3})/g, (_, octal: string) =>
-      String.fromCharCode(Number.parseInt(octal, 8)),
-    );
-    return `#!${args.slice(4).join(" ")}\n${script}`;
-  }
-  if (executable === "/usr/bin/env" && !/^-|=/.test(args[0] ?? "-")) return `${shellLine(args)}\n`;
-  // HTCondor looks for a bare name in the submit directory, and not on PATH.
-  return `${shellLine([executable.includes("/") ? executable : `./${executable}`, ...args])}\n`;
-}
-
-/** In double quotes, single quotes group and a doubled quote is itself. Without them, white space alone splits. */
-function splitArguments(text: string): string[] {
-  if (!text.startsWith('"')) return text.replaceAll('\\"', '"').split(/\s+/).filter(Boolean);
-  const inner = text.slice(1, -1);
-  if (!text.endsWith('"') || inner.replaceAll('""', "").includes('"') || inner.split("'").length % 2 === 0) {
-    throw badInput(
-      "a quote in arguments is not closed",
-      'put double quotes round the whole, and write "" for one inside',
-    );
-  }
-  const words = inner.replaceAll('""', '"').match(/(?:[^\s']+|'[^']*')+/g) ?? [];
-  return words.map((word) =>
-    word.replace(/(?:'[^']*')+/g, (group) => group.slice(1, -1).replaceAll("''", "'")),
-  );
 }

@@ -39,7 +39,6 @@ export const htcondorRenderer: Renderer = {
     image: "written",
   },
   render: renderHtcondor,
-  ownWords: /\b_CONDOR_\w+/g,
   inBody: PROGRAM,
 };
 

@@ -1,7 +1,6 @@
 // What every scheduler's parser fills in, and the steps that they share. `check` reports the same findings.
 
 import { AllotError, badInput } from "../../errors.js";
-import type { Extras } from "../../request/extras.js";
 import { type MutableRequest, readFields } from "../../request/fields.js";
 import type { Profile } from "../../request/profile.js";
 import type { Resources } from "../../request/resources.js";
@@ -18,20 +17,12 @@ export interface Finding {
   hint?: string;
 }
 
-/** How a scheduler's job files are known and read. */
-export interface Parser {
-  /** What starts a directive, and how to find one, however it was mistyped. */
-  marker?: { text: string; pattern: RegExp };
-  /** Knows a job file of its own that has no directives. */
-  recognises?(text: string): boolean;
-  /** Fills in a reading, and returns the body. Without it, its directives are only recognised. */
-  parse?(reading: Reading, text: string): string;
-  /** For a scheduler whose job files are YAML or JSON. `undefined` if these are not its own. */
-  parseDocuments?(documents: readonly unknown[], name: string, profile: Profile): ParsedScript | undefined;
-  /** What it does with a file whose lines end in CRLF. */
-  crlf: "refused" | "passed-on" | "read";
-  /** The extra options that leave the number of nodes to it. */
-  openNodes?: Extras;
+/** A slip on a directive's line that was read as meant, so that the line must be written again. */
+export interface Mend {
+  line: number;
+  /** A value, and what replaces it. */
+  typed?: string;
+  meant?: string;
 }
 
 export interface Reading {
@@ -42,8 +33,13 @@ export interface Reading {
   extras: Map<string, boolean | string[]>;
   /** The script leaves the number of nodes to the scheduler. */
   open: boolean;
+  /** What the header's count of CPUs is for. Slots serve tasks and threads alike. */
+  cpus: "unsaid" | "slots" | "for-tasks";
   notes: string[];
   findings: Finding[];
+  /** What may be a fault, or right at the user's site. */
+  remarks: Finding[];
+  mends: Mend[];
   /** What keeps the request from being read. A `bad-input` is a finding too; the rest are allot's own limits. */
   failures: { line: number | null; error: AllotError }[];
 }
@@ -133,12 +129,19 @@ export function mendedSize(
     throw badInput(`${key} cannot be ${quoted(value)}`, `write a size such as ${write(16 * 1024 ** 3)}`);
   }
   const bytes = parseMemory(value, key);
+  reading.mends.push({ line, typed: value, meant: write(bytes) });
   reading.findings.push({
     line,
     message: `the size ${quoted(value)} would be refused`,
     hint: `write ${write(bytes)}`,
   });
   return bytes;
+}
+
+/** Notes a guess that changes an amount, unless a profile has settled it. `key` is as in `lsf.memory_unit`. */
+export function noteGuess({ profile, notes }: Reading, key: string, guess: string): void {
+  if (!profile.settled.includes(key))
+    notes.push(`${guess}; a profile's ${key.replace(/.*\./, "")} can say otherwise`);
 }
 
 /** Bytes as a request's text; none if they are 0. */
@@ -215,4 +218,6 @@ export interface ParsedScript {
   body: string;
   /** Whose dialect the text is in; `null` for a request file, or a script with no directives. */
   scheduler: Scheduler | null;
+  /** The whole text of a job script or submit file. */
+  original?: string;
 }

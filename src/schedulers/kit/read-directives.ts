@@ -11,6 +11,8 @@ export interface Syntax {
   /** The submit program, for messages. */
   program: string;
   marker: string;
+  /** The marker's forms, if it has several. */
+  spellings?: RegExp;
   /** It has options with two dashes. */
   longOptions?: boolean;
   /** It reads a directive that is indented. */
@@ -29,6 +31,8 @@ export interface Syntax {
 
 export interface Directive {
   line: number;
+  /** The last of the lines that continue it. */
+  last: number;
   words: string[];
 }
 
@@ -38,7 +42,7 @@ export function scanHeader(
   text: string,
   syntax: Syntax,
 ): { directives: Directive[]; body: string } {
-  const { program, marker } = syntax;
+  const { program } = syntax;
   const lines = text.split("\n");
   const directives: Directive[] = [];
   const body: string[] = [];
@@ -51,6 +55,7 @@ export function scanHeader(
     const raw = lines[index] ?? "";
     const line = index + 1;
     const trimmed = raw.trimStart();
+    const marker = syntax.spellings?.exec(trimmed)?.[0] ?? syntax.marker;
     const ignored = (why: string, hint: string): void => {
       reading.findings.push({ line, message: `${program} ignores ${quoted(trimmed)}, since ${why}`, hint });
     };
@@ -97,7 +102,7 @@ export function scanHeader(
     if (length > MAX_HEADER_LENGTH)
       throw badInput(`its directives are longer than ${MAX_HEADER_LENGTH} characters in all`);
     const words = collectFailure(reading, line, () => splitWords(reading, rest, line, syntax));
-    if (words?.length) directives.push({ line, words });
+    if (words?.length) directives.push({ line, last: index + 1, words });
   }
   return { directives, body: body.join("\n") };
 }
@@ -158,6 +163,7 @@ function splitWords(reading: Reading, text: string, line: number, syntax: Syntax
   }
   if (closers) throw badInput("a quote is not closed", "close it, or remove it");
   if (word !== undefined) words.push(word);
+  if (pasted.size > 0) reading.mends.push({ line });
   for (const what of pasted) {
     reading.findings.push({
       line,

@@ -19,6 +19,8 @@ export interface Work {
   body?: string;
   /** The scheduler that `body` was written for. */
   from?: Scheduler | null;
+  /** The whole script, as `parseScript` gives it. For its own scheduler, its directives then stay as they were typed. */
+  original?: string;
 }
 
 export interface Context {
@@ -39,6 +41,8 @@ export interface Written {
   directives(): string;
   /** A whole script, submit file or manifest. */
   script(): string;
+  /** Where the request is a list of options: those, and the way to write any as directives. */
+  header?: { options: Option[]; write(options: readonly Option[]): string };
   /** HTCondor's submit commands for the request, ready to write, with no executable and no `queue`. */
   description?: [command: string, value: string][];
   /** Kubernetes' objects, in the order in which to create them. */
@@ -52,6 +56,8 @@ export interface Rendering extends Written {
   shape: Shape;
   /** The profile's shell lines. A script and Kubernetes' objects hold them already. */
   setup: string[];
+  /** The lines that a converted script starts with. */
+  prelude: string[];
   notes: string[];
 }
 
@@ -62,8 +68,6 @@ export interface Renderer {
   /** A new field does not compile until each renderer has said what becomes of it. */
   fields: FieldUses;
   render(context: Context): Written;
-  /** The variables and programs that exist only in its jobs. */
-  ownWords?: RegExp;
   /** Those of its extra options that a parsed body holds too, so that they are not lost on the way to another. */
   inBody?: readonly string[];
 }

@@ -2,6 +2,7 @@ import { AllotError, unsupported } from "../../errors.js";
 import { TITLES } from "../../units/scheduler.js";
 import { shellQuote } from "../../units/shell.js";
 import { quoted } from "../../units/words.js";
+import { shellFamily } from "./body.js";
 import type { Context, Option, Written } from "./render.js";
 
 /** How one scheduler's directives are written. */
@@ -27,7 +28,7 @@ export interface ScriptParts {
 
 /** The three forms of a scheduler that takes options, on its command line or at the top of a script. */
 export function withHeader(context: Context, options: Option[], header: Header): Written {
-  const lines = (list: Option[]): string =>
+  const lines = (list: readonly Option[]): string =>
     list
       .map(
         (option) => `${header.marker} ${option.map((word) => quoteWord(word, context, header)).join(" ")}\n`,
@@ -35,6 +36,7 @@ export function withHeader(context: Context, options: Option[], header: Header):
       .join("");
   return {
     args: options.flat(),
+    header: { options, write: lines },
     directives: () => lines(options),
     script() {
       const parts = scriptParts(context, header.prelude);
@@ -51,7 +53,7 @@ export function scriptParts({ work, profile, notes }: Context, prelude?: string)
   // `module` is a shell function, which only a login shell is sure to have.
   const usual = profile.setup.length > 0 ? "#!/bin/bash -l" : work.command ? "#!/bin/sh" : "#!/bin/bash";
   const shebang = own ?? usual;
-  const isShell = /[\s/](ba|da|k|z|t?c)?sh(\s|$)/.test(shebang);
+  const isShell = shellFamily(shebang) !== undefined;
   if (!isShell && profile.setup.length > 0) {
     notes.push(`the profile's set-up lines are left out, since ${quoted(shebang)} is not a shell`);
   }

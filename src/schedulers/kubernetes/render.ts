@@ -32,7 +32,6 @@ export const kubernetesRenderer: Renderer = {
     image: "written",
   },
   render: renderKubernetes,
-  ownWords: /\bJOB_COMPLETION_INDEX\b/g,
 };
 
 /** A Job with one pod for each node; for several, an Indexed Job whose pods find each other by a headless Service. */

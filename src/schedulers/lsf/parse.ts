@@ -3,12 +3,13 @@ import { signalName } from "../../request/signal.js";
 import { parseMemory } from "../../units/memory.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
+import { type DirectiveRules, keepDirectives } from "../kit/keep-directives.js";
 import {
   collectFailure,
   item,
   keep,
   memoryText,
-  type Parser,
+  noteGuess,
   type Reading,
   recordedTasks,
   type Setting,
@@ -17,7 +18,9 @@ import {
   splitVariables,
   whole,
 } from "../kit/parse.js";
+import type { Parser } from "../kit/parser.js";
 import { type Directive, type Syntax, scanHeader, wordOptions } from "../kit/read-directives.js";
+import { dashOption } from "../kit/render.js";
 import { BSUB_VALUED, bsubArity } from "./options.js";
 
 const BSUB: Syntax = { program: "bsub", marker: "#BSUB", scansAll: true };
@@ -30,9 +33,26 @@ interface Requirements {
   cores?: number;
 }
 
+const RULES: DirectiveRules = {
+  syntax: BSUB,
+  settings: bsubSettings,
+  pieces(setting) {
+    if (setting.key !== "R") return [setting];
+    const sections = (setting.value ?? "").split(/\b((?:span|rusage|affinity) ?\[[^[\]]*\])/);
+    return sections.filter((text) => text.trim() !== "").map((text) => ({ ...setting, value: text.trim() }));
+  },
+  subject({ key, value = "" }) {
+    if (key === "R") return /^(span|rusage|affinity)\b/.exec(value)?.[0] ?? key;
+    return { nnodes: "n", rn: "r" }[key] ?? key;
+  },
+  amounts: /^(n|span|rusage|affinity|gpu|M|env)$/,
+  option: ({ key, value }) => dashOption(key, value),
+};
+
 export const lsfParser: Parser = {
   marker: { text: BSUB.marker, pattern: /^[ \t\u00a0]*#BSUB\b/m },
   parse: parseLsf,
+  home: { keep: (own) => keepDirectives(own, RULES) },
   crlf: "passed-on",
   openNodes: { span: false },
 };
@@ -42,9 +62,7 @@ function parseLsf(reading: Reading, text: string): string {
   const { directives, body } = scanHeader(reading, text, BSUB);
   const options = new Settings(reading);
   const needs: Requirements = { span: new Settings(reading), rusage: new Settings(reading) };
-  for (const setting of directives.flatMap((each) =>
-    wordOptions(reading, detached(each), BSUB, bsubArity, BSUB_VALUED),
-  )) {
+  for (const setting of directives.flatMap((directive) => bsubSettings(reading, directive))) {
     const { line, key, value } = setting;
     if (key === "R") collectFailure(reading, line, () => readRequirement(reading, needs, setting));
     else if (key === "r" || key === "rn") reading.fields.requeue = key === "r";
@@ -76,11 +94,17 @@ function parseLsf(reading: Reading, text: string): string {
   return body;
 }
 
-/** `-n4` and `-R"span[hosts=1]"` as two words. */
-function detached({ line, words }: Directive): Directive {
+/** `-n4` and `-R"span[hosts=1]"` are two words each. */
+function bsubSettings(reading: Reading, directive: Directive): Setting[] {
   const split = (word: string): string[] =>
     /^-([nWM]\d|R\w+\[)/.test(word) ? [word.slice(0, 2), word.slice(2)] : [word];
-  return { line, words: words.flatMap(split) };
+  return wordOptions(
+    reading,
+    { ...directive, words: directive.words.flatMap(split) },
+    BSUB,
+    bsubArity,
+    BSUB_VALUED,
+  );
 }
 
 function readRequirement(reading: Reading, needs: Requirements, { line, value = "" }: Setting): void {
@@ -123,6 +147,8 @@ function readCounts(reading: Reading, options: Settings, { span, cores }: Requir
     : span.take("ptile", (value) => whole(value, "ptile"));
   const oneHost = span.left.get("hosts")?.value === "1" && span.left.delete("hosts");
   const machines = options.take("nnodes", (value) => whole(value, "-nnodes"));
+  if (machines) set(reading, { exclusive: true });
+  if (slots) reading.cpus = cores || ours.size > 0 ? "for-tasks" : "slots";
   const nodes = machines ?? (ptile ? Math.ceil((slots ?? 1) / ptile) : oneHost ? 1 : undefined);
   const perHost = Math.ceil((slots ?? 1) / (nodes ?? 1));
   if (nodes === undefined && perHost > 1) {
@@ -137,6 +163,12 @@ function readCounts(reading: Reading, options: Settings, { span, cores }: Requir
 function readGpus(reading: Reading, options: Settings, { rusage }: Requirements, perHost: number): void {
   const count = (value: string): void => {
     const [amount, factor] = scoped(value, reading.profile.lsf.gpusPerTask, perHost);
+    if (amount === value && perHost > 1 && !reading.profile.lsf.gpusPerTask && amount !== "0")
+      noteGuess(
+        reading,
+        "lsf.gpus_per_task",
+        `the count of GPUs, ${amount}, is read as for each host, and not for each of its ${perHost} tasks`,
+      );
     set(reading, { gpusPerNode: whole(amount, "the number of GPUs", 0) * factor });
   };
   for (const key of ["ngpus_physical", "ngpus_excl_p"]) rusage.take(key, count);
@@ -163,6 +195,12 @@ function readMemory(reading: Reading, options: Settings, { rusage }: Requirement
         `${what} ${amount} has no unit, and is read as ${usualUnit}; a profile's memory_unit can say otherwise`,
       );
     }
+    if (amount === value && perHost > 1 && !memoryPerTask)
+      noteGuess(
+        reading,
+        "lsf.memory_per_task",
+        `${what} ${amount} is read as for each host, and not for each of its ${perHost} tasks`,
+      );
     const bytes = parseMemory(bare ? amount + (memoryUnit ?? usualUnit) : amount, what);
     const perCpu = factor > 1 && (reading.fields.cpusPerTask ?? 1) === 1;
     const nodes = value.endsWith("/job") ? (reading.fields.nodes ?? 1) : 1;

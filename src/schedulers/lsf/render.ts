@@ -34,7 +34,6 @@ export const lsfRenderer: Renderer = {
     image: "noted",
   },
   render: renderLsf,
-  ownWords: /\b(?:LSB_\w+|LS_SUBCWD|blaunch|jsrun)\b/g,
 };
 
 function renderLsf(context: Context): Written {

@@ -1,11 +1,11 @@
 import { badInput } from "../../errors.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
+import { type DirectiveRules, keepDirectives } from "../kit/keep-directives.js";
 import {
   collectFailure,
   item,
   keep,
-  type Parser,
   type Reading,
   type Setting,
   Settings,
@@ -13,6 +13,7 @@ import {
   splitVariables,
   yesOrNo,
 } from "../kit/parse.js";
+import type { Parser } from "../kit/parser.js";
 import {
   type Directive,
   noSuchOption,
@@ -20,6 +21,7 @@ import {
   type Syntax,
   scanHeader,
 } from "../kit/read-directives.js";
+import { dashOption } from "../kit/render.js";
 import { PBS_OPTIONS } from "./options.js";
 import { readPlacement } from "./parse-chunks.js";
 
@@ -32,9 +34,32 @@ const QSUB: Syntax = {
   pathVariables: /^(PBS_\w+|HOME)$/,
 };
 
+const RULES: DirectiveRules = {
+  syntax: QSUB,
+  settings: letterOptions,
+  pieces: (setting) =>
+    setting.key === "l"
+      ? (setting.value ?? "").split(",").map((value) => ({ ...setting, value }))
+      : [setting],
+  subject({ key, value = "" }) {
+    const resource = value.replace(/=.*/, "");
+    if (key !== "l") return key;
+    return /^p?v?mem$/.test(resource) ? "l mem" : `l ${resource}`;
+  },
+  amounts: /^l (select|nodes|ppn|ncpus|procs|size|mpp\w+|mem|n?gpus|place)$|^v$/,
+  option: ({ key, value }) => dashOption(key, value),
+};
+
 export const pbsParser: Parser = {
   marker: { text: QSUB.marker, pattern: /^[ \t\u00a0]*#PBS\b/m },
   parse: parsePbs,
+  home: {
+    keep: (own) => keepDirectives(own, RULES),
+    profileFor: (original, profile) =>
+      /^[ \t]*#PBS.*\bppn=/m.test(original)
+        ? { ...profile, pbs: { ...profile.pbs, dialect: "torque" } }
+        : profile,
+  },
   crlf: "refused",
 };
 
@@ -42,10 +67,12 @@ export const pbsParser: Parser = {
 function parsePbs(reading: Reading, text: string): string {
   const { directives, body } = scanHeader(reading, text, QSUB);
   const [options, resources] = [new Settings(reading), new Settings(reading)];
+  const variables: string[] = [];
   for (const setting of directives.flatMap((directive) => letterOptions(reading, directive))) {
     const { line, key, value = "" } = setting;
     if (key === "l") for (const each of value.split(",").filter(Boolean)) resources.add(item(each, line));
     else if (key === "W") keep(reading, key, value, true);
+    else if (key === "v") variables.push(...value.split(","));
     else options.add(setting);
   }
   options.take("N", (name) => set(reading, { name }));
@@ -58,9 +85,9 @@ function parsePbs(reading: Reading, text: string): string {
     const seconds = walltime(value);
     set(reading, { time: seconds > 0 ? formatTime(seconds) : undefined });
   });
-  const { ours, others } = splitVariables(options.take("v", (value) => value.split(",")) ?? []);
+  const { ours, others } = splitVariables(variables);
   if (others.length > 0) keep(reading, "v", others.join(","));
-  collectFailure(reading, null, () => readPlacement(reading, resources, ours));
+  collectFailure(reading, null, () => readPlacement(reading, resources, ours, body));
   for (const rest of resources.rest()) keep(reading, "l", rest, true);
   for (const { key, value } of options.left.values()) keep(reading, key, value);
   return body;

@@ -37,7 +37,6 @@ export const pbsRenderer: Renderer = {
     image: "noted",
   },
   render: renderPbs,
-  ownWords: /\b(?:PBS_\w+|NCPUS|pbsdsh)\b/g,
 };
 
 function renderPbs(context: Context): Written {

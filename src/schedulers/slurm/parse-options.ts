@@ -1,7 +1,9 @@
 import { badInput, unsupported } from "../../errors.js";
 import { nearest, quoted } from "../../units/words.js";
+import type { DirectiveRules } from "../kit/keep-directives.js";
 import { collectFailure, type Reading, type Setting, worthGuessing } from "../kit/parse.js";
 import { type Directive, noSuchOption, reportShellVariables, type Syntax } from "../kit/read-directives.js";
+import { gnuOption } from "../kit/render.js";
 import { longOptions, type SbatchOption, sbatchOptions, shortOption } from "./options.js";
 
 export const SBATCH: Syntax = {
@@ -10,6 +12,18 @@ export const SBATCH: Syntax = {
   longOptions: true,
   escapes: true,
   comments: "unquoted",
+};
+
+export const SBATCH_RULES: DirectiveRules = {
+  syntax: SBATCH,
+  settings: sbatchSettings,
+  subject({ key }) {
+    if (/^(gres|gpus(-per-(node|task))?)$/.test(key)) return "gpus";
+    return /^mem-per-/.test(key) ? "mem" : key.replace(/^no-requeue$/, "requeue");
+  },
+  amounts: /^(nodes|ntasks(-per-(node|gpu))?|cpus-per-(task|gpu)|mincpus|gpus|mem|tres-per-task)$/,
+  option: ({ key, value }) => gnuOption(key, value),
+  needsShebang: true,
 };
 
 /** Options that people expect, and what sbatch has instead. */
@@ -24,7 +38,6 @@ const INSTEAD = new Map([
   ["queue", "--partition"],
   ["name", "--job-name"],
   ["gpu", "--gpus"],
-  ["workdir", "--chdir"],
 ]);
 
 /** One directive's options under their full long names, as getopt_long reads them. */
@@ -72,7 +85,11 @@ export function sbatchSettings(reading: Reading, { line, words }: Directive): Se
 }
 
 function longOption(reading: Reading, line: number, typed: string, value: string | undefined): SbatchOption {
-  const [only, ...others] = longOptions(typed);
+  if (typed === "workdir") {
+    reading.findings.push({ line, message: "sbatch no longer has --workdir", hint: "write --chdir" });
+    reading.mends.push({ line });
+  }
+  const [only, ...others] = longOptions(typed === "workdir" ? "chdir" : typed);
   if (only && others.length === 0) return only;
   const close = worthGuessing(reading) ? nearest(typed, [...sbatchOptions().keys()]) : undefined;
   const meant =
@@ -82,6 +99,6 @@ function longOption(reading: Reading, line: number, typed: string, value: string
   if (meant || !/^[a-z][\w.-]{1,60}$/i.test(typed))
     throw badInput(message, meant && `did you mean ${meant}?`);
   // Nothing is close to it, so it is no slip; a site's plug-ins can add options.
-  reading.findings.push({ line, message, hint: "remove it, unless a plug-in at your site adds it" });
+  reading.remarks.push({ line, message: `${message}, unless a plug-in at your site adds it` });
   return { name: typed, value: value === undefined ? "none" : "needed", short: undefined };
 }

@@ -5,23 +5,24 @@ import { MiB, parseMemory } from "../../units/memory.js";
 import { sum } from "../../units/numbers.js";
 import { formatTime } from "../../units/time.js";
 import { count, quoted } from "../../units/words.js";
+import { keepDirectives } from "../kit/keep-directives.js";
 import {
   collectFailure,
   counts,
   keep,
   memoryText,
   mendedSize,
-  type Parser,
   type Reading,
   type Setting,
   Settings,
   set,
   whole,
 } from "../kit/parse.js";
+import type { Parser } from "../kit/parser.js";
 import { scanHeader } from "../kit/read-directives.js";
 import { sized } from "../kit/render.js";
 import { gpuEntry } from "./options.js";
-import { SBATCH, sbatchSettings } from "./parse-options.js";
+import { SBATCH, SBATCH_RULES, sbatchSettings } from "./parse-options.js";
 
 interface Gpus {
   count: number;
@@ -39,6 +40,7 @@ const TEXTS = {
 export const slurmParser: Parser = {
   marker: { text: SBATCH.marker, pattern: /^[ \t\u00a0]*#(SBATCH\b|sbatch[ \t]+-)/m },
   parse: parseSlurm,
+  home: { keep: (own) => keepDirectives(own, SBATCH_RULES) },
   crlf: "refused",
   openNodes: { nodes: false },
 };
@@ -54,11 +56,16 @@ function parseSlurm(reading: Reading, text: string): string {
     });
   }
   const settings = new Settings(reading);
+  const mailTypes: string[] = [];
   for (const setting of directives.flatMap((directive) => sbatchSettings(reading, directive))) {
     if (setting.key.endsWith("requeue")) reading.fields.requeue = setting.key === "requeue";
     else if (setting.key === "tres-per-task") for (const part of splitTres(setting)) settings.add(part);
+    else if (setting.key === "mail-type") mailTypes.push(setting.value ?? "");
     else settings.add(setting);
   }
+  // Unlike any other option, a later one adds to the earlier.
+  if (mailTypes.length > 0) keep(reading, "mail-type", mailTypes.join(","));
+  reading.cpus = cpusCounted(settings, body);
   for (const [key, field] of Object.entries(TEXTS))
     settings.take(key, (value) => set(reading, { [field]: value || undefined }));
   settings.take("time", (value) => {
@@ -73,6 +80,13 @@ function parseSlurm(reading: Reading, text: string): string {
   collectFailure(reading, null, () => readAmounts(reading, settings));
   for (const { key, value } of settings.left.values()) keep(reading, key, value);
   return body;
+}
+
+/** A count of nodes, or a step that names its own CPUs, is how scripts look where nodes are given whole. */
+function cpusCounted({ left }: Settings, body: string): Reading["cpus"] {
+  if (["cpus-per-task", "mincpus", "cpus-per-gpu"].some((key) => left.has(key))) return "for-tasks";
+  const stepHasCpus = body.includes("srun") && /\s(-c ?[\d$"]|--cpus-per-task)/.test(body);
+  return left.has("ntasks") && !left.has("nodes") && !stepHasCpus ? "for-tasks" : "unsaid";
 }
 
 /** `--tres-per-task=cpu=4,gres/gpu:a100=1` as the older options that mean the same, and what is left of it. */

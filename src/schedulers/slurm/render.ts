@@ -37,7 +37,6 @@ export const slurmRenderer: Renderer = {
     image: "noted",
   },
   render: renderSlurm,
-  ownWords: /\bSLURM_\w+|\bsrun\b/g,
 };
 
 function renderSlurm(context: Context): Written {

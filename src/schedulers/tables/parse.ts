@@ -2,7 +2,7 @@ import type { ClusterScheduler } from "../../units/scheduler.js";
 import { fluxParser } from "../flux/parse.js";
 import { gridengineParser } from "../gridengine/parse.js";
 import { htcondorParser } from "../htcondor/parse.js";
-import type { Parser } from "../kit/parse.js";
+import type { Parser } from "../kit/parser.js";
 import { kubernetesParser } from "../kubernetes/parse.js";
 import { lsfParser } from "../lsf/parse.js";
 import { pbsParser } from "../pbs/parse.js";

@@ -37,7 +37,7 @@ export function batchBackend(scheduler: Scheduler, control: BatchControl): Backe
       const { record } = prepared;
       const spool = spoolOf(prepared);
       return {
-        work: {},
+        work: { original: prepared.spec.script?.text },
         script: { path: join(spool, scriptName(record, part)), text: batchScript(record, spool, part) },
       };
     },

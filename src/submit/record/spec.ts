@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import type { RequestFields } from "../../request/fields.js";
 import type { GivenRequest } from "../../request/given.js";
+import type { FileOptions } from "../../schedulers/convert/for-submit.js";
 import { SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
 import {
   type Check,
@@ -29,6 +30,8 @@ export interface JobSpec {
   /** One for all, or one for each item. They go over `fileRequest`, which goes over the profile's `defaults`. */
   requests: GivenRequest[];
   fileRequest: RequestFields;
+  /** What a script in another scheduler's dialect says of the things that allot does itself. */
+  fileOptions?: FileOptions;
   defaults: RequestFields;
   run: RunChoices;
   scheduler: Scheduler;
@@ -53,6 +56,7 @@ const isStoredSpec = having({
   command: listOf(isText),
   requests: listOf(having({ fields: having({}) })),
   fileRequest: having({}),
+  fileOptions: (value) => value === undefined || having({})(value),
   defaults: having({}),
   run: having({}),
   scheduler: oneOf(SCHEDULERS),

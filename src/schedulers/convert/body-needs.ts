@@ -1,0 +1,105 @@
+// What a body takes from its old scheduler: variables, which can be set, and programs, which can only be named.
+
+import { groupBy } from "../../units/group.js";
+import { type Scheduler, TITLES } from "../../units/scheduler.js";
+import { type CodeLine, codeLines, mpiCommand, programsIn } from "../kit/body.js";
+import type { Facts, SourceDialect, TargetDialect } from "../kit/convert.js";
+import { firstFew } from "./left-out.js";
+import type { Step } from "./prelude.js";
+
+export interface BodyToRun {
+  body: string;
+  original: string | undefined;
+  from: Scheduler;
+  to: Scheduler;
+  source: SourceDialect;
+  target: TargetDialect;
+  facts: Facts;
+  isArray: boolean;
+  notes: string[];
+}
+
+/** The steps that set the variables that the body uses. What cannot be given is noted, with its line. */
+export function bodyNeeds(given: BodyToRun): Step[] {
+  const { body, original, source, facts, from, to, isArray, notes } = given;
+  const lines = codeLines(source.makesBody ? body : (original ?? body));
+  const place = (numbers: readonly number[]): string =>
+    `${numbers.length > 1 ? "lines" : "line"} ${firstFew(numbers)}${original && !source.makesBody ? "" : " of the body"}`;
+  const values = source.variables(facts);
+  const read = namesRead(lines);
+  const used = Object.keys(values).filter((name) => read.has(name) && values[name] !== "");
+  const indexUsed = source.indexVariables.find((name) => read.has(name));
+  // If the body does not read the index, a program that it starts must.
+  if (isArray && !indexUsed) used.push(...source.indexVariables);
+  if (!isArray && indexUsed)
+    notes.push(
+      `the script reads ${indexUsed}, but no directive makes it an array; give the range when you submit it`,
+    );
+
+  for (const [name, { line, isExpanded }] of read) {
+    if (!isExpanded || used.includes(name) || !source.ownVariables.test(name)) continue;
+    notes.push(
+      `${place([line])} reads ${name}, which is not set on ${TITLES[to]}; set it there, or take it out`,
+    );
+  }
+  notes.push(...programNotes(lines, given, place));
+
+  const hidden = mpiCommand(body) ? (source.misleadsMpi ?? []) : [];
+  const steps = used.flatMap((name): Step[] => {
+    const value = values[name] ?? "";
+    if (typeof value !== "string") return [{ kind: "file", name, command: value.fileOf }];
+    if (value === `\${${name}}`) return [];
+    if (value.includes("mktemp"))
+      notes.push(`${name} is a new directory, which ${TITLES[to]} does not remove when the job ends`);
+    return [{ kind: "set", name, value, exported: !hidden.includes(name) }];
+  });
+  // The old names would make allot look for the old scheduler.
+  const runsAllot =
+    from !== to && steps.length > 0 && lines.some(({ code }) => programsIn(code).includes("allot"));
+  return runsAllot ? [...steps, { kind: "text", name: "ALLOT_SCHEDULER", text: to }] : steps;
+}
+
+interface Use {
+  line: number;
+  /** It stands after a `$`, and not only in a program's text, as in `environ["NAME"]`. */
+  isExpanded: boolean;
+}
+
+/** The names in capitals that the body reads. One that it has set itself, outside any branch, is its own. */
+function namesRead(lines: readonly CodeLine[]): Map<string, Use> {
+  const read = new Map<string, Use>();
+  const assigned = new Set<string>();
+  let depth = 0;
+  for (const { line, code } of lines) {
+    const [, shName, cshName] = /^(?:(?:export|set) +)?(\w+) ?=|^setenv +(\w+)/.exec(code) ?? [];
+    const setHere = shName ?? cshName;
+    for (const [, dollar, name = ""] of code.matchAll(/(\$\{?[#?]?)?\b(_?[A-Z][A-Z\d_]+)\b/g)) {
+      if (assigned.has(name) || (name === setHere && !dollar)) continue;
+      if (!read.get(name)?.isExpanded) read.set(name, { line, isExpanded: Boolean(dollar) });
+    }
+    if (/^(if|case|switch)\b/.test(code)) depth++;
+    if (/(^|; *)(fi|esac|endif|endsw)\b/.test(code)) depth--;
+    if (setHere && depth <= 0) assigned.add(setHere);
+  }
+  return read;
+}
+
+function programNotes(
+  lines: readonly CodeLine[],
+  { source, target, from, to }: BodyToRun,
+  place: (numbers: readonly number[]) => string,
+): string[] {
+  if (from === to) return [];
+  const own = [...source.launchers, ...source.commands];
+  const calls = lines.flatMap(({ line, code }) =>
+    [...new Set(programsIn(code))]
+      .filter((program) => own.includes(program))
+      .map((program) => ({ line, program })),
+  );
+  return [...groupBy(calls, ({ program }) => program)].map(([program, each]) => {
+    const remedy = source.launchers.includes(program)
+      ? `start the tasks with ${target.launcher ?? "allot run --"} or mpirun`
+      : "change it, or take it out";
+    return `${program}, on ${place(each.map(({ line }) => line))}, belongs to ${TITLES[from]} and will not work on ${TITLES[to]}; ${remedy}`;
+  });
+}

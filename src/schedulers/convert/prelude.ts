@@ -1,0 +1,78 @@
+// The lines that run before a converted script's body, in the body's own shell.
+
+import { exportLines, shellQuote } from "../../units/shell.js";
+import { quoted } from "../../units/words.js";
+import { codeLines, shellFamily } from "../kit/body.js";
+
+/** A `value` is for a POSIX shell, to stand between double quotes. */
+export type Step =
+  | { kind: "set"; name: string; value: string; exported: boolean }
+  | { kind: "text"; name: string; text: string }
+  | { kind: "file"; name: string; command: string }
+  | { kind: "redirect"; text: string }
+  | { kind: "cd"; value: string };
+
+/** A step that the body's interpreter cannot take is noted. */
+export function preludeLines(steps: readonly Step[], body: string, notes: string[]): string[] {
+  const family = shellFamily(body);
+  const lost = steps.filter((step) => !family || (family === "csh" && step.kind === "redirect"));
+  if (lost.length > 0) {
+    notes.push(
+      `${quoted(body.split("\n", 1)[0] ?? "")} cannot run these lines, so start the script from a bash script that does: ${lost.flatMap(forSh).join("; ")}`,
+    );
+  }
+  if (!family) return [];
+  return steps.flatMap(family === "sh" ? forSh : forCsh);
+}
+
+function forSh(step: Step): string[] {
+  switch (step.kind) {
+    case "set":
+      return [`${step.exported ? "export " : ""}${step.name}="${step.value}"`];
+    case "text":
+      return [`export ${step.name}=${shellQuote(step.text)}`];
+    case "file":
+      return [`export ${step.name}="$(mktemp)"`, `${step.command} >|"$${step.name}"`];
+    case "redirect":
+      return [`exec ${step.text}`];
+    case "cd":
+      return [`cd "${step.value}" || exit`];
+  }
+}
+
+/** A C shell has no defaults or arithmetic in a word, so those are left to sh. */
+function forCsh(step: Step): string[] {
+  const bySh = (command: string): string => `/bin/sh -c ${shellQuote(command).replaceAll("!", "\\!")}`;
+  const word = (value: string): string =>
+    /^([\w ./+-]|\$\{\w+\})*$/.test(value) ? `"${value}"` : `\`${bySh(`echo "${value}"`)}\``;
+  switch (step.kind) {
+    case "set":
+      return [`setenv ${step.name} ${word(step.value)}`];
+    case "text":
+      return [exportLines({ [step.name]: step.text }, "csh").replace(/;\n$/, "")];
+    case "file":
+      return [`setenv ${step.name} \`mktemp\``, bySh(`${step.command} >"$${step.name}"`)];
+    case "redirect":
+      return [];
+    case "cd":
+      return [`cd ${word(step.value)}`];
+  }
+}
+
+/** The prelude goes after the `#!` line, under a comment that says what it is for. */
+export function withPrelude(body: string, prelude: readonly string[], title: string): string {
+  if (prelude.length === 0) return body;
+  const [first = "", shebang] = /^(#!.*)\n?/.exec(body) ?? [];
+  const top = [...(shebang ? [shebang] : []), `# What this script had from ${title}`, ...prelude];
+  return `${top.join("\n")}\n\n${body.slice(first.length).replace(/^\n+/, "")}`;
+}
+
+/** On the line of the first command, so that the line numbers in the script's errors stay right. */
+export function withPreludeInline(script: string, prelude: readonly string[]): string {
+  if (prelude.length === 0) return script;
+  const lines = script.split("\n");
+  const at = (codeLines(script)[0]?.line ?? lines.length) - 1;
+  // A C shell finds if, foreach and labels only at the start of a line.
+  const joint = shellFamily(script) === "csh" ? "\n" : "; ";
+  return lines.with(at, [...prelude, lines[at]].join(joint)).join("\n");
+}
