@@ -1,6 +1,7 @@
 // What every scheduler's control is given, what it gives back, and the steps that they share.
 
 import { AllotError } from "../../errors.js";
+import type { RequestFields } from "../../request/fields.js";
 import type { Profile } from "../../request/profile.js";
 import type { Captured } from "../../system/capture.js";
 import { userName } from "../../system/user.js";
@@ -41,6 +42,8 @@ export interface Site {
   /** As `Control.unreachable`. */
   unreachable: RegExp;
   signal?: AbortSignal;
+  /** The longest that a call may take, where that is less than usual. */
+  mostSeconds?: number;
 }
 
 /** A job, a whole array, or one element of an array. */
@@ -98,6 +101,50 @@ export interface Report {
   seconds?: number;
   cpuSeconds?: number;
   memoryBytes?: number;
+  /** The two above are the least that it used. */
+  lowerBound?: boolean;
+  /** Its node could not start the batch script. */
+  notLaunched?: boolean;
+  /** Only from an accounting that `hasSteps`. */
+  steps?: Steps;
+}
+
+/** What a job's steps add to its own entry. The batch script is one, and each launch of tasks another. */
+export interface Steps {
+  /** The name of the first that ran out of memory. */
+  outOfMemory?: string;
+  /** The end of one has not been entered yet. */
+  unfinished?: boolean;
+  /** As `Report.memoryBytes`, but without the batch script. */
+  taskMemoryBytes?: number;
+}
+
+/** All that a scheduler knows of one job or element, whoever submitted it. Times are milliseconds since 1970. */
+export interface JobEntry extends Report {
+  /** An element's id as a job of its own. */
+  elementId?: string;
+  name?: string;
+  command: string[];
+  cwd: string;
+  /** What it was given, or while it waits what it asks for. */
+  request: RequestFields;
+  /** The file with its output. Finding that may take a look at other files. */
+  output(): string | undefined;
+  host?: string;
+  submittedAt: number;
+  /** It has been put back in the queue, which gave it a new `submittedAt`. */
+  requeued?: boolean;
+  startedAt?: number;
+  endedAt?: number;
+}
+
+/** How to learn of jobs that have no record. It tells only of this user's own. */
+export interface JobDirectory {
+  /** The form of its ids. */
+  id: RegExp;
+  queued(site: Site): Promise<JobEntry[]>;
+  /** It is refused where there is no accounting. */
+  accounted(which: { ids: readonly string[] } | { since: number }, site: Site): Promise<JobEntry[]>;
 }
 
 export type ExtraOptions = ReadonlyMap<string, boolean | string[]>;
@@ -170,6 +217,14 @@ interface CommonControl {
   list(jobs: readonly Target[], site: Site): Promise<Report[]>;
   /** One call to the accounting, for jobs submitted after `since`. It is refused where there is none. */
   history?(jobs: readonly Target[], since: number, site: Site): Promise<Report[]>;
+  /** Its accounting has each step of a job, and so knows of ends and use that its queue does not show. */
+  hasSteps?: boolean;
+  /**
+   * For how many seconds its queue lists a job that has ended. Only a scheduler has this in which
+   * an element of an array that is cancelled while it waits may leave no entry anywhere.
+   */
+  listsEndsFor?(site: Site): Promise<number | undefined>;
+  directory?: JobDirectory;
   /** Why jobs wait, by id, where the listing does not say. */
   explain?(ids: readonly string[], site: Site): Promise<Map<string, string>>;
   /** The end that the scheduler's own messages tell of. */
@@ -215,7 +270,8 @@ export async function ask(
   args: readonly string[],
   harmless?: RegExp,
 ): Promise<string> {
-  const result = await tryClient(command, args, { env: site.env, signal: site.signal });
+  const { env, signal, mostSeconds } = site;
+  const result = await tryClient(command, args, { env, signal, mostSeconds });
   if (result.status === 0 || (harmless && excused(result, harmless))) return result.stdout;
   throw clientFailure(command, result, site.unreachable);
 }
