@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { allot, allotJson, scratch } from "../support/allot.js";
 
-const OLD = "#!/bin/bash\n#$ -pe smp 4 -l h_vmem=2G,gpu=1 -l h_rt=1:00:00\n#$ -m e\n./run\n";
+const OLD = "#!/bin/bash\n#$ -pe smp 4 -l h_vmem=2G,gpu=1 -l h_rt=1:00:00\n#$ -cwd -p -5\n./run\n";
 const run = (line, options?) => allot(line.split(" "), options);
 
 test("with no scheduler it gives the shape", async () => {
@@ -26,7 +26,7 @@ test("converts a script, with flags over the file and notes on stderr", async ()
   expect(stdout.replaceAll("\n#SBATCH", "")).toBe(
     "#!/bin/bash --nodes=2 --cpus-per-task=4 --gres=gpu:4 --mem=1G --time=01:00:00\n\n./run\n",
   );
-  expect(stderr).toContain('left out: m "e"');
+  expect(stderr).toContain("left out: the priority (-p -5)");
 });
 
 test("says when a flag displaces what the file asked for", async () => {

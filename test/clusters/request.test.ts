@@ -119,7 +119,7 @@ describe("Slurm", () => {
 
   test("refuses just the scripts in which check finds a fault", () => {
     const options = `--mem=1.5G|--mem=4GiB|--mem=2gb|--mem = 1G|--mem=1P|-t 1:00:00:00|-t 1h|-t 0|-t 1-0|--cpus=4|--cpus-per-node=4|–mem=1G
--c $N|-c=4|-J a b|-J "a b"|-J “a b”|-J "a|--part=main|--exclusive|--signal=USR1@99999|--signal=B:10@5|--mem=1G --mem-per-cpu=1G|--hold=1|-c 2\r|--zzyzx`;
+-c $N|-c=4|-J a b|-J "a b"|-J “a b”|-J "a|--part=main|--exclusive|--signal=USR1@99999|--signal=B:10@5|--mem=1G --mem-per-cpu=1G|--hold=1|-c 2\r|--workdir=/`;
     const scripts = options.split(/[|\n]/).map((option) => `#!/bin/sh\n#SBATCH ${option}\ntrue\n`);
     for (const script of [...scripts, `\uFEFF${scripts[2]}`, "#SBATCH -c 2\ntrue\n"]) {
       expect(findings(script).length > 0, script).toBe(

@@ -81,6 +81,18 @@ test.each([
     script("#BSUB -q a", "module load x", '#BSUB -R "rusage[ngpus_physical=2:gmodel=K80]"'),
     { partition: "a", gpusPerNode: 2, gpuType: "K80", extraArgs: undefined },
   ],
+  [
+    script("#FLUX: -N2 -n8 -c 3 -g1 --time=1.5h -q pdebug"),
+    { nodes: 2, tasks: 8, cpusPerTask: 3, gpusPerNode: 4, time: "1h30m" },
+  ],
+  [script("# flux: -N2"), { nodes: 2, exclusive: true }],
+  [script("#PBS -l nodes=2,ppn=4,vmem=8gb"), { nodes: 2, tasksPerNode: 4, memory: "4G" }],
+  [script("#PBS -l mppwidth=48,mppnppn=24"), { nodes: 2, tasks: 48 }],
+  [script("#PBS -l select=2:ncpus=8", "mpiexec -n 16 ./a"), { tasksPerNode: 8, cpusPerTask: 1 }],
+  [script("#PBS -l select=2:ncpus=8", "mpiexec ./a"), { tasksPerNode: undefined, cpusPerTask: 8 }],
+  [script("#PBS -l select=2"), { nodes: 2, exclusive: true }],
+  [script("#$ -pe smp 4", "mpirun ./a"), { nodes: 1, tasks: 4 }],
+  [script("#$ -pe smp 4", "echo mpirun # mpirun"), { cpusPerTask: 4 }],
   [script("#PBS -E"), { exclusive: true }],
   [
     submit("Request_CPUs = $(n)", "n = 3", "RequestMemory = 2 * 1024", "+RequestGpus = \\", "1"),
@@ -146,7 +158,7 @@ test.each([
   [script("#SBATCH -N1", "#SBATCH hetjob", "#SBATCH -N2"), /heterogeneous/],
   [script("#$ -l h_rt=30:00"), /h_rt cannot be "30:00"/],
   [script("#BSUB -W 1:00:00"), /-W cannot be/],
-  [script("# flux: -N2"), /does not read/],
+  [script("# flux: -t 1:30"), /--time-limit cannot be/],
   [submit("request_memory = ifThenElse(a, 1, 2)"), /only HTCondor can work out/],
   [submit("a = $(b)", "b = $(a)", "request_cpus = $(a)"), /refers to itself/],
   [submit("a = xxxxxxxx", ...Array(40).fill("a = $(a)$(a)")), /longer than/],
@@ -200,14 +212,13 @@ describe("converting", () => {
 
   test("keeps the body, and notes what has no counterpart", () => {
     const { output, notes } = convert(
-      "#$ -S /bin/zsh -pe smp 4 -l h_vmem=2G\n#$ -t 1-9\n\n# why\n./run $SGE_TASK_ID\n",
+      "#$ -S /bin/zsh -pe smp 4 -l h_vmem=2G\n#$ -cwd -p -5\n\n# why\n./run\n",
       "slurm",
     );
     expect(output).toBe(
-      "#!/bin/zsh\n#SBATCH --nodes=1\n#SBATCH --cpus-per-task=4\n#SBATCH --mem-per-cpu=2G\n\n# why\n./run $SGE_TASK_ID\n",
+      "#!/bin/zsh\n#SBATCH --nodes=1\n#SBATCH --cpus-per-task=4\n#SBATCH --mem-per-cpu=2G\n\n# why\n./run\n",
     );
-    expect(notes).toMatch(/left out: .*t "1-9"/);
-    expect(notes).toMatch(/the body uses SGE_TASK_ID/);
+    expect(notes).toMatch(/left out: the priority \(-p -5\)/);
   });
 
   test.each([
@@ -225,7 +236,7 @@ describe("converting", () => {
   );
 
   test("tasks that were free to spread are not pinned to one node", () => {
-    for (const header of ["#SBATCH -n 64", "#$ -pe mpi 64", "#BSUB -n 64"]) {
+    for (const header of ["#SBATCH -n 64", "#$ -cwd -pe mpi 64", "#BSUB -n 64"]) {
       expect(convert(script(header), "slurm").output).toBe("#!/bin/bash\n#SBATCH --ntasks=64\n\n./run\n");
       expect(convert(script(header), "lsf").output).not.toContain("span");
     }
@@ -239,8 +250,7 @@ describe("converting", () => {
 
   test("a submit file's program becomes a command, and stays as it is for HTCondor", () => {
     const text = `executable = run\narguments = "'a b' ""c"" 'it''s' $(Process)"\nqueue 3\n`;
-    expect(convert(text, "slurm").output).toContain(`./run 'a b' '"c"' 'it'\\''s' '$(Process)'`);
-    expect(convert(text, "slurm").notes).toMatch(/only HTCondor fills in \$\(Process\).*queue "3"/s);
+    expect(convert(text, "slurm").output).toContain(`./run 'a b' '"c"' 'it'\\''s' "$CONDOR_PROCESS"`);
     expect(convert(text, "htcondor").output).toBe(text.replace("queue", "request_cpus = 1\nqueue"));
   });
 });

@@ -1,4 +1,5 @@
 import { decodeText } from "../../src/host/user-file.js";
+import { mergeRequest } from "../../src/request/given.js";
 import { plainProfile } from "../../src/request/profile.js";
 import { Resources } from "../../src/request/resources.js";
 import { check } from "../../src/schedulers/check.js";
@@ -19,6 +20,13 @@ const fileOf = (text) => ({ name: "job", ...decodeText(text) });
 export const write = (request, to, options = {}, changes = {}) =>
   renderAs(Resources.from(request), to, site(changes), options);
 export const read = (text, changes = {}) => parseText(fileOf(text), site(changes));
+/** What `allot request --file` prints, with `changes` as its flags. */
+export function convert(text, to, { changes = {}, dialects = {}, format = "script" } = {}) {
+  const { request, body, scheduler: from, original, notes } = read(text, dialects);
+  const wanted = mergeRequest({ fields: changes }, request, {}).request;
+  const rendered = write(wanted, to, { body, from, original, format }, dialects);
+  return { ...rendered, notes: [...notes, ...rendered.notes].join("\n") };
+}
 export const findings = (text) => check(fileOf(text), site()).findings;
 
 /** What `make` gives, or `undefined` if the scheduler has no way to express it. */

@@ -1,14 +1,18 @@
 import { type Scheduler, TITLES } from "../../units/scheduler.js";
-import { gnuOption } from "../kit/render.js";
-import { CONVERTERS } from "../tables/convert.js";
+import { quoted } from "../../units/words.js";
+import type { SourceDialect } from "../kit/convert.js";
 import { RENDERERS } from "../tables/render.js";
 
 const MOST_ITEMS = 20;
 const LONGEST_VALUE = 80;
 
-/** Names in words those of one scheduler's options that go nowhere. */
-export function leftOutNote(owner: Scheduler, options: ReadonlyMap<string, boolean | string[]>): string[] {
-  const describe = CONVERTERS[owner].source?.describe ?? ((key, value) => gnuOption(key, value).join(" "));
+/** Names those of one scheduler's options that go nowhere. Without `describe`, as the user gave them. */
+export function leftOutNote(
+  owner: Scheduler,
+  options: ReadonlyMap<string, boolean | string[]>,
+  describe: SourceDialect["describe"] = (key, value) =>
+    value === undefined ? key : `${key} ${quoted(value)}`,
+): string[] {
   const cut = (value: string): string =>
     value.length > LONGEST_VALUE ? `${value.slice(0, LONGEST_VALUE)}...` : value;
   const items = [...options].flatMap(([key, values]) => {

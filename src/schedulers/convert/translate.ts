@@ -84,7 +84,7 @@ export function translate(
     ...exported.options,
     ...placeConditions(common, target, script, notes),
   };
-  notes.push(...leftOutNote(from, old.left));
+  notes.push(...leftOutNote(from, old.left, source.describe));
   const { constraint } = script.request;
   if (constraint)
     notes.push(`constraint ${quoted(constraint)} was written for ${TITLES[from]}; check its names`);
@@ -180,7 +180,7 @@ function placeMail(
   notes: string[],
 ): NewOptions {
   if (!mail) return {};
-  if (target.mail) return target.mail(mail);
+  if (target.mail) return target.mail({ ...mail, to: mail.to || undefined });
   if (mail.events.length > 0)
     notes.push(`mail about the job has no counterpart on ${TITLES[to]}, and is left out`);
   return {};

@@ -1,5 +1,6 @@
 import { unsupported } from "../../errors.js";
 import { parseSignal } from "../../request/signal.js";
+import { quoted } from "../../units/words.js";
 import {
   type Context,
   clock,
@@ -75,7 +76,7 @@ function renderGridEngine(context: Context): Written {
         : optionsFrom(
             [
               ["cwd", !extras.has("cwd") && !extras.has("wd")],
-              ["S", !extras.has("S") && shellOf(parts)],
+              ["S", !extras.has("S") && shellOf(parts, context)],
             ],
             dashOption,
           ),
@@ -180,8 +181,15 @@ function warning(context: Context): string[] {
 }
 
 /** `-S` takes a path with no arguments, so `env` cannot be used. */
-function shellOf({ shebang }: ScriptParts): string | undefined {
-  const [program, first = ""] = interpreter(shebang);
-  if (!program?.endsWith("/env")) return program;
-  return /^(ba)?sh$/.test(first) ? `/bin/${first}` : undefined;
+function shellOf({ shebang }: ScriptParts, { work, notes }: Context): string | undefined {
+  const [program = "", ...words] = interpreter(shebang);
+  const isEnv = program.endsWith("/env");
+  const shell = isEnv ? /^(ba)?sh$/.exec(words[0] ?? "")?.[0].replace(/^/, "/bin/") : program;
+  const options = words.slice(isEnv ? 1 : 0).filter((word) => word !== "-l");
+  if (work.from && (!shell || options.length > 0)) {
+    notes.push(
+      `a queue whose shell_start_mode is posix_compliant ignores ${quoted(shebang)}; name the program with -S, and set its options in the script`,
+    );
+  }
+  return shell;
 }

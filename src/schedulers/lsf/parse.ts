@@ -96,15 +96,17 @@ function parseLsf(reading: Reading, text: string): string {
 
 /** `-n4` and `-R"span[hosts=1]"` are two words each. */
 function bsubSettings(reading: Reading, directive: Directive): Setting[] {
+  const { line } = directive;
   const split = (word: string): string[] =>
     /^-([nWM]\d|R\w+\[)/.test(word) ? [word.slice(0, 2), word.slice(2)] : [word];
-  return wordOptions(
-    reading,
-    { ...directive, words: directive.words.flatMap(split) },
-    BSUB,
-    bsubArity,
-    BSUB_VALUED,
-  );
+  const words = directive.words.flatMap(split);
+  // Scripts that are in use have `-x 1` and `-N ADDRESS`, so these are no faults.
+  const [first = "", second = ""] = words;
+  if (words.length === 2 && /^(-x 1|-[NB] [^@]+@.+)$/.test(`${first} ${second}`)) {
+    reading.remarks.push({ line, message: `${first} takes no value, so ${quoted(second)} is passed over` });
+    words.pop();
+  }
+  return wordOptions(reading, { ...directive, words }, BSUB, bsubArity, BSUB_VALUED);
 }
 
 function readRequirement(reading: Reading, needs: Requirements, { line, value = "" }: Setting): void {

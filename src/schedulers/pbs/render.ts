@@ -125,7 +125,10 @@ function proItems(context: Context): string[] {
     chunk(full, tasksPerNode),
     ...(full < nodes ? [chunk(nodes - full, tasksPerNode - 1)] : []),
   ];
-  const place = takeExtra(context, "place").flatMap((list) => list.split(":"));
+  // A script's pack would put all of the nodes' chunks on one.
+  const place = takeExtra(context, "place")
+    .flatMap((list) => list.split(":"))
+    .filter((word) => word !== "pack" || nodes === 1);
   if (nodes > 1 && !place.some((word) => /^(free|pack|v?scatter)$/.test(word))) place.unshift("scatter");
   if (request.exclusive && !place.some((word) => word.startsWith("excl"))) place.push("exclhost");
   return [`select=${chunks.join("+")}`, ...(place.length > 0 ? [`place=${place.join(":")}`] : [])];
