@@ -46,6 +46,13 @@ export function mergeRequest(
   return given.taskPerGpu ? merge(withTaskPerGpu(given.fields, merged.request)) : merged;
 }
 
+/** Whether it says anything of the nodes, tasks, CPUs, GPUs or memory. */
+export function givesAmounts({ fields, taskPerGpu }: GivenRequest): boolean {
+  return (
+    Boolean(taskPerGpu) || Object.keys(fields).some((field) => /^(nodes|tasks|cpus|gpu|memory)/.test(field))
+  );
+}
+
 /** `old`, as if `changes` had been given in place of whatever answered the same questions. */
 export function changeRequest(
   old: GivenRequest,

@@ -27,7 +27,7 @@ const MOST_THREAD_FINDINGS = 1000;
 export function check(file: UserFile, profile: Profile, prefer?: Scheduler | null): Checked {
   const { scheduler, request, body, reading } = examine(file, profile, prefer);
   const findings = [...reading.findings];
-  const notes = scheduler ? [] : [...reading.notes];
+  const notes = scheduler ? [] : [...reading.aboutFile, ...reading.notes];
   notes.push(...reading.remarks.map(({ line, message }) => `line ${line}: ${message}`));
   const explained = new Set(
     findings.filter(({ message }) => message.includes("does not expand")).map(({ line }) => line),

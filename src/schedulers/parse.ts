@@ -56,11 +56,22 @@ export function parseScript(source: string | Uint8Array, options: ParseOptions =
 }
 
 /** The request in a file; `-` is standard input. */
-export function parseFile(path: string, profile: Profile, prefer?: Scheduler | null): ParsedScript {
-  return parseText(readUserFile(path), profile, prefer);
+export function parseFile(
+  path: string,
+  profile: Profile,
+  prefer?: Scheduler | null,
+  asItIs = false,
+): ParsedScript {
+  return parseText(readUserFile(path), profile, prefer, asItIs);
 }
 
-export function parseText(file: UserFile, profile: Profile, prefer?: Scheduler | null): ParsedScript {
+/** `asItIs`: it goes to `prefer` with no change of its amounts. If that is its own scheduler, no guess matters. */
+export function parseText(
+  file: UserFile,
+  profile: Profile,
+  prefer?: Scheduler | null,
+  asItIs = false,
+): ParsedScript {
   const { reading, ...parsed } = examine(file, profile, prefer);
   const [first] = reading.failures.toSorted((a, b) => (a.line ?? Infinity) - (b.line ?? Infinity));
   const place = (line: number | null): string => `${file.name}${line ? `, line ${line}` : ""}`;
@@ -68,9 +79,15 @@ export function parseText(file: UserFile, profile: Profile, prefer?: Scheduler |
     const { code, message, hint } = first.error;
     throw new AllotError(code, `${place(first.line)}: ${message}`, { hint, cause: first.error });
   }
+  const isKept =
+    asItIs &&
+    parsed.scheduler === prefer &&
+    parsed.original !== undefined &&
+    isScriptDialect(parsed.scheduler);
   const notes = [
     ...[...reading.findings, ...reading.remarks].map(({ line, message }) => `${place(line)}: ${message}`),
-    ...new Set(reading.notes),
+    ...reading.aboutFile,
+    ...(isKept ? [] : new Set(reading.notes)),
   ];
   const more = notes.length > MOST_NOTES ? [`and ${notes.length - MOST_NOTES} more; see allot check`] : [];
   return { ...parsed, notes: [...notes.slice(0, MOST_NOTES), ...more] };
@@ -85,13 +102,13 @@ export function examine(
   const reading = emptyReading(profile);
   // What a failed export leaves must not pass for a request that asks for nothing.
   if (text.trim() === "") throw badInput(`${name} is empty`, "check that it is the file you meant");
-  const kind = kindOf(text, name, prefer ?? profile.scheduler, reading.notes);
+  const kind = kindOf(text, name, prefer ?? profile.scheduler, reading.aboutFile);
   if (kind === "document") {
     const { notes, ...parsed } = parseDocument(text, name, profile);
     return { ...parsed, reading: { ...reading, notes } };
   }
   if (kind === "local") {
-    reading.notes.push(`${name} has no directives, so it asks for nothing`);
+    reading.aboutFile.push(`${name} has no directives, so it asks for nothing`);
     return { request: new Resources(), body: text, scheduler: null, reading };
   }
   const body = within(name, () => PARSERS[kind].parse?.(reading, text) ?? "");
@@ -107,6 +124,7 @@ export function emptyReading(profile: Profile): Reading {
     extras: new Map(),
     open: false,
     cpus: "unsaid",
+    aboutFile: [],
     notes: [],
     findings: [],
     remarks: [],

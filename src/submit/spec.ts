@@ -2,7 +2,7 @@
 
 import { resolve } from "node:path";
 import { readUserFile } from "../host/user-file.js";
-import { type GivenRequest, mergeRequest } from "../request/given.js";
+import { type GivenRequest, givesAmounts, mergeRequest } from "../request/given.js";
 import { loadProfile, type Profile } from "../request/profile.js";
 import type { Resources } from "../request/resources.js";
 import { findScheduler } from "../schedulers/find.js";
@@ -88,7 +88,13 @@ async function readJobFile(
   const { isScriptDialect, parseText } = await import("../schedulers/parse.js");
   const { scriptToSubmit } = await import("../schedulers/convert/for-submit.js");
   const file = readUserFile(cwd === undefined ? name : resolve(cwd, name));
-  const { request, body, original, scheduler: from, notes } = parseText(file, profile, spec.scheduler);
+  const {
+    request,
+    body,
+    original,
+    scheduler: from,
+    notes,
+  } = parseText(file, profile, spec.scheduler, !spec.requests.some(givesAmounts));
   // With its directives, so that the line numbers in its errors are right.
   const whole = isScriptDialect(from) ? file.text : body;
   const submitted = scriptToSubmit({

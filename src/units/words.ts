@@ -31,6 +31,11 @@ export function nearest(typed: string, choices: readonly string[]): string | und
   return best;
 }
 
+/** Whether `typed` is `name` with a slip of the fingers, and not another word. */
+export function isNearMiss(typed: string, name: string): boolean {
+  return typed.length <= 64 && edits(typed.toLowerCase(), name) <= (typed.length > 5 ? 2 : 1);
+}
+
 /** Insertions, deletions, replacements and swaps of neighbours. */
 function edits(a: string, b: string): number {
   const rows: number[][] = [Array.from({ length: b.length + 1 }, (_, j) => j)];

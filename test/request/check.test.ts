@@ -79,7 +79,7 @@ test.each([
     "EOF",
   ),
   script("#SBATCH --exclusive", "export OMP_NUM_THREADS=64"),
-  script("#SBATCH --image=a:1", "#SBATCH --ear=on"),
+  script("#SBATCH --image=a:1", "#SBATCH --ear=on --container-image=a --container-name=b"),
   script("#SBATCH -N 2 --ntasks-per-node=4", "OMP_NUM_THREADS=6 srun ./a"),
   script("#SBATCH -n 4", "OMP_NUM_THREADS=6 srun -c 6 ./a"),
   script("#PBS -l select=2", "OMP_NUM_THREADS=6 ./a"),

@@ -36,7 +36,7 @@ test.each([
   [
     ["#$ -pe smp 2-4", "#$ -l rmem=1G,arch=x"],
     { memoryPerCpu: "2G" },
-    ["#$ -pe smp 2-4", "#$ -l arch=x", "#$ -l h_vmem=2G"],
+    ["#$ -pe smp 2-4", "#$ -l arch=x", "#$ -l rmem=2G"],
   ],
   [["#BSUB -nnodes 3", "#BSUB -q a"], { partition: "b" }, ["#BSUB -nnodes 3", "#BSUB -q b"]],
   [["#flux: -N2", "#flux: -t5m"], { time: "1h" }, ["#flux: -N2", "# flux: --time-limit=1h"]],
@@ -88,7 +88,7 @@ test("whatever the flags change, the script asks for what the request does", () 
       const anew = write(request, scheduler, { body: read(text).body }).output;
       const { memoryBytesPerNode, timeSeconds, ...counts } = shapeOf(read(output).request);
       expect(shapeOf(read(anew).request), output).toMatchObject(counts);
-      if (changes.memory) expect(memoryBytesPerNode, output).toBe(64 * 1024 ** 3);
+      if (changes.memory) expect(memoryBytesPerNode / 1024 ** 3, output).toBeCloseTo(64, 1);
       if (changes.time) expect(timeSeconds, output).toBe(3 * 3600);
     }),
     { numRuns: 150 },

@@ -1,4 +1,5 @@
 import { launcherIn, programOf } from "../../plan/launcher-detect.js";
+import { REQUEST_FORMATS } from "../../request/file.js";
 import { type Command, JSON_FLAG } from "../command.js";
 import { REQUEST_FLAGS, readRequest } from "../flags/request.js";
 import { OUTPUT_FLAGS, printRequest, reportRequest } from "../views/request.js";
@@ -19,7 +20,9 @@ Flags override the file. What is rounded up or left out is noted on stderr.`,
     "allot request --file job.sh --format toml > request.toml",
   ],
   async run(call) {
-    const report = reportRequest(call.text("format"), await readRequest(call), call.args);
+    const format = call.text("format");
+    const writesScript = !call.has("json") && !REQUEST_FORMATS.some((name) => name === format);
+    const report = reportRequest(format, await readRequest(call, writesScript), call.args);
     const { tasks } = report.shape;
     const startsTasks = programOf(call.args) === "allot" || launcherIn(call.args);
     if (tasks > 1 && call.args[0] && !startsTasks) {

@@ -1,6 +1,6 @@
 import { AllotError } from "../../errors.js";
 import { FIELDS, type Field, readFields, setFields } from "../../request/fields.js";
-import { type GivenRequest, mergeRequest } from "../../request/given.js";
+import { type GivenRequest, givesAmounts, mergeRequest } from "../../request/given.js";
 import { loadProfile, type Profile } from "../../request/profile.js";
 import type { Resources, Separated } from "../../request/resources.js";
 import { lowerWords } from "../../request/values.js";
@@ -72,14 +72,21 @@ export function givenRequest(call: Call): GivenRequest {
   return { fields, taskPerGpu, impliesGpu: call.has("gpu-type") };
 }
 
-/** The request that a command line describes. */
-export async function readRequest(call: Call): Promise<RequestCall> {
+/** The request that a command line describes. `writesScript`: a file is written again, and not only measured. */
+export async function readRequest(call: Call, writesScript = false): Promise<RequestCall> {
   const given = givenRequest(call);
   const profile = loadProfile({ name: call.text("profile"), env: call.env });
   const to = schedulerOf(call, profile);
   const path = call.text("file");
   const file =
-    path === undefined ? undefined : (await import("../../schedulers/parse.js")).parseFile(path, profile, to);
+    path === undefined
+      ? undefined
+      : (await import("../../schedulers/parse.js")).parseFile(
+          path,
+          profile,
+          to,
+          writesScript && !givesAmounts(given),
+        );
   const { request, own, notes } = mergeRequest(given, file?.request ?? {}, profile.defaults, asFlag);
   return { request, own, profile, to, file, notes: [...profile.notes, ...(file?.notes ?? []), ...notes] };
 }

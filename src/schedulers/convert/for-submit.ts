@@ -114,7 +114,16 @@ function atHome(script: ScriptToSubmit, source: SourceDialect): Partial<Submitte
   const shell = common.shell && !script.text.startsWith("#!") ? `#!${common.shell}\n` : "";
   const text = withPreludeInline(shell + script.text, preludeLines(steps, shell + script.text, notes));
   if (common.pathsFromSubmission) return { text, notes };
-  const { options } = placeFiles({ common, target, facts, renumbered: false, body, from, notes: [] });
+  const { options } = placeFiles({
+    common,
+    target,
+    facts,
+    renumbered: false,
+    hasIndex: true,
+    body,
+    from,
+    notes: [],
+  });
   const typed = extrasFor(fileRequest.extraArgs, from);
   const moved = Object.entries(options).filter(([key, value]) => value !== undefined && typed.has(key));
   return {

@@ -1,7 +1,7 @@
 // The job's directory and files: as directives where the new scheduler can say them, else in the prelude.
 
 import { type Scheduler, TITLES } from "../../units/scheduler.js";
-import { codeLines } from "../kit/body.js";
+import { codeLines, shellFamily } from "../kit/body.js";
 import {
   type CommonOptions,
   HOME,
@@ -20,6 +20,8 @@ export interface FilesToPlace {
   facts: Facts;
   /** The new scheduler's index is not the script's. */
   renumbered: boolean;
+  /** It is an array, or reads an index that its submitter will give. */
+  hasIndex: boolean;
   body: string;
   from: Scheduler;
   notes: string[];
@@ -83,7 +85,7 @@ export function changeDirectory(
     (/^(cd|pushd)\s/.test(first) && goesElsewhere(first) && !/pwd|\$[(0]/i.test(first))
   )
     return [];
-  if (!lines.some(goesElsewhere)) {
+  if (shellFamily(body) && !lines.some(goesElsewhere)) {
     notes.push(
       `the job starts in your home directory, as it does on ${TITLES[from]}; if it should start elsewhere, add a cd to the script`,
     );
@@ -92,11 +94,12 @@ export function changeDirectory(
 }
 
 /** Fills in what is known now, or what has another form, where the new scheduler has no pattern for it. */
-function withoutFixedFills(path: Path, { common, target, facts }: FilesToPlace): Path {
+function withoutFixedFills(path: Path, { common, target, facts, hasIndex }: FilesToPlace): Path {
   const fills = target.paths?.fills ?? {};
   return path.flatMap((part): Path => {
     if (typeof part === "string") return [part];
 
+    if (part.fill === "index" && !hasIndex) return ["0"];
     if (part.fill === "name" && !fills.name && /^[\w.+-]+$/.test(facts.name)) return [facts.name];
     if (part.fill === "id" && !common.array && fills.job) return [{ ...part, fill: "job" }];
     if (part.fill !== "job" || fills.job || !fills.id) return [part];

@@ -71,6 +71,7 @@ export function translate(
     target,
     facts,
     renumbered: array.firstIndex !== undefined,
+    hasIndex: Boolean(common.array) || source.indexVariables.some((name) => body.includes(name)),
     body,
     from,
     notes,

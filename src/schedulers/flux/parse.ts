@@ -1,7 +1,7 @@
 import { badInput, unsupported } from "../../errors.js";
 import { signalName } from "../../request/signal.js";
 import { formatTime } from "../../units/time.js";
-import { count, nearest, quoted } from "../../units/words.js";
+import { count, isNearMiss, quoted } from "../../units/words.js";
 import { type DirectiveRules, keepDirectives } from "../kit/keep-directives.js";
 import {
   collectFailure,
@@ -108,7 +108,11 @@ function batchSettings(reading: Reading, { line, words }: Directive): Setting[] 
       const fitting = long ? names.filter((name) => name.startsWith(long)) : [];
       const known = SHORT[letter] ?? fitting.find((name) => name === long || fitting.length === 1);
       if (!known) {
-        const isSlip = !long || fitting.length > 0 || !worthGuessing(reading) || nearest(long, names);
+        const isSlip =
+          !long ||
+          fitting.length > 0 ||
+          !worthGuessing(reading) ||
+          names.some((name) => isNearMiss(long, name));
         if (isSlip)
           throw noSuchOption(
             word.replace(/=.*/s, ""),

@@ -1,5 +1,6 @@
 import { badInput } from "../../errors.js";
 import type { MutableRequest } from "../../request/fields.js";
+import type { Profile } from "../../request/profile.js";
 import { MiB, showMemory } from "../../units/memory.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
@@ -67,7 +68,7 @@ const RULES: DirectiveRules = {
 export const gridengineParser: Parser = {
   marker: { text: QSUB.marker, pattern: /^[ \t\u00a0]*#\$[ \t\u00a0]*[-‐-―−]{1,2}[a-z@]/im },
   parse: parseGridEngine,
-  home: { keep: (own) => keepDirectives(own, RULES) },
+  home: { keep: (own) => keepDirectives(own, RULES), profileFor },
   crlf: "passed-on",
 };
 
@@ -187,6 +188,22 @@ function readSlots(
   return { fields: { nodes: 1, tasks: slots }, slots };
 }
 
+/** A change of memory goes to the complex that the script uses, unless a profile names one. */
+function profileFor(original: string, profile: Profile): Profile {
+  const words = (original.match(/^#\$.*/gm) ?? [])
+    .filter((line) => /-l\s/.test(line))
+    .flatMap((line) => line.split(/[\s,]/));
+  const used = words.map((word) => item(word, 0)).filter(({ key, value }) => value && isMemory(key, value));
+  const { memoryComplex } = profile.gridengine;
+  if (
+    !used[0] ||
+    used.some(({ key }) => key === memoryComplex) ||
+    profile.settled.includes("gridengine.memory_complex")
+  )
+    return profile;
+  return { ...profile, gridengine: { ...profile.gridengine, memoryComplex: used[0].key } };
+}
+
 /** One of the usual complexes, or a site's own whose name says so and whose value is a size. */
 function isMemory(name: string, value = ""): boolean {
   return MEMORY_COMPLEXES.includes(name) || (/mem|^ram|rss/i.test(name) && /\d[kmgt]i?b?$/i.test(value));
@@ -217,9 +234,7 @@ function readComplexes(reading: Reading, complexes: Settings, slotsPerNode: numb
     [...complexes.left.values()].find(({ key, value }) => isMemory(key, value))?.key;
   complexes.take(memory, (_, setting) => {
     if (memory !== site.memoryComplex)
-      reading.notes.push(
-        `${memory} is taken as the memory, which is written as ${site.memoryComplex}; a profile's memory_complex can say otherwise`,
-      );
+      reading.notes.push(`${memory} is taken as the memory; a profile's memory_complex can say otherwise`);
     const bytes = size(reading, setting);
     if (site.memoryPerSlot && slotsPerNode > 1 && bytes > 0) {
       const guess = `${memory}=${setting.value} is counted per slot, which makes ${showMemory(bytes * slotsPerNode)}`;

@@ -11,6 +11,7 @@ import {
   splitPath,
 } from "../kit/common-options.js";
 import {
+  type ConvertedJob,
   type Converter,
   describeBy,
   orElse,
@@ -129,7 +130,7 @@ function pathOf(text: string): Path | undefined {
   });
 }
 
-function target(): TargetDialect {
+function target({ notes }: ConvertedJob): TargetDialect {
   const attribute = (name: string): string => `$(sed -n 's/^${name} = //p' "$_CONDOR_JOB_AD")`;
   return {
     facts: { id: attribute("ClusterId"), index: attribute("ProcId") },
@@ -151,10 +152,12 @@ function target(): TargetDialect {
         error: errors,
       }),
     },
-    mail: ({ events, to }) => ({
-      notification: events.includes("end") ? "Complete" : events.includes("fail") ? "Error" : undefined,
-      notify_user: to,
-    }),
+    mail({ events, to }) {
+      if (events.includes("begin"))
+        notes.push("mail at the job's start has no counterpart on HTCondor, and is left out");
+      const onFailure = events.includes("fail") ? "Error" : undefined;
+      return { notification: events.includes("end") ? "Complete" : onFailure, notify_user: to };
+    },
     exports({ all, entries }) {
       const values = entries.filter((entry) => entry.includes("="));
       const names = entries.filter((entry) => !entry.includes("="));

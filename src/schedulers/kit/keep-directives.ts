@@ -1,5 +1,6 @@
 // A script for its own scheduler. Each directive stays as it was typed, unless the request now says otherwise.
 
+import { groupBy } from "../../units/group.js";
 import { collectFailure, type Mend, type Reading, type Setting } from "./parse.js";
 import { type Directive, type Syntax, scanHeader } from "./read-directives.js";
 import type { Option, Written } from "./render.js";
@@ -54,8 +55,11 @@ export function keepDirectives(own: OwnScript, rules: DirectiveRules): Written {
   const [old = [], wanted = []] = [own.before.header?.options, after.header?.options];
   const changed = new Set([...onlyIn(old, wanted), ...onlyIn(wanted, old)].flatMap(subjectsOf));
   const write = (options: readonly Option[]): string => after.header?.write(options) ?? "";
+  const mends = groupBy(own.mends, ({ line }) => line);
   const arrange = (replaces: (subject: string) => boolean): { kept: KeptLine[]; added: Option[] } => ({
-    kept: directives.map((directive) => keptLine(directive, replaces, own, rules)),
+    kept: directives.map((directive) =>
+      keptLine(directive, replaces, mends.get(directive.line) ?? [], scratch, rules),
+    ),
     added: wanted.filter((option) => subjectsOf(option).some(replaces)),
   });
   const optionsOf = ({ kept, added }: ReturnType<typeof arrange>): Option[] => [
@@ -100,10 +104,10 @@ function onlyIn(options: readonly Option[], others: readonly Option[]): Option[]
 function keptLine(
   directive: Directive,
   replaces: (subject: string) => boolean,
-  { scratch, mends }: OwnScript,
+  slips: readonly Mend[],
+  scratch: Reading,
   rules: DirectiveRules,
 ): KeptLine {
-  const slips = mends.filter(({ line }) => line === directive.line);
   let isAsTyped = slips.length === 0;
   const options = rules.settings(scratch, directive).flatMap((typed) => {
     const setting = { ...typed, value: slips.reduce(mended, typed.value) };

@@ -35,6 +35,8 @@ export interface Reading {
   open: boolean;
   /** What the header's count of CPUs is for. Slots serve tasks and threads alike. */
   cpus: "unsaid" | "slots" | "for-tasks";
+  /** Notes on what kind of file it is, and on how its amounts were read. */
+  aboutFile: string[];
   notes: string[];
   findings: Finding[];
   /** What may be a fault, or right at the user's site. */

@@ -1,5 +1,5 @@
 import { badInput, unsupported } from "../../errors.js";
-import { nearest, quoted } from "../../units/words.js";
+import { isNearMiss, nearest, quoted } from "../../units/words.js";
 import type { DirectiveRules } from "../kit/keep-directives.js";
 import { collectFailure, type Reading, type Setting, worthGuessing } from "../kit/parse.js";
 import { type Directive, noSuchOption, reportShellVariables, type Syntax } from "../kit/read-directives.js";
@@ -35,6 +35,8 @@ const INSTEAD = new Map([
   ["memory", "--mem"],
   ["mem-per-node", "--mem"],
   ["walltime", "--time"],
+  ["time-limit", "--time"],
+  ["email", "--mail-user"],
   ["queue", "--partition"],
   ["name", "--job-name"],
   ["gpu", "--gpus"],
@@ -91,7 +93,10 @@ function longOption(reading: Reading, line: number, typed: string, value: string
   }
   const [only, ...others] = longOptions(typed === "workdir" ? "chdir" : typed);
   if (only && others.length === 0) return only;
-  const close = worthGuessing(reading) ? nearest(typed, [...sbatchOptions().keys()]) : undefined;
+  const misses = worthGuessing(reading)
+    ? [...sbatchOptions().keys()].filter((name) => isNearMiss(typed, name))
+    : [];
+  const close = nearest(typed, misses) ?? misses[0];
   const meant =
     INSTEAD.get(typed) ??
     (only ? [only, ...others].map(({ name }) => `--${name}`).join(" or ") : close && `--${close}`);
