@@ -15,6 +15,8 @@ import { allMarkers, allParsers, PARSERS } from "./tables/parse.js";
 
 const MOST_NOTES = 50;
 
+const SCRIPTS_READ = new WeakMap<object, ParsedScript>();
+
 /**
  * How to read a script.
  *
@@ -52,7 +54,14 @@ export function parseScript(source: string | Uint8Array, options: ParseOptions =
     profile,
     options.scheduler && parseScheduler(options.scheduler),
   );
+  SCRIPTS_READ.set(parsed.request, parsed);
   return { ...parsed, notes: [...profile.notes, ...parsed.notes] };
+}
+
+/** The text that `parseScript` read this request and body from, for a caller that passes on only those. */
+export function originalOf(request: object, body: string | undefined): string | undefined {
+  const parsed = SCRIPTS_READ.get(request);
+  return parsed?.body === body ? parsed?.original : undefined;
 }
 
 /** The request in a file; `-` is standard input. */

@@ -12,6 +12,7 @@ import { withPrelude } from "./convert/prelude.js";
 import { translate, withNewOptions } from "./convert/translate.js";
 import { type Context, leaveOut, type Rendering, type Work, type Written } from "./kit/render.js";
 import { scriptWord } from "./kit/write-directives.js";
+import { originalOf } from "./parse.js";
 import { generalNotes } from "./render-notes.js";
 import { CONVERTERS } from "./tables/convert.js";
 import { RENDERERS } from "./tables/render.js";
@@ -69,12 +70,10 @@ export function render<Args>(request: RequestLike<Args>, options: RenderOptions<
       hint: `set the option "to", or scheduler in a profile, to one of ${SCHEDULERS.join(", ")}`,
     });
   }
-  const rendered = renderAs(
-    resolveRequest(request, options.taskArgs, profile.defaults),
-    to,
-    profile,
-    options,
-  );
+  const rendered = renderAs(resolveRequest(request, options.taskArgs, profile.defaults), to, profile, {
+    ...options,
+    original: options.original ?? originalOf(request, options.body),
+  });
   return { ...rendered, notes: [...profile.notes, ...rendered.notes] };
 }
 

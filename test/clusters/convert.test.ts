@@ -149,7 +149,14 @@ describe("at home", () => {
     );
   });
 
-  test("and when allot submits it", async () => {
+  test("allot submit keeps the zeros in a script's file names", async () => {
+    const me = user(env);
+    me.write("job.sh", "#!/bin/sh\n#SBATCH -a 7 -o out.%3a\necho $SLURM_ARRAY_TASK_ID\n");
+    await me.run(["submit", "--to", "slurm", "--file", "job.sh", "--wait"]);
+    expect(me.read("out.007")).toBe("7\n");
+  });
+
+  test("sbatch records the same job when allot submits it", async () => {
     const me = user(env);
     for (const header of fc.sample(headers, 8)) {
       const text = `#!/bin/sh\n#SBATCH -p main -H -J a -o out\n${header}true\n`;

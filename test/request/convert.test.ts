@@ -192,7 +192,7 @@ describe("the body", () => {
       script("#BSUB -n 1", "# jsrun", "echo jsrun", "time /opt/bin/jsrun ./a"),
       /^jsrun, on line 5, .* with srun/m,
     ],
-    [script("#PBS -q a", "cat $PBS_GPUFILE"), /line 3 reads PBS_GPUFILE, which is not set on Slurm/],
+    [script("#PBS -q a", "cat $PBS_GPUFILE"), /not set on Slurm.*: PBS_GPUFILE on line 3/],
     [script("#$ -cwd", "./a $SGE_TASK_ID"), /no directive makes it an array/],
     ['#!/usr/bin/python3\n#$ -cwd\nos.environ["NSLOTS"]\n', /from a bash script that does: export NSLOTS=/],
     [
@@ -209,9 +209,10 @@ test("a guess is not noted once a profile has settled it", () => {
 
 test("submit runs another scheduler's array on the local queue, and says what request says", async () => {
   const me = user();
-  const body = 'echo "$SGE_TASK_ID $NSLOTS $A $LINENO"; : qrsh';
+  const body = 'echo "$SGE_TASK_ID $NSLOTS $A $LINENO"; echo $JOB_ID >>ids; : qrsh';
   me.write("job.sge", script("#$ -cwd -pe smp 1 -t 2-6:4 -tc 1 -v A=b", "#$ -j y -o out.$TASK_ID", body));
   const { status, stderr } = await me.run(["submit", "--to", "local", "--file", "job.sge", "--wait"]);
   expect([status, me.read("out.2"), me.read("out.6")]).toEqual([0, "2 1 b 4\n", "6 1 b 4\n"]);
+  expect(me.read("ids")).toMatch(/^(\d+\n)\1$/);
   expect(stderr).toContain("qrsh, on line 4, belongs to Grid Engine");
 });

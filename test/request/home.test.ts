@@ -3,6 +3,8 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { shapeOf } from "../../src/request/shape.js";
+import { parseScript } from "../../src/schedulers/parse.js";
+import { render } from "../../src/schedulers/render.js";
 import { convert, findings, read, write } from "./support.js";
 
 const casesIn = (name) => JSON.parse(readFileSync(new URL(`../cases/${name}.json`, import.meta.url), "utf8"));
@@ -49,6 +51,12 @@ test.each([
 ])("%j under %j changes only where it must", (lines, changes, expected) =>
   expect(home(script(...lines), { changes }).output).toBe(script(...expected)),
 );
+
+test("the library needs only the request and the body that it read", () => {
+  const text = script("#SBATCH -n2 --gpus-per-task=1");
+  const { request, body, scheduler } = parseScript(text, { env: {}, cwd: "/" });
+  expect(render(request, { to: "slurm", body, from: scheduler, env: {}, cwd: "/" }).output).toBe(text);
+});
 
 test("a submit file gets a change above its queue", () => {
   const text = "executable = a\nrequest_memory = 1GB\nqueue x in (a, b)\n";

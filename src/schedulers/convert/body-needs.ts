@@ -36,12 +36,13 @@ export function bodyNeeds(given: BodyToRun): Step[] {
       `the script reads ${indexUsed}, but no directive makes it an array; give the range when you submit it`,
     );
 
-  for (const [name, { line, isExpanded }] of read) {
-    if (!isExpanded || used.includes(name) || !source.ownVariables.test(name)) continue;
+  const unset = [...read]
+    .filter(([name, { isExpanded }]) => isExpanded && source.ownVariables.test(name) && !used.includes(name))
+    .map(([name, { line }]) => `${name} on ${place([line])}`);
+  if (unset.length > 0)
     notes.push(
-      `${place([line])} reads ${name}, which is not set on ${TITLES[to]}; set it there, or take it out`,
+      `the script reads what is not set on ${TITLES[to]}; set each, or take it out: ${firstFew(unset)}`,
     );
-  }
   notes.push(...programNotes(lines, given, place));
 
   const hidden = mpiCommand(body) ? (source.misleadsMpi ?? []) : [];

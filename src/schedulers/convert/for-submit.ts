@@ -2,6 +2,7 @@
 
 import { type Extras, extrasFor } from "../../request/extras.js";
 import type { Resources } from "../../request/resources.js";
+import { shellFamily } from "../kit/body.js";
 import { HOME, rangesText } from "../kit/common-options.js";
 import { indicesIn, type OwnOptions } from "../kit/control.js";
 import { type NewOptions, ScriptOptions, type SourceDialect, type TargetDialect } from "../kit/convert.js";
@@ -53,7 +54,7 @@ export function scriptToSubmit(script: ScriptToSubmit): SubmittedScript {
 /** The new scheduler, less what allot does itself. That is put in `own`. */
 function byAllot(
   target: TargetDialect,
-  { to, directory }: ScriptToSubmit,
+  { to, directory, text }: ScriptToSubmit,
   own: Pick<SubmittedScript, "options" | "variables">,
 ): TargetDialect {
   const take = (options: FileOptions): NewOptions => {
@@ -64,9 +65,11 @@ function byAllot(
     firstIndex: 1,
     write: ({ ranges, maxRunning }) => take({ indices: indicesIn(rangesText(ranges)), maxRunning }),
   };
+  // The local queue tells a job no id, but all of an array's items run one copy of the script.
+  const id = to === "local" && shellFamily(text) === "sh" && { id: `$(echo "$0" | cksum | cut -d' ' -f1)` };
   return {
     ...target,
-    facts: { ...target.facts, ...(!target.ownFiles && { submitDirectory: inQuotes(directory) }) },
+    facts: { ...target.facts, ...id, ...(!target.ownFiles && { submitDirectory: inQuotes(directory) }) },
     array: to === "local" ? localArray : target.array,
     paths: {
       fills: {
@@ -78,7 +81,8 @@ function byAllot(
         host: "{host}",
         home: "~",
       },
-      text: (text) => (/\{\w+\}/.test(text) ? undefined : text),
+      pad: (pattern, width) => pattern.replace("}", `:${width}}`),
+      text: (part) => (/\{[\w:]+\}/.test(part) ? undefined : part),
       write: ({ output, errors }) => take({ output, errors }),
     },
     directory: (cwd) => take({ cwd }),

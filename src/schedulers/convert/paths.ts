@@ -110,9 +110,9 @@ function withoutFixedFills(path: Path, { common, target, facts, hasIndex }: File
 function forDirective(path: Path, { target: { paths }, renumbered }: FilesToPlace): string | undefined {
   const parts = path.map((part) => {
     if (typeof part === "string") return paths?.text(part);
-    if ((part.fill === "index" && renumbered) || (part.width && !paths?.pads)) return undefined;
+    if (part.fill === "index" && renumbered) return undefined;
     const pattern = paths?.fills[part.fill];
-    return part.width ? pattern?.replace("%", `%${part.width}`) : pattern;
+    return pattern && part.width ? paths?.pad?.(pattern, part.width) : pattern;
   });
   return parts.includes(undefined) ? undefined : parts.join("");
 }

@@ -63,7 +63,11 @@ function forCsh(step: Step): string[] {
 export function withPrelude(body: string, prelude: readonly string[], title: string): string {
   if (prelude.length === 0) return body;
   const [first = "", shebang] = /^(#!.*)\n?/.exec(body) ?? [];
-  const top = [...(shebang ? [shebang] : []), `# What this script had from ${title}`, ...prelude];
+  const top = [
+    ...(shebang ? [shebang] : []),
+    `# Added, since this script was written for ${title}`,
+    ...prelude,
+  ];
   return `${top.join("\n")}\n\n${body.slice(first.length).replace(/^\n+/, "")}`;
 }
 

@@ -93,9 +93,9 @@ export interface TargetDialect {
   /** `firstIndex` is where to start numbering an array whose own indices `write` cannot take. */
   array?: { firstIndex: number; write(array: JobArray): NewOptions | undefined };
   paths?: {
-    /** With `%` before a width, for those that can be padded. */
     fills: Partial<Record<Fill, string>>;
-    pads?: boolean;
+    /** A pattern whose number is padded with zeros. */
+    pad?(pattern: string, width: number): string;
     /** Plain text, such that nothing in it is filled in. */
     text(text: string): string | undefined;
     write(files: OutputFiles): NewOptions;

@@ -154,6 +154,7 @@ function ownOptions(extras: ExtraOptions): OwnOptions {
       lastValue(extras, ...keys),
       [/%\d*A/g, "{id}"],
       [/%\d*[jJ]/g, "{job}"],
+      [/%0*([1-9]\d?)a/g, "{index:$1}"],
       [/%\d*a/g, "{index}"],
       [/%x/g, "{name}"],
       [/%u/g, "{user}"],

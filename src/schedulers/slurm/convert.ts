@@ -186,7 +186,7 @@ function target(job: ConvertedJob): TargetDialect {
     },
     paths: {
       fills: { id: "%A", job: "%j", index: "%a", name: "%x", user: "%u", host: "%N" },
-      pads: true,
+      pad: (pattern, width) => pattern.replace("%", `%${width}`),
       // A backslash anywhere turns all patterns off.
       text: (text) => (text.includes("\\") ? undefined : text.replaceAll("%", "%%")),
       write: ({ output, errors, appends }) => ({

@@ -23,12 +23,13 @@ export function outputPath(record: JobRecord, id: string, item: number, asked = 
     host: () => identify().host,
   };
   const path = asked.replace(
-    /\{(id|job|index|name|user|host)\}/g,
-    (all, key: string) => values[key]?.() ?? all,
+    /\{(id|job|index|name|user|host)(?::(\d\d?))?\}/g,
+    (all, key: string, width = 0) => values[key]?.().padStart(Number(width), "0") ?? all,
   );
   if (path.endsWith("/")) return resolve(record.cwd, path, usual);
   // Items that shared one file would overwrite each other.
-  if (record.kind === "job" || /\{(job|index)\}|^\/dev\//.test(asked)) return resolve(record.cwd, path);
+  if (record.kind === "job" || /\{(job|index)(:\d+)?\}|^\/dev\//.test(asked))
+    return resolve(record.cwd, path);
   const ending = extname(path);
   return resolve(record.cwd, `${path.slice(0, path.length - ending.length)}_${item}${ending}`);
 }
