@@ -8,7 +8,7 @@ import { shown } from "../request/values.js";
 import { parseScheduler, SCHEDULERS, type Scheduler, TITLES } from "../units/scheduler.js";
 import { shellQuote } from "../units/shell.js";
 import { writeAtHome } from "./convert/home.js";
-import { withPrelude } from "./convert/prelude.js";
+import { preludeFor, withPrelude } from "./convert/prelude.js";
 import { translate, withNewOptions } from "./convert/translate.js";
 import { type Context, leaveOut, type Rendering, type Work, type Written } from "./kit/render.js";
 import { scriptWord } from "./kit/write-directives.js";
@@ -157,12 +157,13 @@ function converted(
   const old = isCommand
     ? { body: "", original: undefined }
     : { body: work.body ?? "", original: work.original };
-  const { options, body, prelude, notes: said } = translate({ ...old, request, from, to, profile }, source);
+  const { options, body, steps, notes: said } = translate({ ...old, request, from, to, profile }, source);
   notes.push(...said);
   const asked = withNewOptions(request, from, to, options);
-  if (isCommand && prelude.length === 0) return { request: asked, work, prelude };
+  if (isCommand && steps.length === 0) return { request: asked, work, prelude: [] };
   const runs = isCommand ? `#!/bin/sh\nexec ${command?.map(scriptWord).join(" ")}\n` : body;
-  return { request: asked, work: { from, body: withPrelude(runs, prelude, TITLES[from]) }, prelude };
+  const { script, prelude } = preludeFor(runs, steps);
+  return { request: asked, work: { from, body: withPrelude(script, prelude, TITLES[from]) }, prelude };
 }
 
 /** `gpu=1` needs quotes only where a command starts, and `qsub $(allot ...)` would pass them on. */

@@ -84,7 +84,7 @@ test.each([
   script("#SBATCH -n 4", "OMP_NUM_THREADS=6 srun -c 6 ./a"),
   script("#PBS -l select=2", "OMP_NUM_THREADS=6 ./a"),
   script("#PBS -l nodes=1:ppn=8", "OMP_NUM_THREADS=4 mpirun -np 2 ./a"),
-  script("#BSUB -x 1", "OMP_NUM_THREADS=4 ./a"),
+  script("#BSUB -N a@b.c", "OMP_NUM_THREADS=4 ./a"),
   script("#SBATCH -n 8", "OMP_NUM_THREADS=8 ./a"),
   script("echo", "#$ -o $HOME/$JOB_ID.out -l h_vmem=1.5G"),
   script("  #PBS -o out.$PBS_JOBID"),

@@ -182,6 +182,20 @@ describe("the body", () => {
     expect(printed).toBe(`${home}\n`);
   });
 
+  test("in another language runs whole, behind a shell", () => {
+    const body = "#!/usr/bin/env perl\nprint $ENV{NSLOTS}, <<'END_OF_SCRIPT';\n `a`\nEND_OF_SCRIPT\n";
+    const { output } = convert(body.replace("\n", "\n#$ -cwd -pe smp 3\n"), "slurm");
+    expect(output).toContain(body);
+    expect(run(output).printed).toBe("3 `a`\n");
+  });
+
+  test.each([
+    ["-l wd", "basename $PWD", "work"],
+    ["-d sub", "cd $PBS_O_WORKDIR; basename $PWD", "sub"],
+  ])("under PBS's %s works where it did", (option, body, directory) =>
+    expect(run(convert(script(`#PBS ${option}`, body), "slurm").output).printed).toBe(`${directory}\n`),
+  );
+
   test("gets users' text as text", () => {
     const text = script(`#SBATCH -J 'a$(b)\`c\`"' --export='A=$(x) y;z'`, 'echo "$SLURM_JOB_NAME $A"');
     expect(run(convert(text, "local").output).printed).toBe('a$(b)`c`" $(x) y;z\n');
@@ -194,10 +208,9 @@ describe("the body", () => {
     ],
     [script("#PBS -q a", "cat $PBS_GPUFILE"), /not set on Slurm.*: PBS_GPUFILE on line 3/],
     [script("#$ -cwd", "./a $SGE_TASK_ID"), /no directive makes it an array/],
-    ['#!/usr/bin/python3\n#$ -cwd\nos.environ["NSLOTS"]\n', /from a bash script that does: export NSLOTS=/],
     [
       script("#PBS -a 1200 -l jobfs=1gb", "./a"),
-      /the site's resource \(-l jobfs=1gb\), the earliest start \(-a 1200\)/,
+      /the earliest start \(-a 1200\), the site's resource \(-l jobfs=1gb\)/,
     ],
   ])("of %j is told what to edit", (text, note) => expect(convert(text, "slurm").notes).toMatch(note));
 });

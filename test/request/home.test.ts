@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { shapeOf } from "../../src/request/shape.js";
 import { parseScript } from "../../src/schedulers/parse.js";
 import { render } from "../../src/schedulers/render.js";
-import { convert, findings, read, write } from "./support.js";
+import { convert, findings, read, unlessUnsupported, write } from "./support.js";
 
 const casesIn = (name) => JSON.parse(readFileSync(new URL(`../cases/${name}.json`, import.meta.url), "utf8"));
 const script = (...lines) => `#!/bin/bash\n${lines.join("\n")}\n./run\n`;
@@ -92,7 +92,10 @@ test("whatever the flags change, the script asks for what the request does", () 
   const scripts = faultless.filter((text) => !/flux:/.test(text));
   fc.assert(
     fc.property(fc.constantFrom(...scripts), flags, (text, changes) => {
-      const { output, request, scheduler } = home(text, { changes });
+      const written = unlessUnsupported(() => home(text, { changes }));
+      // Only Grid Engine refuses any of these, for GPUs that it cannot count.
+      if (!written) return void expect(read(text).scheduler).toBe("gridengine");
+      const { output, request, scheduler } = written;
       const anew = write(request, scheduler, { body: read(text).body }).output;
       const { memoryBytesPerNode, timeSeconds, ...counts } = shapeOf(read(output).request);
       expect(shapeOf(read(anew).request), output).toMatchObject(counts);

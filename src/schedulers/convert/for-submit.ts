@@ -10,7 +10,7 @@ import { CONVERTERS } from "../tables/convert.js";
 import { bodyNeeds } from "./body-needs.js";
 import { allFacts, inQuotes } from "./facts.js";
 import { changeDirectory, placeFiles } from "./paths.js";
-import { preludeLines, withPreludeInline } from "./prelude.js";
+import { withPreludeInline } from "./prelude.js";
 import { convertedJob, type OldScript, translate, withNewOptions } from "./translate.js";
 
 export type FileOptions = Pick<OwnOptions, "output" | "errors" | "cwd" | "indices"> & { maxRunning?: number };
@@ -39,13 +39,11 @@ export function scriptToSubmit(script: ScriptToSubmit): SubmittedScript {
   if (!source) return asItIs;
   if (from === to) return { ...asItIs, ...atHome(script, source) };
   const own: Pick<SubmittedScript, "options" | "variables"> = { options: {}, variables: {} };
-  const { options, body, prelude, notes } = translate(script, source, (target) =>
-    byAllot(target, script, own),
-  );
+  const { options, body, steps, notes } = translate(script, source, (target) => byAllot(target, script, own));
   const shebang = text.startsWith("#!") ? "" : (/^#!.*\n/.exec(body)?.[0] ?? "");
   return {
     ...own,
-    text: withPreludeInline(shebang + text, prelude),
+    text: withPreludeInline(shebang + text, steps),
     request: withNewOptions(fileRequest, from, to, options),
     notes,
   };
@@ -112,11 +110,10 @@ function atHome(script: ScriptToSubmit, source: SourceDialect): Partial<Submitte
   const steps = source.makesBody
     ? bodyNeeds({ ...script, source, target, facts, isArray: false, notes: [] })
     : [];
-  if (common?.directory !== HOME)
-    return { text: withPreludeInline(script.text, preludeLines(steps, body, notes)) };
+  if (common?.directory !== HOME) return { text: withPreludeInline(script.text, steps) };
   steps.push(...changeDirectory(HOME, { facts, body, from, notes }));
   const shell = common.shell && !script.text.startsWith("#!") ? `#!${common.shell}\n` : "";
-  const text = withPreludeInline(shell + script.text, preludeLines(steps, shell + script.text, notes));
+  const text = withPreludeInline(shell + script.text, steps);
   if (common.pathsFromSubmission) return { text, notes };
   const { options } = placeFiles({
     common,

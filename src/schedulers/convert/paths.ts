@@ -1,7 +1,7 @@
 // The job's directory and files: as directives where the new scheduler can say them, else in the prelude.
 
 import { type Scheduler, TITLES } from "../../units/scheduler.js";
-import { codeLines, shellFamily } from "../kit/body.js";
+import { codeLines } from "../kit/body.js";
 import {
   type CommonOptions,
   HOME,
@@ -85,7 +85,7 @@ export function changeDirectory(
     (/^(cd|pushd)\s/.test(first) && goesElsewhere(first) && !/pwd|\$[(0]/i.test(first))
   )
     return [];
-  if (shellFamily(body) && !lines.some(goesElsewhere)) {
+  if (!lines.some(goesElsewhere)) {
     notes.push(
       `the job starts in your home directory, as it does on ${TITLES[from]}; if it should start elsewhere, add a cd to the script`,
     );
@@ -117,7 +117,7 @@ function forDirective(path: Path, { target: { paths }, renumbered }: FilesToPlac
   return parts.includes(undefined) ? undefined : parts.join("");
 }
 
-function forShell(path: Path, facts: Facts): string {
+export function forShell(path: Path, facts: Facts): string {
   const parts = path.map((part) => {
     if (typeof part === "string") return inQuotes(part);
     const fact = facts[part.fill];

@@ -1,8 +1,8 @@
 // The lines that run before a converted script's body, in the body's own shell.
 
-import { exportLines, shellQuote } from "../../units/shell.js";
-import { quoted } from "../../units/words.js";
+import { exportLines, shellLine, shellQuote } from "../../units/shell.js";
 import { codeLines, shellFamily } from "../kit/body.js";
+import { interpreter } from "../kit/write-directives.js";
 
 /** A `value` is for a POSIX shell, to stand between double quotes. */
 export type Step =
@@ -12,17 +12,31 @@ export type Step =
   | { kind: "redirect"; text: string }
   | { kind: "cd"; value: string };
 
-/** A step that the body's interpreter cannot take is noted. */
-export function preludeLines(steps: readonly Step[], body: string, notes: string[]): string[] {
-  const family = shellFamily(body);
-  const lost = steps.filter((step) => !family || (family === "csh" && step.kind === "redirect"));
-  if (lost.length > 0) {
-    notes.push(
-      `${quoted(body.split("\n", 1)[0] ?? "")} cannot run these lines, so start the script from a bash script that does: ${lost.flatMap(forSh).join("; ")}`,
-    );
-  }
-  if (!family) return [];
-  return steps.flatMap(family === "sh" ? forSh : forCsh);
+/** The steps as lines of the script's own shell. A script that could not run them is put inside one that can. */
+export function preludeFor(script: string, steps: readonly Step[]): { script: string; prelude: string[] } {
+  const family = shellFamily(script);
+  if (family === "csh" && steps.every(({ kind }) => kind !== "redirect"))
+    return { script, prelude: steps.flatMap(forCsh) };
+  const canRunThem = family === "sh" || steps.length === 0;
+  return { script: canRunThem ? script : insideShell(script), prelude: steps.flatMap(forSh) };
+}
+
+/** It runs from a file, as before, so that it keeps its standard input and can be imported. */
+function insideShell(script: string): string {
+  const longest = (script.match(/^END_OF_SCRIPT_*$/gm) ?? []).reduce(
+    (most, line) => Math.max(most, line.length),
+    0,
+  );
+  const end = "END_OF_SCRIPT".padEnd(longest + 1, "_");
+  const start = shellLine(interpreter(script.split("\n", 1)[0] ?? ""));
+  return [
+    "#!/bin/bash",
+    'job_script="$(mktemp)"',
+    `cat >"$job_script" <<'${end}'`,
+    script.replace(/\n$/, ""),
+    end,
+    `exec ${start} "$job_script" "$@"\n`,
+  ].join("\n");
 }
 
 function forSh(step: Step): string[] {
@@ -72,8 +86,9 @@ export function withPrelude(body: string, prelude: readonly string[], title: str
 }
 
 /** On the line of the first command, so that the line numbers in the script's errors stay right. */
-export function withPreludeInline(script: string, prelude: readonly string[]): string {
-  if (prelude.length === 0) return script;
+export function withPreludeInline(text: string, steps: readonly Step[]): string {
+  if (steps.length === 0) return text;
+  const { script, prelude } = preludeFor(text, steps);
   const lines = script.split("\n");
   const at = (codeLines(script)[0]?.line ?? lines.length) - 1;
   // A C shell finds if, foreach and labels only at the start of a line.

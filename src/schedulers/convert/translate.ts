@@ -9,7 +9,13 @@ import { MiB, showMemory } from "../../units/memory.js";
 import { type Scheduler, TITLES } from "../../units/scheduler.js";
 import { quoted } from "../../units/words.js";
 import { shellFamily } from "../kit/body.js";
-import { arraySize, type CommonOptions, type JobArray, rangesText } from "../kit/common-options.js";
+import {
+  arraySize,
+  type CommonOptions,
+  isRelative,
+  type JobArray,
+  rangesText,
+} from "../kit/common-options.js";
 import {
   type ConvertedJob,
   type NewOptions,
@@ -22,8 +28,8 @@ import { PARSERS } from "../tables/parse.js";
 import { bodyNeeds } from "./body-needs.js";
 import { allFacts } from "./facts.js";
 import { leftOutNote } from "./left-out.js";
-import { placeFiles } from "./paths.js";
-import { preludeLines, type Step } from "./prelude.js";
+import { forShell, placeFiles } from "./paths.js";
+import type { Step } from "./prelude.js";
 
 export interface OldScript {
   /** With whatever goes over the script's own. */
@@ -41,8 +47,8 @@ export interface Translation {
   options: NewOptions;
   /** With a `#!` line, if a directive named the shell. */
   body: string;
-  /** Lines to run before the body. */
-  prelude: string[];
+  /** What to do before the body. */
+  steps: Step[];
   notes: string[];
 }
 
@@ -66,6 +72,10 @@ export function translate(
 
   const array = placeArray(common.array, target, script, notes);
   const facts = allFacts(job, target, common.array, array.firstIndex);
+  if (common.directory && common.movesSubmission) {
+    const start = isRelative(common.directory) ? `${facts.submitDirectory}/` : "";
+    facts.submitDirectory = start + forShell(common.directory, facts);
+  }
   const files = placeFiles({
     common,
     target,
@@ -90,7 +100,7 @@ export function translate(
   if (constraint)
     notes.push(`constraint ${quoted(constraint)} was written for ${TITLES[from]}; check its names`);
   const steps = [...exported.steps, ...needed, ...files.steps];
-  return { options, body, prelude: preludeLines(steps, body, notes), notes };
+  return { options, body, steps, notes };
 }
 
 export function convertedJob({ request, to, profile }: OldScript): ConvertedJob {

@@ -54,6 +54,8 @@ export interface CommonOptions {
   directory?: Path;
   /** Relative paths start where the job was submitted, and not in `directory`. */
   pathsFromSubmission?: boolean;
+  /** The job is told that it was submitted from `directory`. */
+  movesSubmission?: boolean;
   /** The program that a directive names to read the script. */
   shell?: string;
   mail?: Mail;

@@ -83,6 +83,8 @@ export const lsfConverter: Converter = {
 
 function read(options: ScriptOptions, job: ConvertedJob & { original: string | undefined }): CommonOptions {
   refuseAbsurdMemory(job);
+  // With no reservation, the limit is what the request's memory was read from.
+  if (job.original && !/^#BSUB.*\bmem ?=/m.test(job.original)) options.all("M");
   const appends = !options.left.has("oo");
   const [output, errors] = [pathOf(options.last("o", "oo")), pathOf(options.last("e", "eo"))];
   const exported = variableEntries([options.last("env") ?? "all"]);

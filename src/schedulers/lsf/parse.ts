@@ -100,10 +100,13 @@ function bsubSettings(reading: Reading, directive: Directive): Setting[] {
   const split = (word: string): string[] =>
     /^-([nWM]\d|R\w+\[)/.test(word) ? [word.slice(0, 2), word.slice(2)] : [word];
   const words = directive.words.flatMap(split);
-  // Scripts that are in use have `-x 1` and `-N ADDRESS`, so these are no faults.
+  // Scripts that are in use have `-N ADDRESS`, so it is no fault.
   const [first = "", second = ""] = words;
-  if (words.length === 2 && /^(-x 1|-[NB] [^@]+@.+)$/.test(`${first} ${second}`)) {
-    reading.remarks.push({ line, message: `${first} takes no value, so ${quoted(second)} is passed over` });
+  if (words.length === 2 && /^-[NB] [^@]+@.+$/.test(`${first} ${second}`)) {
+    reading.remarks.push({
+      line,
+      message: `${first} takes no value, so ${quoted(second)} is passed over; an address goes after -u`,
+    });
     words.pop();
   }
   return wordOptions(reading, { ...directive, words }, BSUB, bsubArity, BSUB_VALUED);

@@ -89,14 +89,19 @@ function read(options: ScriptOptions, { notes }: ConvertedJob): CommonOptions {
     errors: own(err),
     joined: /oe|eo/.test(join ?? ""),
   };
+  // Torque's qsub goes into that directory before it notes where it is.
+  const directory = pathOf(options.last("w", "d"));
+  // A resource that sites have added for what Grid Engine calls -cwd.
+  const startsHere = options.matching("l", /^(?:other=)?(wd)(?:=(?:true|1))?$/i).length > 0;
   // Elsewhere the output is always written as the job runs, and the nodes are counted.
   options.all("k");
   options.matching("place", /^(free|pack|shared|vscatter)$/);
   return {
     array,
     ...withUsualNames(files, { indexAfter: array && (isTorqueArray ? "-" : "."), notes }),
-    directory: pathOf(options.last("w", "d")) ?? HOME,
-    pathsFromSubmission: true,
+    directory: directory ?? (startsHere ? undefined : HOME),
+    pathsFromSubmission: !directory,
+    movesSubmission: Boolean(directory),
     shell: options.last("S")?.replace(/[@,].*/, ""),
     mail: mailByLetters(options.last("m") ?? "", options.last("M")),
     exports: { all: options.has("V"), entries: variableEntries(options.all("v")) },
