@@ -11,11 +11,14 @@ export function kindOf(
   const isScript = text.startsWith("#!");
   if (!isScript && (/\.(toml|ya?ml|json)$/i.test(name) || /^(apiVersion|kind):/m.test(text)))
     return "document";
-  const found = allParsers()
+  const marked = allParsers()
     .map(([scheduler, { marker }]) => ({ scheduler, at: marker ? text.search(marker.pattern) : -1 }))
     .filter(({ at }) => at >= 0)
-    .sort((a, b) => a.at - b.at)
-    .map(({ scheduler }) => scheduler);
+    .sort((a, b) => a.at - b.at);
+  // Directives below the start of a here-document are those of a script that this one writes.
+  const hereAt = text.search(/^[^#\n]*<</m);
+  const above = marked.filter(({ at }) => at < hereAt);
+  const found = (above.length > 0 ? above : marked).map(({ scheduler }) => scheduler);
   const chosen = found.find((scheduler) => scheduler === prefer) ?? found[0];
   if (chosen && found.length > 1) {
     const others = found.filter((scheduler) => scheduler !== chosen).map((scheduler) => TITLES[scheduler]);

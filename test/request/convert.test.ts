@@ -3,6 +3,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { shapeOf } from "../../src/request/shape.js";
+import { parseScript } from "../../src/schedulers/parse.js";
 import { user } from "../submit/support.js";
 import { scratch } from "../support/allot.js";
 import { convert, findings, read } from "./support.js";
@@ -213,6 +214,11 @@ describe("the body", () => {
       /the earliest start \(-a 1200\), the site's resource \(-l jobfs=1gb\)/,
     ],
   ])("of %j is told what to edit", (text, note) => expect(convert(text, "slurm").notes).toMatch(note));
+});
+
+test("a script that writes a script for the new scheduler is still converted", () => {
+  const text = script("#PBS -q a", "cat >next <<END", "#SBATCH -p b", "END");
+  expect(parseScript(text, { scheduler: "slurm", env: {}, cwd: "/" }).request.partition).toBe("a");
 });
 
 test("a guess is not noted once a profile has settled it", () => {
