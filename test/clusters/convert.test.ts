@@ -1,6 +1,6 @@
 // Converted scripts run on the real schedulers, and a script at home is recorded as it was.
-import { execFileSync } from "node:child_process";
-import { chmodSync, mkdirSync, readdirSync } from "node:fs";
+import { execFileSync, spawnSync } from "node:child_process";
+import { chmodSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
@@ -99,6 +99,8 @@ describe.each(["the scheduler's own client", "allot submit"])("sent by %s", (sen
       () =>
         `${JSON.stringify(found())} in ${readdirSync(join(me.cwd, "logs"))} to be ${JSON.stringify(files)}\n${input}`,
     );
+    // Grid Engine keeps a job in error whose directory goes before its epilog has run.
+    await until(() => to !== "gridengine" || spawnSync("qstat", ["-j", id], { env }).status !== 0);
     expect(found()).toEqual(files);
   });
 });
@@ -147,6 +149,15 @@ describe("at home", () => {
       }),
       { numRuns: 30 },
     );
+  });
+
+  test("allot submit starts a Grid Engine script at home, with its input and its two files", async () => {
+    const me = user(env);
+    writeFileSync(join(me.home, "input"), "data\n");
+    me.write("job.sge", "#$ -S /bin/sh -N fit -i input -o out\ncat; pwd >&2\n");
+    const { id } = await me.json(["submit", "--to", "gridengine", "--file", "job.sge", "--wait"]);
+    const inHome = (name) => readFileSync(join(me.home, name), "utf8");
+    expect([inHome("out"), inHome(`fit.e${id.split(":")[1]}`)]).toEqual(["data\n", `${me.home}\n`]);
   });
 
   test("allot submit keeps the zeros in a script's file names", async () => {

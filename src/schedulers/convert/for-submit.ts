@@ -1,15 +1,16 @@
 // A script as `allot submit` runs it. That opens the output, enters the directory and sets the variables itself.
 
-import { type Extras, extrasFor } from "../../request/extras.js";
-import type { Resources } from "../../request/resources.js";
+import { extrasFor } from "../../request/extras.js";
+import { type Resources, withoutExtras } from "../../request/resources.js";
 import { shellFamily } from "../kit/body.js";
-import { HOME, rangesText } from "../kit/common-options.js";
+import { rangesText } from "../kit/common-options.js";
 import { indicesIn, type OwnOptions } from "../kit/control.js";
 import { type NewOptions, ScriptOptions, type SourceDialect, type TargetDialect } from "../kit/convert.js";
+import { CONTROLS } from "../tables/control.js";
 import { CONVERTERS } from "../tables/convert.js";
 import { bodyNeeds } from "./body-needs.js";
 import { allFacts, inQuotes } from "./facts.js";
-import { changeDirectory, placeFiles } from "./paths.js";
+import { forShell, placeFiles } from "./paths.js";
 import { withPreludeInline } from "./prelude.js";
 import { convertedJob, type OldScript, translate, withNewOptions } from "./translate.js";
 
@@ -93,43 +94,31 @@ function byAllot(
   };
 }
 
-/** Its own scheduler gives it all but the default directory, since allot starts it, and what a made body reads. */
+/** Its own scheduler gives it all but what allot's start of it would take away, and what a made body reads. */
 function atHome(script: ScriptToSubmit, source: SourceDialect): Partial<SubmittedScript> {
-  const { from, request, fileRequest, body, directory } = script;
+  const { from, request, fileRequest, body } = script;
   const job = convertedJob(script);
-  const common = source.startsAtHome
-    ? source.read(new ScriptOptions(extrasFor(request.extraArgs, from)), {
-        ...job,
-        notes: [],
-        original: undefined,
-      })
-    : undefined;
-  const target = CONVERTERS[from].target(job);
-  const facts = { ...allFacts(job, target, undefined, undefined), submitDirectory: inQuotes(directory) };
   const { notes } = job;
+  const own: Pick<SubmittedScript, "options" | "variables"> = { options: {}, variables: {} };
+  const target = byAllot(CONVERTERS[from].target(job), script, own);
+  const facts = allFacts(job, target, undefined, undefined);
+  const extras = extrasFor(request.extraArgs, from);
+  const common = source.read(new ScriptOptions(new Map(extras)), { ...job, original: undefined });
   const steps = source.makesBody
     ? bodyNeeds({ ...script, source, target, facts, isArray: false, notes: [] })
     : [];
-  if (common?.directory !== HOME) return { text: withPreludeInline(script.text, steps) };
-  steps.push(...changeDirectory(HOME, { facts, body, from, notes }));
-  const shell = common.shell && !script.text.startsWith("#!") ? `#!${common.shell}\n` : "";
-  const text = withPreludeInline(shell + script.text, steps);
-  if (common.pathsFromSubmission) return { text, notes };
-  const { options } = placeFiles({
-    common,
-    target,
-    facts,
-    renumbered: false,
-    hasIndex: true,
-    body,
-    from,
-    notes: [],
-  });
-  const typed = extrasFor(fileRequest.extraArgs, from);
-  const moved = Object.entries(options).filter(([key, value]) => value !== undefined && typed.has(key));
+  if (from === "local" || !source.startsAtHome) {
+    if (common.input) steps.push({ kind: "redirect", text: `<"${forShell(common.input, facts)}"` });
+    return { text: withPreludeInline(script.text, steps) };
+  }
+  // Its files' names and places depend on its directory, so they are worked out as for any other scheduler.
+  const hasIndex = Boolean(common.array);
+  steps.push(...placeFiles({ common, target, facts, renumbered: false, hasIndex, body, from, notes }).steps);
+  const shebang = common.shell && !script.text.startsWith("#!") ? `#!${common.shell}\n` : "";
   return {
-    text,
+    text: withPreludeInline(shebang + script.text, steps),
+    request: withoutExtras(fileRequest, from, CONTROLS[from].ownOptions(extras).drop),
+    options: own.options,
     notes,
-    request: fileRequest.update({ extraArgs: { [from]: Object.fromEntries(moved) as Extras } }),
   };
 }

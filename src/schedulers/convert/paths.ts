@@ -68,10 +68,7 @@ export function placeFiles(given: FilesToPlace): { options: NewOptions; steps: S
 }
 
 /** The step into a directory, unless it is only the old default and the body leaves it at once. */
-export function changeDirectory(
-  directory: Path,
-  { facts, body, from, notes }: Pick<FilesToPlace, "facts" | "body" | "from" | "notes">,
-): Step[] {
+function changeDirectory(directory: Path, { facts, body, from, notes }: FilesToPlace): Step[] {
   const step: Step = { kind: "cd", value: forShell(directory, facts) };
   if (directory !== HOME) return [step];
   const lines = codeLines(body).map(({ code }) => code);

@@ -66,6 +66,7 @@ export function translate(
   const { notes } = job;
   const old = new ScriptOptions(extrasFor({ [from]: script.request.extraArgs?.[from] ?? {} }, from));
   const common = source.read(old, { ...job, original: script.original });
+  source.refuseGuesses?.({ ...job, original: script.original });
   refuseTinyMemory(job);
   const target = adapt(CONVERTERS[to].target(job));
   const body = withShell(script.body, common.shell, notes);

@@ -127,7 +127,7 @@ function ownOptions(extras: ExtraOptions): OwnOptions {
       [/^\$HOME/, "~"],
     );
   return {
-    drop: ["o", "e", "j", "wd", "cwd", "S", "V", "b", "C", "sync", "terse"],
+    drop: ["o", "e", "i", "j", "wd", "cwd", "S", "V", "b", "C", "sync", "terse"],
     output: path("o"),
     errors: lastValue(extras, "j")?.startsWith("y") ? undefined : path("e"),
     cwd: lastValue(extras, "wd"),

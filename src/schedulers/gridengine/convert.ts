@@ -46,6 +46,8 @@ const MEANINGS = {
   sync: "waiting for the job's end",
   now: "starting at once or never",
   w: "checking the request",
+  "b shell": "how the script is started",
+  jsv: "the script that verifies it",
   jc: "the job class",
 };
 

@@ -53,6 +53,8 @@ export type VariableValue = string | { fileOf: string };
 export interface SourceDialect {
   /** Takes the options that it understands. The rest are named as left out. */
   read(options: ScriptOptions, job: ConvertedJob & { original: string | undefined }): CommonOptions;
+  /** Refuses amounts that were guessed, and that only its own scheduler could put right. */
+  refuseGuesses?(job: ConvertedJob & { original: string | undefined }): void;
   /** The variables of its jobs that another's can be given. */
   variables(facts: Facts): Record<string, VariableValue>;
   /** Those that hold an array's index. */

@@ -69,6 +69,7 @@ const MEANINGS = {
 export const lsfConverter: Converter = {
   source: {
     read,
+    refuseGuesses: refuseAbsurdMemory,
     variables,
     indexVariables: ["LSB_JOBINDEX"],
     ownVariables: /^(LSB|LSF|LS)_(?!COLORS)/,
@@ -82,7 +83,6 @@ export const lsfConverter: Converter = {
 };
 
 function read(options: ScriptOptions, job: ConvertedJob & { original: string | undefined }): CommonOptions {
-  refuseAbsurdMemory(job);
   // With no reservation, the limit is what the request's memory was read from.
   if (job.original && !/^#BSUB.*\bmem ?=/m.test(job.original)) options.all("M");
   const appends = !options.left.has("oo");

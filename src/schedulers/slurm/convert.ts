@@ -72,6 +72,10 @@ const MEANINGS = {
   prefer: "the preferred features",
   signal: "whom the warning goes to",
   wait: "waiting for the job's end",
+  "get-user-env export-file propagate": "what it takes from your session",
+  "kill-on-invalid-dep no-kill": "what ends it",
+  "cpu-freq gpu-freq": "the clock speed",
+  "profile acctg-freq": "the profiling",
   container: "the container",
 };
 
