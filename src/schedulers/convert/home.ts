@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import type { Profile } from "../../request/profile.js";
 import { Resources } from "../../request/resources.js";
 import { fullShapeOf } from "../../request/shape.js";
@@ -42,10 +41,10 @@ export function writeAtHome({
   const after = isSame ? before : write(request, profile, newNotes);
   notes.push(...newNotes.filter((note) => !oldNotes.includes(note)));
 
-  const amountsIn = (directives: string): unknown => {
+  const amountsIn = (directives: string): string => {
     const { request: found, reading } = read(`#!/bin/sh\n${directives}${own.body}`);
     const { timeSeconds: _time, partition: _partition, ...amounts } = fullShapeOf(found);
-    return reading.failures.length > 0 ? undefined : amounts;
+    return reading.failures.length > 0 ? "" : JSON.stringify(amounts);
   };
   return home.keep({
     original,
@@ -55,7 +54,7 @@ export function writeAtHome({
     after,
     anew: () => write(request, profile, []),
     scratch: emptyReading(profile),
-    hasWantedAmounts: (directives) => isDeepStrictEqual(amountsIn(directives), amountsIn(after.directives())),
+    hasWantedAmounts: (directives) => amountsIn(directives) === amountsIn(after.directives()),
     notes,
   });
 }
