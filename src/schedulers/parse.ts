@@ -1,4 +1,4 @@
-import { AllotError, badInput, unsupported } from "../errors.js";
+import { AllotError, badInput } from "../errors.js";
 import { decodeText, MAX_FILE_BYTES, readUserFile, type UserFile } from "../host/user-file.js";
 import { parseDocuments } from "../request/documents.js";
 import type { ExtraArgs } from "../request/extras.js";
@@ -8,12 +8,14 @@ import { Resources } from "../request/resources.js";
 import { fullShapeOf } from "../request/shape.js";
 import { within } from "../request/values.js";
 import { showMemory } from "../units/memory.js";
-import { parseScheduler, type Scheduler, TITLES } from "../units/scheduler.js";
+import { parseScheduler, type Scheduler } from "../units/scheduler.js";
 import { kindOf } from "./file-kind.js";
 import { collectFailure, type ParsedScript, type Reading } from "./kit/parse.js";
 import { allMarkers, allParsers, PARSERS } from "./tables/parse.js";
 
 const MOST_NOTES = 50;
+
+const SCRIPTS_READ = new WeakMap<object, ParsedScript>();
 
 /**
  * How to read a script.
@@ -34,8 +36,8 @@ export interface ParseOptions extends Omit<ProfileOptions, "name"> {
  * Reads the request in a job script, an HTCondor submit file, a Kubernetes manifest, or TOML, YAML or JSON.
  *
  * @example
- * const { request, body, scheduler } = parseScript(readFileSync("old.sge"));
- * render(request, { to: "slurm", body, from: scheduler }).output;
+ * const { request, body, scheduler, original } = parseScript(readFileSync("old.sge"));
+ * render(request, { to: "slurm", body, from: scheduler, original }).output;
  */
 export function parseScript(source: string | Uint8Array, options: ParseOptions = {}): ParsedScript {
   const { name = "the script", env, cwd } = options;
@@ -52,15 +54,33 @@ export function parseScript(source: string | Uint8Array, options: ParseOptions =
     profile,
     options.scheduler && parseScheduler(options.scheduler),
   );
+  SCRIPTS_READ.set(parsed.request, parsed);
   return { ...parsed, notes: [...profile.notes, ...parsed.notes] };
 }
 
-/** The request in a file; `-` is standard input. */
-export function parseFile(path: string, profile: Profile, prefer?: Scheduler | null): ParsedScript {
-  return parseText(readUserFile(path), profile, prefer);
+/** The text that `parseScript` read this request and body from, for a caller that passes on only those. */
+export function originalOf(request: object, body: string | undefined): string | undefined {
+  const parsed = SCRIPTS_READ.get(request);
+  return parsed?.body === body ? parsed?.original : undefined;
 }
 
-export function parseText(file: UserFile, profile: Profile, prefer?: Scheduler | null): ParsedScript {
+/** The request in a file; `-` is standard input. */
+export function parseFile(
+  path: string,
+  profile: Profile,
+  prefer?: Scheduler | null,
+  asItIs = false,
+): ParsedScript {
+  return parseText(readUserFile(path), profile, prefer, asItIs);
+}
+
+/** `asItIs`: it goes to `prefer` with no change of its amounts. If that is its own scheduler, no guess matters. */
+export function parseText(
+  file: UserFile,
+  profile: Profile,
+  prefer?: Scheduler | null,
+  asItIs = false,
+): ParsedScript {
   const { reading, ...parsed } = examine(file, profile, prefer);
   const [first] = reading.failures.toSorted((a, b) => (a.line ?? Infinity) - (b.line ?? Infinity));
   const place = (line: number | null): string => `${file.name}${line ? `, line ${line}` : ""}`;
@@ -68,9 +88,15 @@ export function parseText(file: UserFile, profile: Profile, prefer?: Scheduler |
     const { code, message, hint } = first.error;
     throw new AllotError(code, `${place(first.line)}: ${message}`, { hint, cause: first.error });
   }
+  const isKept =
+    asItIs &&
+    parsed.scheduler === prefer &&
+    parsed.original !== undefined &&
+    isScriptDialect(parsed.scheduler);
   const notes = [
-    ...reading.findings.map(({ line, message }) => `${place(line)}: ${message}`),
-    ...new Set(reading.notes),
+    ...[...reading.findings, ...reading.remarks].map(({ line, message }) => `${place(line)}: ${message}`),
+    ...reading.aboutFile,
+    ...(isKept ? [] : new Set(reading.notes)),
   ];
   const more = notes.length > MOST_NOTES ? [`and ${notes.length - MOST_NOTES} more; see allot check`] : [];
   return { ...parsed, notes: [...notes.slice(0, MOST_NOTES), ...more] };
@@ -82,36 +108,38 @@ export function examine(
   profile: Profile,
   prefer?: Scheduler | null,
 ): Omit<ParsedScript, "notes"> & { reading: Reading } {
-  const reading: Reading = {
-    profile,
-    markers: allMarkers(),
-    fields: {},
-    extras: new Map(),
-    open: false,
-    notes: [],
-    findings: [],
-    failures: [],
-  };
+  const reading = emptyReading(profile);
   // What a failed export leaves must not pass for a request that asks for nothing.
   if (text.trim() === "") throw badInput(`${name} is empty`, "check that it is the file you meant");
-  const kind = kindOf(text, name, prefer ?? profile.scheduler, reading.notes);
+  const kind = kindOf(text, name, prefer ?? profile.scheduler, reading.aboutFile);
   if (kind === "document") {
     const { notes, ...parsed } = parseDocument(text, name, profile);
     return { ...parsed, reading: { ...reading, notes } };
   }
   if (kind === "local") {
-    reading.notes.push(`${name} has no directives, so it asks for nothing`);
+    reading.aboutFile.push(`${name} has no directives, so it asks for nothing`);
     return { request: new Resources(), body: text, scheduler: null, reading };
   }
-  const { parse } = PARSERS[kind];
-  if (!parse)
-    throw unsupported(
-      `${name}: allot writes ${TITLES[kind]}'s directives, but does not read them`,
-      "give the request as flags",
-    );
-  const body = within(name, () => parse(reading, text));
+  const body = within(name, () => PARSERS[kind].parse?.(reading, text) ?? "");
   const request = collectFailure(reading, null, () => requestOf(reading, kind)) ?? new Resources();
-  return { request, body: /^(?!#!).*\S/m.test(body) ? body : "", scheduler: kind, reading };
+  return { request, body: /^(?!#!).*\S/m.test(body) ? body : "", scheduler: kind, original: text, reading };
+}
+
+export function emptyReading(profile: Profile): Reading {
+  return {
+    profile,
+    markers: allMarkers(),
+    fields: {},
+    extras: new Map(),
+    open: false,
+    cpus: "unsaid",
+    aboutFile: [],
+    notes: [],
+    findings: [],
+    remarks: [],
+    mends: [],
+    failures: [],
+  };
 }
 
 function requestOf({ fields, extras, open, notes }: Reading, scheduler: Scheduler): Resources {

@@ -1,5 +1,6 @@
 import { unsupported } from "../../errors.js";
 import { parseSignal } from "../../request/signal.js";
+import { quoted } from "../../units/words.js";
 import {
   type Context,
   clock,
@@ -23,7 +24,7 @@ import {
   type Written,
 } from "../kit/render.js";
 import { interpreter, quoteSimply, type ScriptParts, withHeader } from "../kit/write-directives.js";
-import { dividesAmongSlots, qsubArity } from "./options.js";
+import { dividesAmongSlots, qsubArity, qsubOption } from "./options.js";
 
 export const gridengineRenderer: Renderer = {
   fields: {
@@ -38,7 +39,6 @@ export const gridengineRenderer: Renderer = {
     image: "noted",
   },
   render: renderGridEngine,
-  ownWords: /\b(?:SGE_\w+|NSLOTS|NHOSTS|PE_HOSTFILE|qrsh)\b|(?<=\$\{?)JOB_(?:ID|NAME)\b/g,
 };
 
 function renderGridEngine(context: Context): Written {
@@ -64,7 +64,7 @@ function renderGridEngine(context: Context): Written {
     ),
   ];
   const written = keysOf(options).filter((key) => key !== "v");
-  return withHeader(context, [...options, ...extraOptions(context, written, extraOption)], {
+  return withHeader(context, [...options, ...extraOptions(context, written, qsubOption)], {
     marker: "#$",
     quote: quoteSimply,
     directive: /^#\$/,
@@ -76,7 +76,7 @@ function renderGridEngine(context: Context): Written {
         : optionsFrom(
             [
               ["cwd", !extras.has("cwd") && !extras.has("wd")],
-              ["S", !extras.has("S") && shellOf(parts)],
+              ["S", !extras.has("S") && shellOf(parts, context)],
             ],
             dashOption,
           ),
@@ -180,14 +180,16 @@ function warning(context: Context): string[] {
   return [`s_rt=${clock(shape.timeSeconds - seconds)}`];
 }
 
-function extraOption(key: string, value?: string): Option {
-  if (key.startsWith("soft-")) return ["-soft", ...dashOption(key.slice(5), value), "-hard"];
-  return key === "binding" ? ["-binding", ...(value ?? "").split(" ")] : dashOption(key, value);
-}
-
 /** `-S` takes a path with no arguments, so `env` cannot be used. */
-function shellOf({ shebang }: ScriptParts): string | undefined {
-  const [program, first = ""] = interpreter(shebang);
-  if (!program?.endsWith("/env")) return program;
-  return /^(ba)?sh$/.test(first) ? `/bin/${first}` : undefined;
+function shellOf({ shebang }: ScriptParts, { work, notes }: Context): string | undefined {
+  const [program = "", ...words] = interpreter(shebang);
+  const isEnv = program.endsWith("/env");
+  const shell = isEnv ? /^(ba)?sh$/.exec(words[0] ?? "")?.[0].replace(/^/, "/bin/") : program;
+  const options = words.slice(isEnv ? 1 : 0).filter((word) => word !== "-l");
+  if (work.from && (!shell || options.length > 0)) {
+    notes.push(
+      `a queue whose shell_start_mode is posix_compliant ignores ${quoted(shebang)}; name the program with -S, and set its options in the script`,
+    );
+  }
+  return shell;
 }
