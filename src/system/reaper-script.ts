@@ -8,7 +8,7 @@ export const WITNESS_NAME = "allot-witness";
 export const REAPER_SCRIPT = String.raw`
 my ($name, $log, $fields, $wait4, $gettimeofday, $prctl, $keeps_errors, $relays, $limit, $grace) = splice @ARGV, 0, 10;
 my ($parent, $started, $usage, $errors) = (getppid, now(), "\0" x 144, "");
-my ($pid, $wait, $timed_out, $from, $to, $questions, $answers);
+my ($pid, $wait, $timed_out, $from, $to, $questions, $answers, %relayed);
 my $leads_group = getpgrp == $$ && !$relays;
 
 # Before the new name, which overwrites the variables by which it can be found until then.
@@ -90,7 +90,11 @@ sub relay {
   select undef, undef, undef, 0.1;
   syswrite $questions, "$name\n";
   1 until defined sysread $answers, $had, 1;
-  kill $name, $pid if !$had && !defined $wait;
+  return if $had || defined $wait;
+  # A scheduler may send one signal twice, and a second TERM cuts saving short.
+  return if $name ne "CONT" && now() < $relayed{$name} + 1000;
+  $relayed{$name} = now();
+  kill $name, $pid;
 }
 
 sub copy_errors {
@@ -136,8 +140,8 @@ sub note_end {
   my $signal = $word & 127;
   my $status = $signal ? 128 + $signal : $word >> 8;
   my ($user, $user_us, $system, $system_us, $peak) = unpack "q5", $usage;
-  my $entry = sprintf '"startedAt":%d,"endedAt":%d,"status":%d,"signal":%d,"timedOut":%d,"cpuSeconds":%.3f,"peakBytes":%d,"errors":"%s"',
-    $started, now(), $status, $signal, $timed_out,
+  my $entry = sprintf '"pid":%d,"startedAt":%d,"endedAt":%d,"status":%d,"signal":%d,"timedOut":%d,"cpuSeconds":%.3f,"peakBytes":%d,"errors":"%s"',
+    $$, $started, now(), $status, $signal, $timed_out,
     $user + $system + ($user_us + $system_us) / 1e6, $peak * 1024, $status ? unpack("H*", $errors) : "";
   # With the dispatcher gone, nothing else knows of this end, so it waits out a full disk.
   sleep 5 while !note($entry) && $grace && getppid != $parent && ($! == 28 || $! == 122);

@@ -32,7 +32,24 @@ test.each([
     `for (1..3) { fork or ${holds(60)}, sleep(4), exit } 1 while wait > 0`,
     180,
   ],
-  ["the last spikes of two tasks, less allot itself", ["--tasks", "2"], holds(100), 200],
+  [
+    "the last spikes of two tasks, less allot itself",
+    ["--tasks", "2"],
+    `${holds(100)}; open F, ">held.$$"; 1 until (() = glob "held.*") == 2`,
+    200,
+  ],
+  [
+    "a task's last spike beside a larger task",
+    ["--tasks", "2"],
+    `if ($ENV{ALLOT_RANK}) { sleep 2; ${holds(100)}; open F, ">done" } else { ${holds(150)}; sleep 1 until -e "done" }`,
+    250,
+  ],
+  [
+    "only one of two tasks' peaks where they take turns",
+    ["--tasks", "2"],
+    `sleep 1 until !$ENV{ALLOT_RANK} || -e "done.0"; ${holds(100)}; sleep 1; undef $held; open F, ">done.$ENV{ALLOT_RANK}"; sleep 1 until -e "done.1"`,
+    103,
+  ],
 ])("memory counts %s", async (_, flags, code, mebibytes) => {
   const { used } = await user(machine()).json(["submit", ...flags, "--wait", "perl", "-e", code]);
   expectNear(used.memoryBytes, mebibytes);

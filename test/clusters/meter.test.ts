@@ -73,26 +73,26 @@ describe.each(["slurm-accounting", "slurm"])("on %s", (cluster) => {
   const READY = 'open F, ">ready.$ENV{ALLOT_RANK}"';
   const untilReady = (me) => until(() => me.has("ready.0") && me.has("ready.1"), undefined, 200);
 
-  test("the warning reaches each node's task once", async () => {
+  test("the warning reaches each node's task", async () => {
     const me = user(clusterEnv(cluster));
     const code = `$SIG{USR1} = sub { print "warned $ENV{ALLOT_RANK}\\n"; $warned = 1 }; ${READY}; sleep 1 until $warned; sleep 2`;
     const id = await me.submit([...TWO_NODES, "--time", "10m", "--signal", "USR1@1m", "perl", "-e", code]);
     await untilReady(me);
+    // With a later job pending, scancel sends it to a step twice.
+    await me.submit(["--extra", "slurm:hold", "true"]);
     // As Slurm sends it, without the wait.
     execFileSync("scancel", ["--batch", "--signal=USR1", id.split(":")[1]], { env: me.env });
     expect(await me.json(["wait", id])).toMatchObject({ state: "completed", warned: true });
-    expect((await me.run(["logs", id])).stdout.match(/^warned.*/gm).sort()).toEqual(["warned 0", "warned 1"]);
+    const lines = (await me.run(["logs", id])).stdout.match(/^warned.*/gm).sort();
+    // Only a signal that goes through the reaper can be kept from coming twice.
+    expect(cluster === "slurm" ? [...new Set(lines)] : lines).toEqual(["warned 0", "warned 1"]);
   });
 
   test("each node's task can save when the job is cancelled", async () => {
     const me = user(clusterEnv(cluster));
     const code = `$SIG{TERM} = sub { open F, ">saved.$ENV{ALLOT_RANK}"; exit }; ${READY}; sleep 200`;
     const id = await me.submit([...TWO_NODES, "perl", "-e", code]);
-    await until(
-      () => me.has("ready.0") && me.has("ready.1"),
-      () => "both tasks",
-      200,
-    );
+    await untilReady(me);
     expect((await me.json(["cancel", id])).state).toBe("cancelled");
     await until(() => me.has("saved.0") && me.has("saved.1"));
   });

@@ -14,6 +14,8 @@ export interface ReapedEnd {
   kind: ReaperKind;
   rank?: number;
   nested?: boolean;
+  /** The reaper's. */
+  pid: number;
   startedAt: number;
   endedAt: number;
   status: number;
@@ -26,6 +28,15 @@ export interface ReapedEnd {
   peakBytes: number;
   /** The last of its stderr in hex, where that was kept. */
   errors: string;
+}
+
+/** What a sampler has seen of one task. */
+export interface TaskSample {
+  /** The highest peak of any of its processes, counted as `ReapedEnd.peakBytes` is. */
+  peakBytes: number;
+  /** At the last look that found it: what its largest process held, and what the whole node did. */
+  heldBytes: number;
+  nodeBytes: number;
 }
 
 /** What a sampler has seen of one node so far. */
@@ -41,6 +52,8 @@ export interface NodeSample {
   /** At the last look: the most that any process had of mapped files, and the memory of all but the largest. */
   fileBytes: number;
   restBytes: number;
+  /** By their reapers' pids. */
+  tasks?: Record<number, TaskSample>;
   busyThreads?: number;
   /** allot itself ran among them. */
   sawAllot?: boolean;

@@ -1,8 +1,10 @@
 // A job's memory is what the kernel could not take back from it: anonymous and shared pages, each counted once.
+import { groupBy } from "../../units/group.js";
 import { KiB, MiB } from "../../units/memory.js";
 import { sum } from "../../units/numbers.js";
 import { procFile } from "../process-id.js";
 import type { ProcessTable } from "../process-table.js";
+import type { TaskSample } from "./log.js";
 
 /** From /proc/PID/status, in bytes. */
 interface Resident {
@@ -23,16 +25,21 @@ interface Seen extends Resident {
 /** Less than this is not worth the time that it takes to find which pages are shared. */
 const SMALL_BYTES = 4 * MiB;
 
+/** A script may start any number of tasks, one launch after another. */
+const MOST_TASKS = 512;
+
 /** The peak of some processes' memory together, from one look after another. */
 export class MemoryPeak {
   memoryBytes = 0;
   peakBytes = 0;
   fileBytes = 0;
   restBytes = 0;
+  readonly tasks = new Map<number, TaskSample>();
   private last = new Map<number, Seen>();
   private lastTotal = 0;
 
-  look(processes: ProcessTable): void {
+  /** `taskOf` gives the pid of the reaper of a process's task. */
+  look(processes: ProcessTable, taskOf: (pid: number) => number | undefined): void {
     const residents = readResidents(processes);
     const shares = sharesOf(residents);
     if (residents.size === 0 || !shares) return;
@@ -61,6 +68,23 @@ export class MemoryPeak {
     this.lastTotal = total;
     this.fileBytes = fileBytes;
     this.restBytes = total - largest;
+    for (const [task, members] of groupBy(residents, ([pid]) => taskOf(pid))) {
+      if (task !== undefined)
+        this.noteTask(
+          task,
+          members.map(([, resident]) => resident),
+          total,
+        );
+    }
+  }
+
+  private noteTask(task: number, members: readonly Resident[], nodeBytes: number): void {
+    const peakBytes = Math.max(this.tasks.get(task)?.peakBytes ?? 0, ...members.map(({ peak }) => peak));
+    // Set anew, so that the first is the one that has been gone longest.
+    this.tasks.delete(task);
+    this.tasks.set(task, { peakBytes, heldBytes: Math.max(...members.map(({ held }) => held)), nodeBytes });
+    const [oldest = task] = this.tasks.keys();
+    if (this.tasks.size > MOST_TASKS) this.tasks.delete(oldest);
   }
 }
 

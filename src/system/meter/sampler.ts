@@ -66,6 +66,7 @@ export class Sampler {
       peakBytes,
       fileBytes,
       restBytes,
+      tasks: Object.fromEntries(this.memory.tasks),
       busyThreads,
       sawAllot,
       sawRemote,
@@ -80,7 +81,7 @@ export class Sampler {
   look(processes: ProcessTable): void {
     this.cpu.look(processes);
     const work = this.withoutAllot(processes);
-    this.memory.look(work);
+    this.memory.look(work, (pid) => taskAbove(pid, processes));
     if (work.size > 0 && Date.now() - this.busyAt >= Math.max(THREADS_EVERY_MS, this.busy.length * 100)) {
       this.busyAt = Date.now();
       this.busy.push(sum([...work].map(([pid, stat]) => runnableThreads(pid, stat))));
@@ -154,6 +155,11 @@ function ownerOf(pid: number, { parent, group }: ProcStat): Sampler | undefined 
   if (related) return related;
   const variables = procFile(pid, "environ", "utf8");
   return all.find(({ options: { mark } }) => hasMark(variables, mark));
+}
+
+function taskAbove(pid: number, processes: ProcessTable): number | undefined {
+  const stat = processes.get(pid);
+  return reaperKind(stat) === "task" ? pid : stat && taskAbove(stat.parent, processes);
 }
 
 function isAllot(pid: number, { name }: ProcStat): boolean {

@@ -4,7 +4,7 @@ import { groupBy } from "../../units/group.js";
 import { MiB } from "../../units/memory.js";
 import { maxOf, sum } from "../../units/numbers.js";
 import type { GpuUsage, Usage } from "../../units/usage.js";
-import type { NodeLog, ReapedEnd } from "./log.js";
+import type { NodeLog, NodeSample, ReapedEnd } from "./log.js";
 
 /** No process of allot's own grows larger. A reaper round one cannot tell its peak from the work's. */
 const ALLOT_BYTES = 96 * MiB;
@@ -77,15 +77,33 @@ function peakOf({ ends, samples }: NodeLog): number {
   const own = ({ peakBytes }: ReapedEnd): number => Math.max(0, peakBytes - fileBytes);
   const spikes = telling
     .filter(({ peakBytes }) => peakBytes > seen * 1.02)
-    .map((end) =>
-      Math.max(own(end) + restBytes, sum(tasks.filter((task) => endedTogether(task, end)).map(own))),
-    );
-  return largest([...samples.map(({ memoryBytes }) => memoryBytes), ...spikes]);
+    .map((end) => own(end) + restBytes);
+  const sampled = samples.map(({ memoryBytes }) => memoryBytes);
+  return largest([...sampled, ...spikes, ...lastSpikesOf(tasks, samples, own)]);
+}
+
+/** For each task that grew after it was last seen: the node as it was then, with that growth and its fellows'. */
+function lastSpikesOf(
+  tasks: readonly ReapedEnd[],
+  samples: readonly NodeSample[],
+  own: (end: ReapedEnd) => number,
+): number[] {
+  const grown = tasks.flatMap((end) => {
+    const seen = samples.findLast((sample) => sample.tasks?.[end.pid])?.tasks?.[end.pid];
+    const { peakBytes = 0, heldBytes = 0, nodeBytes = 0 } = seen ?? {};
+    return end.peakBytes > peakBytes * 1.02
+      ? { end, nodeBytes, growth: Math.max(0, own(end) - heldBytes) }
+      : [];
+  });
+  return grown.map(({ end, nodeBytes }) => {
+    const together = grown.filter((other) => endedTogether(other.end, end));
+    return nodeBytes + sum(together.map(({ growth }) => growth));
+  });
 }
 
 function endedTogether(a: ReapedEnd, b: ReapedEnd): boolean {
   const overlapped = a.startedAt <= b.endedAt && b.startedAt <= a.endedAt;
-  return a.kind === b.kind && overlapped && Math.abs(a.endedAt - b.endedAt) < TOGETHER_MS;
+  return overlapped && Math.abs(a.endedAt - b.endedAt) < TOGETHER_MS;
 }
 
 /** A node has a sampler for each launch. Each card gets the highest of what they saw. */
