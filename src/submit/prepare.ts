@@ -116,11 +116,11 @@ function placesOf(
   { spec, env }: OpenSpec,
   own: OwnOptions,
   backend: Backend,
-): Pick<JobRecord, "cwd" | "output" | "errors"> {
+): Pick<JobRecord, "cwd" | "output" | "errors" | "appends"> {
   const cwd = jobDirectory(spec.directory, own.cwd);
   const output = checkedOutput(spec.output ?? own.output, cwd, env) ?? null;
   if (output === null && backend.sharesFiles) checkWritable(cwd, "allot-ID.out");
-  return { cwd, output, errors: checkedOutput(own.errors, cwd, env) ?? null };
+  return { cwd, output, errors: checkedOutput(own.errors, cwd, env) ?? null, appends: own.appends };
 }
 
 type Copied =

@@ -51,7 +51,7 @@ export function commonOwnOptions(
   const all = groups.map(({ request }): OwnOptions => {
     const own = backend.ownOptions(request);
     const { output = file.output, errors = file.errors, cwd = file.cwd, indices = file.indices } = own;
-    return { ...own, output, errors, cwd, indices };
+    return { ...own, output, errors, cwd, indices, appends: own.appends || file.appends };
   });
   const subjects = {
     cwd: "directory",

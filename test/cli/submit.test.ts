@@ -359,3 +359,18 @@ test("records: concurrent submissions, a damaged one, a later one, and pruning",
   await me.run(["status", "--prune", "0s"]);
   expect(await me.submit(["true"])).toBe("local:5");
 });
+
+test.each([
+  ["#SBATCH -o log --open-mode=append", "old\nnew\n"],
+  ["#SBATCH -o log", "new\n"],
+  ["#$ -cwd -j y -o log", "old\nnew\n"],
+  ["#$ -cwd -j y -o log -t 1-2", "old\nnew\nnew\n"],
+  ["#BSUB -o log", "old\nnew\n"],
+  ["#BSUB -oo log", "new\n"],
+])("%s keeps or replaces earlier output, as its scheduler would", async (directive, output) => {
+  const me = user();
+  me.write("log", "old\n");
+  me.write("job.sh", `#!/bin/sh\n${directive}\necho new\n`);
+  await me.run(["submit", "--file", "job.sh", "--wait"]);
+  expect(me.read("log")).toBe(output);
+});

@@ -105,6 +105,19 @@ describe.each(["the scheduler's own client", "allot submit"])("sent by %s", (sen
   });
 });
 
+test.each([
+  ["slurm", "#SBATCH -o log --open-mode=append"],
+  ["gridengine", "#$ -cwd -j y -o log"],
+])("allot submit adds to an output file where %s would", async (to, directive) => {
+  const me = user(env);
+  chmodSync(me.cwd, 0o777);
+  me.write("log", "old\n");
+  chmodSync(join(me.cwd, "log"), 0o666);
+  me.write("job.sh", `#!/bin/sh\n${directive}\necho new\n`);
+  await me.run(["submit", "--to", to, "--file", "job.sh", "--wait"]);
+  expect(me.read("log")).toBe("old\nnew\n");
+});
+
 describe("at home", () => {
   const OPTIONS = [
     ["-N1", "--nodes 2", "--nodes=1-2"],

@@ -14,7 +14,9 @@ import { forShell, placeFiles } from "./paths.js";
 import { withPreludeInline } from "./prelude.js";
 import { convertedJob, type OldScript, translate, withNewOptions } from "./translate.js";
 
-export type FileOptions = Pick<OwnOptions, "output" | "errors" | "cwd" | "indices"> & { maxRunning?: number };
+export type FileOptions = Pick<OwnOptions, "output" | "errors" | "appends" | "cwd" | "indices"> & {
+  maxRunning?: number;
+};
 
 export interface SubmittedScript {
   text: string;
@@ -82,7 +84,7 @@ function byAllot(
       },
       pad: (pattern, width) => pattern.replace("}", `:${width}}`),
       text: (part) => (/\{[\w:]+\}/.test(part) ? undefined : part),
-      write: ({ output, errors }) => take({ output, errors }),
+      write: ({ output, errors, appends }) => take({ output, errors, ...(appends && { appends }) }),
     },
     directory: (cwd) => take({ cwd }),
     exports({ entries }) {
@@ -109,7 +111,8 @@ function atHome(script: ScriptToSubmit, source: SourceDialect): Partial<Submitte
     : [];
   if (from === "local" || !source.startsAtHome) {
     if (common.input) steps.push({ kind: "redirect", text: `<"${forShell(common.input, facts)}"` });
-    return { text: withPreludeInline(script.text, steps) };
+    const appends = common.appends && (common.output ?? common.errors) !== undefined;
+    return { text: withPreludeInline(script.text, steps), options: appends ? { appends } : {} };
   }
   // Its files' names and places depend on its directory, so they are worked out as for any other scheduler.
   const hasIndex = Boolean(common.array);

@@ -156,6 +156,8 @@ export interface OwnOptions {
   /** Paths in which `{id}`, `{index}` and `{name}` are filled in. */
   output?: string;
   errors?: string;
+  /** Those files are added to, and not started anew. */
+  appends?: boolean;
   cwd?: string;
   /** The program that reads a script with no `#!` line. */
   shell?: string;

@@ -165,6 +165,7 @@ function ownOptions(extras: ExtraOptions): OwnOptions {
     drop: ["output", "o", "error", "e", "chdir", "D", "open-mode", "parsable", "wait", "W", "quiet", "Q"],
     output: path("output", "o"),
     errors: path("error", "e"),
+    appends: lastValue(extras, "open-mode") === "append",
     cwd: lastValue(extras, "chdir", "D"),
     indices: indicesIn(lastValue(extras, "array", "a")),
   };

@@ -43,6 +43,8 @@ export interface JobRecord {
   cwd: string;
   output: string | null;
   errors: string | null;
+  /** Its script has these two added to. */
+  appends?: boolean;
   /** Read these three through `runChoicesOf`: an older record has only the first two. */
   framework: string | null;
   threads: string | null;

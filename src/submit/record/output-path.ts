@@ -27,9 +27,9 @@ export function outputPath(record: JobRecord, id: string, item: number, asked = 
     (all, key: string, width = 0) => values[key]?.().padStart(Number(width), "0") ?? all,
   );
   if (path.endsWith("/")) return resolve(record.cwd, path, usual);
-  // Items that shared one file would overwrite each other.
-  if (record.kind === "job" || /\{(job|index)(:\d+)?\}|^\/dev\//.test(asked))
-    return resolve(record.cwd, path);
+  // Items that shared one file would overwrite each other, unless they are an array's that add to it.
+  const mayShare = record.kind === "job" || (record.kind === "array" && record.appends);
+  if (mayShare || /\{(job|index)(:\d+)?\}|^\/dev\//.test(asked)) return resolve(record.cwd, path);
   const ending = extname(path);
   return resolve(record.cwd, `${path.slice(0, path.length - ending.length)}_${item}${ending}`);
 }

@@ -210,11 +210,12 @@ function openFiles(launch: ItemLaunch): { fds: number[]; say(text: string): void
   if (!existsSync(record.cwd))
     throw new NotStartedError(`the directory ${record.cwd} does not exist on ${identify().host}`, 125);
   const errors = errorsPath(launch, output);
+  const fresh = !resumes && !record.appends;
   const fds: number[] = [];
   try {
-    const out = openOutput(output, !resumes);
+    const out = openOutput(output, fresh);
     fds.push(out);
-    const err = errors === output ? out : openOutput(errors, !resumes);
+    const err = errors === output ? out : openOutput(errors, fresh);
     fds.push(err);
     // What matters is in the trace too.
     return { fds, say: (text) => tolerate(() => writeSync(err, `allot: ${text}\n`)) };
