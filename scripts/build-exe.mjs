@@ -22,15 +22,38 @@ const flags = [
   // Each command then loads only its own part.
   "--format=esm",
   "--splitting",
+  // Loading a part costs more than the little that it spares.
+  "--min-chunk-size=200000",
   // Most runs end before compiling to machine code would pay.
   "--compile-jit-policy=20",
   "--no-compile-autoload-dotenv",
   "--no-compile-autoload-bunfig",
 ];
 const defines = Object.entries(bundleOptions.define).map(([name, value]) => `--define=${name}=${value}`);
-execFileSync(bun, ["build", "src/cli/main.ts", ...flags, ...defines, "--outfile=dist-exe/allot-bin"], {
-  stdio: ["ignore", 2, 2],
+const compile = (...more) =>
+  execFileSync(
+    bun,
+    ["build", "src/cli/main.ts", ...flags, ...defines, ...more, "--outfile=dist-exe/allot-bin"],
+    {
+      stdio: ["ignore", 2, 2],
+    },
+  );
+
+// The bytecode of the commands that start in every task is laid side by side, so that fewer pages are read.
+compile();
+const orders = [
+  ["job", "--json"],
+  ["run", "--tasks", "2", "--", "true"],
+].map((words) => {
+  const file = `dist-exe/${words[0]}.order`;
+  execFileSync("dist-exe/allot-bin", words, {
+    env: { PATH: "/usr/bin:/bin", BUN_BYTECODE_ORDER_OUT: file },
+    stdio: ["ignore", "ignore", 2],
+  });
+  return file;
 });
+compile(`--bytecode-order=${orders.join()}`);
+for (const file of orders) rmSync(file);
 
 const locate = `allot_bin=$0
 [ -h "$0" ] && allot_bin=$(command -p readlink -f "$0")

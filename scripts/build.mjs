@@ -19,7 +19,8 @@ for (const name of readdirSync("dist")) if (name.endsWith(".cache")) rmSync(`dis
 // Bytecode takes time to load too, so the large bundles keep only that of their top level, and of detection.
 withBytecode("src/index.ts", "dist/library.cjs", { warm: (library) => library.getJob({ env: {} }) });
 withBytecode("src/cli/main.ts", "dist/cli.cjs", {});
-withBytecode("src/cli/quick.ts", "dist/job.cjs", { whole: true });
+withBytecode("src/cli/entries/job.ts", "dist/job.cjs", { whole: true });
+withBytecode("src/cli/entries/run.ts", "dist/run.cjs", { whole: true });
 
 // One CommonJS copy serves `import` and `require`, so `instanceof AllotError` holds across both.
 bundle("scripts/loaders/index.cjs", "dist/index.cjs", { external: ["./library.cjs"] });

@@ -134,7 +134,7 @@ test("a GPU vendor is named only in node/, and where a scheduler spells its card
 });
 
 test("detection loads no rendering, parsing or submitting code", () => {
-  const loaded = new Set(["cli/quick.ts"]);
+  const loaded = new Set(["cli/entries/job.ts"]);
   for (const file of loaded) {
     for (const { to, typeOnly } of importsOf(file)) if (!typeOnly) loaded.add(to);
   }

@@ -44,9 +44,8 @@ export function makePipes(amount: number): PipeSupply | undefined {
     for (const name of names) tolerate(() => unlinkSync(join(directory, name)));
     tolerate(() => rmdirSync(directory));
   };
-  try {
-    makeFifos(directory, names, "600");
-  } catch {
+  // Why it failed does not matter here, and a pipe for the reason slows every run.
+  if (mkfifo(directory, names, "600", "ignore").status !== 0) {
     remove();
     return undefined;
   }
@@ -56,14 +55,23 @@ export function makePipes(amount: number): PipeSupply | undefined {
 
 /** Node has no call for it. A shortage can be told from the error, as from that of a system call. */
 export function makeFifos(directory: string, names: readonly string[], mode: string): void {
-  const { status, stderr, error } = runBlocking(["mkfifo", "-m", mode, ...names], {
-    cwd: directory,
-    env: { PATH: `${SYSTEM_PATH}:${process.env.PATH}` },
-    stdio: ["ignore", "ignore", "pipe"],
-  });
+  const { status, stderr, error } = mkfifo(directory, names, mode, "pipe");
   if (error) throw new Error(`mkfifo failed: ${messageOf(error)}`, { cause: error });
   if (status !== 0)
     throw Object.assign(new Error(`mkfifo failed: ${stderr.trim()}`), { code: shortageCodeIn(stderr) });
+}
+
+function mkfifo(
+  directory: string,
+  names: readonly string[],
+  mode: string,
+  stderr: "pipe" | "ignore",
+): ReturnType<typeof runBlocking> {
+  return runBlocking(["mkfifo", "-m", mode, ...names], {
+    cwd: directory,
+    env: { PATH: `${SYSTEM_PATH}:${process.env.PATH}` },
+    stdio: ["ignore", "ignore", stderr],
+  });
 }
 
 /** Opening one end waits for the other, unless it does not block. */
