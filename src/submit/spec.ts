@@ -1,6 +1,6 @@
 // The one way to a spec, for the command, the library and a retry.
 
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import { readUserFile } from "../host/user-file.js";
 import { type GivenRequest, givesAmounts, mergeRequest } from "../request/given.js";
 import { loadProfile, type Profile } from "../request/profile.js";
@@ -105,6 +105,7 @@ async function readJobFile(
     profile,
     body,
     original,
+    name: basename(name),
     text: whole,
     directory: spec.directory,
   });

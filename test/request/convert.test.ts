@@ -235,3 +235,80 @@ test("submit runs another scheduler's array on the local queue, and says what re
   expect(me.read("ids")).toMatch(/^(\d+\n)\1$/);
   expect(stderr).toContain("qrsh, on line 4, belongs to Grid Engine");
 });
+
+describe("a variable stays in the prelude where the body sets it", () => {
+  test.each([
+    ["for one command", ["NSLOTS=1 true"]],
+    ["in a here-document", ["cat >/dev/null <<'END'", "NSLOTS=4", "END"]],
+    ["in a function", ["few() {", "NSLOTS=1", "}"]],
+    ["in a loop", ["for i in $NONE; do", "NSLOTS=1", "done"]],
+  ])("%s", (_, lines) => {
+    const { output } = convert(script("#$ -cwd -pe smp 2", ...lines, "echo $NSLOTS"), "slurm");
+    expect(run(output).printed).toBe("2\n");
+  });
+});
+
+test.each([
+  ["#!/bin/sh", "/bin/bash", true],
+  ["#!/usr/bin/env bash", "/bin/bash", false],
+  ["#!/bin/bash -l", "/bin/sh", false],
+])("%s under -S %s is noted: %s", (first, shell, isNoted) => {
+  expect(convert(`${first}\n#$ -cwd -S ${shell}\ntrue\n`, "slurm").notes.includes("#! line")).toBe(isNoted);
+});
+
+describe("a file that exists", () => {
+  test.each([
+    ["#SBATCH -o res.csv", "gridengine", "Grid Engine adds to an output file that exists"],
+    ["#$ -cwd -j y -o res.csv", "pbs", "PBS replaces an output file that exists"],
+  ])("under %s is treated otherwise on %s, which is noted", (directive, to, note) => {
+    expect(convert(script(directive, "true"), to).notes).toContain(note);
+    expect(
+      convert(script(directive.replace("res", to === "pbs" ? "$JOB_ID" : "%j"), "true"), to).notes,
+    ).not.toContain(note);
+  });
+
+  test("is replaced for LSF's -oo, and added to for its -e", () => {
+    const { output } = convert(script("#BSUB -oo out -e err", "true"), "slurm");
+    expect(output).toMatch(/^exec 2>>"err"$/m);
+    expect(output).not.toContain("open-mode");
+  });
+});
+
+test("LSF's directory for each job is made, and has the output", () => {
+  const { output } = convert(
+    script("#BSUB -cwd runs/%J -o out", 'echo "${LS_EXECCWD#*/work/} ${PWD#*/work/}"'),
+    "slurm",
+  );
+  expect(run(output).read("work/runs/7/out")).toBe("runs/7 runs/7\n");
+});
+
+test("a value keeps its commas", () => {
+  expect(run(convert(script(`#BSUB -env "all, B='x,y'"`, 'echo "$B"'), "slurm").output).printed).toBe(
+    "x,y\n",
+  );
+});
+
+describe("under submit", () => {
+  test("a script with no job name names its own output", async () => {
+    const me = user();
+    me.write("align.sh", script("#SBATCH -o %x.out", "echo $SLURM_JOB_NAME"));
+    await me.run(["submit", "--file", "align.sh", "--wait"]);
+    expect(me.read("align.sh.out")).toBe("align.sh\n");
+  });
+
+  test("--env wins over any value of the script's", async () => {
+    const me = user();
+    me.write("job.sh", script('#$ -cwd -v X="two words",Y="a b"', 'echo "$X, $Y"'));
+    expect((await me.run(["submit", "--file", "job.sh", "--env", "X=flag", "--wait"])).stdout).toBe(
+      "flag, a b\n",
+    );
+  });
+
+  test("errors that HTCondor would drop stay out of the output", async () => {
+    const me = user();
+    me.write("work.sh", "echo 1,2; echo careful >&2");
+    me.write("job.sub", "executable = /bin/sh\narguments = work.sh\noutput = res.csv\nqueue\n");
+    await me.run(["submit", "--file", "job.sub", "--wait"]);
+    expect([me.read("res.csv"), me.read("condor-1.err")]).toEqual(["1,2\n", "careful\n"]);
+  });
+});

@@ -87,7 +87,7 @@ function warnedItems({ items = [] }: JobStatus): string {
 export function explanation(status: JobStatus): string {
   const { id, lastLines, failedRank } = status.items?.find((item) => item.lastLines) ?? status;
   const rank = failedRank === null ? "" : `rank ${failedRank} failed first`;
-  if (lastLines === null) return status.items ? "" : rank && `In ${id}, ${rank}`;
+  if (lastLines === null) return status.items ? "" : rank && `${id}: ${rank}`;
   // `table` blanks control characters, but would leave the rest of a colour's code as text.
   const rows = lastLines.map((line) => ["", cut(stripVTControlCharacters(line), LONGEST_LINE)]);
   return `Last lines of ${id}${rank && `, where ${rank}`}:\n${table(rows).trimEnd()}`;

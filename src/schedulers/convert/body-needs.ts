@@ -66,11 +66,11 @@ interface Use {
   isExpanded: boolean;
 }
 
-/** The names in capitals that the body reads. One that it has set itself, outside any branch, is its own. */
+/** The names in capitals that the body reads, less those that it is sure to have set itself. */
 function namesRead(lines: readonly CodeLine[]): Map<string, Use> {
   const read = new Map<string, Use>();
   const assigned = new Set<string>();
-  let depth = 0;
+  const alwaysRun = linesAlwaysRun(lines);
   for (const { line, code } of lines) {
     const [, shName, cshName] = /^(?:(?:export|set) +)?(\w+) ?=|^setenv +(\w+)/.exec(code) ?? [];
     const setHere = shName ?? cshName;
@@ -78,11 +78,33 @@ function namesRead(lines: readonly CodeLine[]): Map<string, Use> {
       if (assigned.has(name) || (name === setHere && !dollar)) continue;
       if (!read.get(name)?.isExpanded) read.set(name, { line, isExpanded: Boolean(dollar) });
     }
-    if (/^(if|case|switch)\b/.test(code)) depth++;
-    if (/(^|; *)(fi|esac|endif|endsw)\b/.test(code)) depth--;
-    if (setHere && depth <= 0) assigned.add(setHere);
+    if (setHere && alwaysRun.has(line) && !isForOneCommand(code)) assigned.add(setHere);
   }
   return read;
+}
+
+/** Those outside any branch, loop, function and here-document. */
+function linesAlwaysRun(lines: readonly CodeLine[]): Set<number> {
+  const found = new Set<number>();
+  let depth = 0;
+  let documentEnd: string | undefined;
+  for (const { line, code } of lines) {
+    if (documentEnd !== undefined) {
+      if (code === documentEnd) documentEnd = undefined;
+      continue;
+    }
+    if (/^(if|case|switch|for|foreach|while|until)\b|(^|[\s)])[{(]$/.test(code)) depth++;
+    if (/(^|; *)(fi|esac|endif|endsw|done|end)\b|^[})]/.test(code)) depth = Math.max(0, depth - 1);
+    if (depth === 0) found.add(line);
+    documentEnd = /(?<!<)<<-? *['"\\]?([a-z_]\w*)/i.exec(code)?.[1];
+  }
+  return found;
+}
+
+/** As in `TMPDIR=/var/tmp sort`. */
+function isForOneCommand(code: string): boolean {
+  const bare = code.replace(/"[^"]*"|'[^']*'|`[^`]*`|\$\([^()]*\)/g, "");
+  return /^\w+=[^\s;]*\s+[^\s;]/.test(bare);
 }
 
 function programNotes(

@@ -36,6 +36,7 @@ export function allFacts(
     indexStep: `${array?.ranges[0]?.step ?? ""}`,
     arraySize: array ? `${arraySize(array)}` : "",
     submitDirectory: "${PWD}",
+    directory: told.submitDirectory ?? "${PWD}",
     submitHost: "$(uname -n)",
     queue: inQuotes(request.partition ?? "default"),
     account: inQuotes(request.account ?? ""),

@@ -10,7 +10,7 @@ import { CONTROLS } from "../tables/control.js";
 import { CONVERTERS } from "../tables/convert.js";
 import { bodyNeeds } from "./body-needs.js";
 import { allFacts, inQuotes } from "./facts.js";
-import { forShell, placeFiles } from "./paths.js";
+import { forDirective, forShell, placeFiles } from "./paths.js";
 import { withPreludeInline } from "./prelude.js";
 import { convertedJob, type OldScript, translate, withNewOptions } from "./translate.js";
 
@@ -29,6 +29,8 @@ export interface SubmittedScript {
 export interface ScriptToSubmit extends OldScript {
   /** The script's own request, with nothing over it. */
   fileRequest: Resources;
+  /** Its file's, which names a job that has no other name. */
+  name: string;
   /** What is run. */
   text: string;
   /** Where it is submitted from. */
@@ -55,7 +57,7 @@ export function scriptToSubmit(script: ScriptToSubmit): SubmittedScript {
 /** The new scheduler, less what allot does itself. That is put in `own`. */
 function byAllot(
   target: TargetDialect,
-  { to, directory, text }: ScriptToSubmit,
+  { to, directory, text, name, request }: ScriptToSubmit,
   own: Pick<SubmittedScript, "options" | "variables">,
 ): TargetDialect {
   const take = (options: FileOptions): NewOptions => {
@@ -70,7 +72,12 @@ function byAllot(
   const id = to === "local" && shellFamily(text) === "sh" && { id: `$(echo "$0" | cksum | cut -d' ' -f1)` };
   return {
     ...target,
-    facts: { ...target.facts, ...id, ...(!target.ownFiles && { submitDirectory: inQuotes(directory) }) },
+    facts: {
+      name: inQuotes(request.name ?? name),
+      ...target.facts,
+      ...id,
+      ...(!target.ownFiles && { submitDirectory: inQuotes(directory) }),
+    },
     array: to === "local" ? localArray : target.array,
     paths: {
       fills: {
@@ -84,12 +91,14 @@ function byAllot(
       },
       pad: (pattern, width) => pattern.replace("}", `:${width}}`),
       text: (part) => (/\{[\w:]+\}/.test(part) ? undefined : part),
+      adds: "if-asked",
       write: ({ output, errors, appends }) => take({ output, errors, ...(appends && { appends }) }),
     },
     directory: (cwd) => take({ cwd }),
+    takesAnyValue: true,
     exports({ entries }) {
-      for (const [name = "", value] of entries.map((entry) => entry.split(/=(.*)/))) {
-        if (value !== undefined) own.variables[name] = value;
+      for (const [key = "", value] of entries.map((entry) => entry.split(/=(.*)/))) {
+        if (value !== undefined) own.variables[key] = value;
       }
       return {};
     },
@@ -112,11 +121,19 @@ function atHome(script: ScriptToSubmit, source: SourceDialect): Partial<Submitte
   if (from === "local" || !source.startsAtHome) {
     if (common.input) steps.push({ kind: "redirect", text: `<"${forShell(common.input, facts)}"` });
     const appends = common.appends && (common.output ?? common.errors) !== undefined;
-    return { text: withPreludeInline(script.text, steps), options: appends ? { appends } : {} };
+    // A file for errors that no directive names keeps them out of the output.
+    const errors =
+      source.makesBody && common.errors && forDirective(common.errors, { target, renumbered: false });
+    return {
+      text: withPreludeInline(script.text, steps),
+      options: { ...(appends && { appends }), ...(errors && { errors }) },
+    };
   }
   // Its files' names and places depend on its directory, so they are worked out as for any other scheduler.
   const hasIndex = Boolean(common.array);
-  steps.push(...placeFiles({ common, target, facts, renumbered: false, hasIndex, body, from, notes }).steps);
+  steps.push(
+    ...placeFiles({ common, target, facts, renumbered: false, hasIndex, body, from, to: from, notes }).steps,
+  );
   const shebang = common.shell && !script.text.startsWith("#!") ? `#!${common.shell}\n` : "";
   return {
     text: withPreludeInline(shebang + script.text, steps),

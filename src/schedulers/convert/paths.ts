@@ -24,12 +24,13 @@ export interface FilesToPlace {
   hasIndex: boolean;
   body: string;
   from: Scheduler;
+  to: Scheduler;
   notes: string[];
 }
 
 export function placeFiles(given: FilesToPlace): { options: NewOptions; steps: Step[] } {
   const { common, target, facts, notes } = given;
-  const { directory, pathsFromSubmission, joined } = common;
+  const { directory, pathsFromSubmission } = common;
   if (target.ownFiles) {
     if (common.output || common.errors || common.input || (directory && directory !== HOME))
       notes.push(
@@ -48,23 +49,53 @@ export function placeFiles(given: FilesToPlace): { options: NewOptions; steps: S
   });
 
   const steps: Step[] = input ? [{ kind: "redirect", text: `<"${forShell(input, facts)}"` }] : [];
-  const [outputText, errorsText] = [output, errors].map((path) => path && forDirective(path, given));
+  // No scheduler could open a file in a directory that the job has yet to make.
+  const isMade = directory && !plain && common.makesDirectory;
+  if (isMade) steps.unshift({ kind: "mkdir", value: forShell(directory, facts) });
+  const written = placeOutput({ output, errors }, !(isMade && relative), given);
+  steps.push(...written.steps);
+  if (directory && !moved) steps.push(...changeDirectory(directory, given));
+  return { options: { ...moved, ...written.options }, steps };
+}
+
+function placeOutput(
+  { output, errors }: Pick<CommonOptions, "output" | "errors">,
+  mayBeDirectives: boolean,
+  given: FilesToPlace,
+): { options: NewOptions | undefined; steps: Step[] } {
+  const { common, target, facts } = given;
+  const { joined, appends = false, appendsErrors = appends } = common;
   // A file that is one job's alone has nothing to add to.
-  const isShared = (path: Path | undefined): boolean => path !== undefined && !hasFill(path, "id", "job");
-  const appends = Boolean(common.appends) && (isShared(output) || isShared(errors));
-  const sharedByElements =
-    common.array && [output, errors].some((path) => path && !hasFill(path, "index", "job"));
-  const adds = appends || Boolean(common.appends && sharedByElements);
-  const arrow = adds ? ">>" : ">";
+  const isShared = (path: Path | undefined): boolean =>
+    path !== undefined &&
+    (!hasFill(path, "id", "job") || Boolean(common.array && !hasFill(path, "index", "job")));
+  // The new scheduler has one way for both files.
+  const errorsDiffer = appendsErrors !== appends && isShared(errors) && isShared(output);
+  const adds = isShared(output) ? appends : appendsErrors && isShared(errors);
+  const outputText = output && mayBeDirectives ? forDirective(output, given) : undefined;
+  const errorsText = errors && mayBeDirectives && !errorsDiffer ? forDirective(errors, given) : undefined;
+  if ((outputText && isShared(output)) || (errorsText && isShared(errors))) noteOtherWay(adds, given);
+
+  const into = (path: Path, adding: boolean): string =>
+    `${adding && isShared(path) ? ">>" : ">"}"${forShell(path, facts)}"`;
+  const steps: Step[] = [];
   if (output && !outputText)
-    steps.push({ kind: "redirect", text: `${arrow}"${forShell(output, facts)}"${joined ? " 2>&1" : ""}` });
+    steps.push({ kind: "redirect", text: into(output, appends) + (joined ? " 2>&1" : "") });
   if (errors && !errorsText) {
     const same = JSON.stringify(errors) === JSON.stringify(output);
-    steps.push({ kind: "redirect", text: same ? "2>&1" : `2${arrow}"${forShell(errors, facts)}"` });
+    steps.push({ kind: "redirect", text: same ? "2>&1" : `2${into(errors, appendsErrors)}` });
   }
-  if (directory && !moved) steps.push(...changeDirectory(directory, given));
-  const files = target.paths?.write({ output: outputText, errors: errorsText, joined, appends: adds });
-  return { options: { ...moved, ...files }, steps };
+  return {
+    options: target.paths?.write({ output: outputText, errors: errorsText, joined, appends: adds }),
+    steps,
+  };
+}
+
+function noteOtherWay(adds: boolean, { target: { paths }, from, to, notes }: FilesToPlace): void {
+  if (adds && !paths?.adds)
+    notes.push(`${TITLES[to]} replaces an output file that exists, where ${TITLES[from]} adds to it`);
+  if (!adds && paths?.adds === "always")
+    notes.push(`${TITLES[to]} adds to an output file that exists, where ${TITLES[from]} replaces it`);
 }
 
 /** The step into a directory, unless it is only the old default and the body leaves it at once. */
@@ -104,7 +135,10 @@ function withoutFixedFills(path: Path, { common, target, facts, hasIndex }: File
   });
 }
 
-function forDirective(path: Path, { target: { paths }, renumbered }: FilesToPlace): string | undefined {
+export function forDirective(
+  path: Path,
+  { target: { paths }, renumbered }: Pick<FilesToPlace, "target" | "renumbered">,
+): string | undefined {
   const parts = path.map((part) => {
     if (typeof part === "string") return paths?.text(part);
     if (part.fill === "index" && renumbered) return undefined;

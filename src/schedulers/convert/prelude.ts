@@ -10,7 +10,7 @@ export type Step =
   | { kind: "text"; name: string; text: string }
   | { kind: "file"; name: string; command: string }
   | { kind: "redirect"; text: string }
-  | { kind: "cd"; value: string };
+  | { kind: "mkdir" | "cd"; value: string };
 
 /** The steps as lines of the script's own shell. A script that could not run them is put inside one that can. */
 export function preludeFor(script: string, steps: readonly Step[]): { script: string; prelude: string[] } {
@@ -49,6 +49,8 @@ function forSh(step: Step): string[] {
       return [`export ${step.name}="$(mktemp)"`, `${step.command} >|"$${step.name}"`];
     case "redirect":
       return [`exec ${step.text}`];
+    case "mkdir":
+      return [`mkdir -p "${step.value}"`];
     case "cd":
       return [`cd "${step.value}" || exit`];
   }
@@ -68,6 +70,8 @@ function forCsh(step: Step): string[] {
       return [`setenv ${step.name} \`mktemp\``, bySh(`${step.command} >"$${step.name}"`)];
     case "redirect":
       return [];
+    case "mkdir":
+      return [`mkdir -p ${word(step.value)}`];
     case "cd":
       return [`cd ${word(step.value)}`];
   }

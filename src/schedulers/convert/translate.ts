@@ -73,9 +73,10 @@ export function translate(
 
   const array = placeArray(common.array, target, script, notes);
   const facts = allFacts(job, target, common.array, array.firstIndex);
-  if (common.directory && common.movesSubmission) {
+  if (common.directory) {
     const start = isRelative(common.directory) ? `${facts.submitDirectory}/` : "";
-    facts.submitDirectory = start + forShell(common.directory, facts);
+    facts.directory = start + forShell(common.directory, facts);
+    if (common.movesSubmission) facts.submitDirectory = facts.directory;
   }
   const files = placeFiles({
     common,
@@ -85,6 +86,7 @@ export function translate(
     hasIndex: Boolean(common.array) || source.indexVariables.some((name) => body.includes(name)),
     body,
     from,
+    to,
     notes,
   });
   const exported = placeVariables(common, target);
@@ -141,8 +143,14 @@ function withShell(body: string, shell: string | undefined, notes: string[]): st
   if (!shell || body === "") return body;
   const shebang = shell.startsWith("/") ? `#!${shell}` : `#!/usr/bin/env ${shell}`;
   if (!body.startsWith("#!")) return `${shebang}\n${body}`;
-  if (shellFamily(body) !== shellFamily(shebang))
-    notes.push(`a directive names the shell ${quoted(shell)}, but the #! line names another, which is kept`);
+  const [named, own] = [shebang, body].map((text) => /^#!.*?[/ ](\w*sh)\b/.exec(text)?.[1]);
+  // Every shell of its family runs what was written for sh, but sh may not run what was written for another.
+  const isCovered = named === "sh" && shellFamily(body) === "sh";
+  if ((named !== own || shellFamily(body) !== shellFamily(shebang)) && !isCovered) {
+    notes.push(
+      `a directive names the shell ${quoted(shell)}, but the #! line names another, which is kept; if the script needs the first, write it on line 1`,
+    );
+  }
   return body;
 }
 
@@ -177,7 +185,8 @@ function placeVariables(
   { exports }: CommonOptions,
   target: TargetDialect,
 ): { options: NewOptions; steps: Step[] } {
-  const fits = (entry: string): boolean => target.exports !== undefined && PLAIN_ENTRY.test(entry);
+  const pattern = target.takesAnyValue ? /^[a-z_]\w*(=|$)/i : PLAIN_ENTRY;
+  const fits = (entry: string): boolean => target.exports !== undefined && pattern.test(entry);
   const steps = exports.entries.flatMap((entry): Step[] => {
     const [, name, text = ""] = /^([a-z_]\w*)=(.*)$/i.exec(entry) ?? [];
     return name && !fits(entry) ? [{ kind: "text", name, text }] : [];

@@ -78,8 +78,9 @@ function read(options: ScriptOptions): CommonOptions {
     array: readQueue(take("queue"), take("max_materialize")),
     input: pathOf(take("input")),
     output,
-    errors,
-    joined: !errors,
+    // HTCondor drops errors that have no file. Elsewhere they would be mixed into the output.
+    errors: errors ?? (output && ["condor-", { fill: "job" }, ".err"]),
+    joined: !errors && !output,
     directory: pathOf(take("initial_dir", "initialdir")),
     mail: {
       events: NOTIFICATIONS[take("notification").toLowerCase()] ?? [],

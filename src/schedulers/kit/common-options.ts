@@ -50,8 +50,12 @@ export interface CommonOptions {
   joined: boolean;
   /** Output is added to a file that exists. */
   appends?: boolean;
+  /** The same for errors, if that differs. */
+  appendsErrors?: boolean;
   /** Where the job starts; unset, where it was submitted. */
   directory?: Path;
+  /** One with a pattern in it is made for the job. */
+  makesDirectory?: boolean;
   /** Relative paths start where the job was submitted, and not in `directory`. */
   pathsFromSubmission?: boolean;
   /** The job is told that it was submitted from `directory`. */
@@ -160,9 +164,16 @@ export function mailLetters({ events }: Mail): string | undefined {
 }
 
 /** Splits `A=1,B='x,y'` at the commas outside quotes. */
+export function splitEntries(list: string): string[] {
+  return list.match(/(?:[^,'"]+|'[^']*'|"[^"]*"|['"])+/g) ?? [];
+}
+
+/** The entries of such lists, without the quotes round their values. */
 export function variableEntries(lists: readonly string[]): string[] {
-  const entries = lists.flatMap((list) => list.match(/(?:[^,'"]+|'[^']*'|"[^"]*"|['"])+/g) ?? []);
-  return entries.map((entry) => entry.trim().replace(/^(\w+=)(['"])(.*)\2$/, "$1$3")).filter(Boolean);
+  return lists
+    .flatMap(splitEntries)
+    .map((entry) => entry.trim().replace(/^(\w+=)(['"])(.*)\2$/, "$1$3"))
+    .filter(Boolean);
 }
 
 const AFTER_WORDS: Record<Dependency["after"], string> = {

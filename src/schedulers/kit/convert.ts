@@ -28,6 +28,8 @@ export interface Facts extends Record<Fill, string> {
   indexStep: string;
   arraySize: string;
   submitDirectory: string;
+  /** Where the body starts. */
+  directory: string;
   submitHost: string;
   queue: string;
   account: string;
@@ -100,11 +102,15 @@ export interface TargetDialect {
     pad?(pattern: string, width: number): string;
     /** Plain text, such that nothing in it is filled in. */
     text(text: string): string | undefined;
+    /** When it adds to a file that exists; never, unless given. */
+    adds?: "always" | "if-asked";
     write(files: OutputFiles): NewOptions;
   };
   directory?(path: string): NewOptions | undefined;
   mail?(mail: Mail): NewOptions;
   exports?(exports: Exports): NewOptions;
+  /** Its list of variables can hold spaces, commas and quotes. */
+  takesAnyValue?: boolean;
   hold?: NewOptions;
   dependencies?(dependencies: readonly Dependency[]): NewOptions | undefined;
 }

@@ -85,7 +85,7 @@ export const lsfConverter: Converter = {
 function read(options: ScriptOptions, job: ConvertedJob & { original: string | undefined }): CommonOptions {
   // With no reservation, the limit is what the request's memory was read from.
   if (job.original && !/^#BSUB.*\bmem ?=/m.test(job.original)) options.all("M");
-  const appends = !options.left.has("oo");
+  const [appends, appendsErrors] = [!options.left.has("oo"), !options.left.has("eo")];
   const [output, errors] = [pathOf(options.last("o", "oo")), pathOf(options.last("e", "eo"))];
   const exported = variableEntries([options.last("env") ?? "all"]);
   // It starts the job from a login shell's variables, and not the submitter's.
@@ -103,7 +103,9 @@ function read(options: ScriptOptions, job: ConvertedJob & { original: string | u
     errors: named(errors, ".err"),
     joined: !errors,
     appends,
+    appendsErrors,
     directory: pathOf(options.last("cwd")),
+    makesDirectory: true,
     mail: { events, to: options.last("u") },
     exports: {
       all: exported.includes("all") && !isLogin,
@@ -160,7 +162,7 @@ function variables(facts: Facts): Record<string, VariableValue> {
     LSB_JOBINDEX_END: facts.lastIndex,
     LSB_JOBINDEX_STEP: facts.indexStep,
     LS_SUBCWD: facts.submitDirectory,
-    LS_EXECCWD: facts.submitDirectory,
+    LS_EXECCWD: facts.directory,
     LSB_OUTDIR: facts.submitDirectory,
     LSB_SUB_HOST: facts.submitHost,
     LSB_SUB_USER: facts.user,
@@ -195,6 +197,7 @@ function target(job: ConvertedJob): TargetDialect {
     paths: {
       fills: { id: "%J", index: "%I" },
       text: (text) => (/[%$`"'#\\]/.test(text) ? undefined : text),
+      adds: "if-asked",
       // With no file, LSF would mail the output.
       write: ({ output = "lsf-%J.out", errors, appends }) =>
         appends || output === "lsf-%J.out" ? { o: output, e: errors } : { oo: output, eo: errors },

@@ -3,6 +3,7 @@ import { signalName } from "../../request/signal.js";
 import { parseMemory } from "../../units/memory.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
+import { splitEntries } from "../kit/common-options.js";
 import { type DirectiveRules, keepDirectives } from "../kit/keep-directives.js";
 import {
   collectFailure,
@@ -144,7 +145,7 @@ function readCounts(reading: Reading, options: Settings, { span, cores }: Requir
     if (most !== least) reading.notes.push(`-n ${value} is read as its least, ${least}`);
     return whole(least, "-n");
   });
-  const entries = options.take("env", (value) => value.split(",").map((entry) => entry.trim()));
+  const entries = options.take("env", (value) => splitEntries(value).map((entry) => entry.trim()));
   const { ours, others } = splitVariables(entries ?? []);
   if (entries && String(others) !== "all") keep(reading, "env", others.join(", ") || "none");
   const ptile = /^['"]?!/.test(span.left.get("ptile")?.value ?? "")

@@ -193,6 +193,7 @@ function target(job: ConvertedJob): TargetDialect {
       pad: (pattern, width) => pattern.replace("%", `%${width}`),
       // A backslash anywhere turns all patterns off.
       text: (text) => (text.includes("\\") ? undefined : text.replaceAll("%", "%%")),
+      adds: "if-asked",
       write: ({ output, errors, appends }) => ({
         output,
         error: errors,

@@ -1,5 +1,5 @@
 import { closeSync, constants, existsSync, openSync, statSync } from "node:fs";
-import { dirname, extname, resolve } from "node:path";
+import { basename, dirname, extname, resolve } from "node:path";
 import { errno } from "../../errors.js";
 import { userOf } from "../../schedulers/kit/control.js";
 import { makeDirectories } from "../../system/files.js";
@@ -18,7 +18,7 @@ export function outputPath(record: JobRecord, id: string, item: number, asked = 
     id: () => id,
     job: () => job,
     index: () => `${item}`,
-    name: () => requestOfPart(record, part).name ?? "allot",
+    name: () => requestOfPart(record, part).name ?? basename(record.script ?? "allot"),
     user: () => userOf({ env: {} }),
     host: () => identify().host,
   };
