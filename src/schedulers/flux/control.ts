@@ -2,16 +2,8 @@
 
 import { parseWhole } from "../../units/numbers.js";
 import { NETWORK_FAILURE } from "../kit/client.js";
-import {
-  ask,
-  type BatchControl,
-  type JobState,
-  lastValue,
-  type Report,
-  respell,
-  type Site,
-  type Target,
-} from "../kit/control.js";
+import type { BatchControl, JobState, Report, Site, Target } from "../kit/control.js";
+import { ask, lastValue, respell } from "../kit/control-steps.js";
 
 const FORMAT =
   "{id.f58}|{status}|{returncode}|{runtime}|{exception.type}|{name}|{annotations.sched.reason_pending}";

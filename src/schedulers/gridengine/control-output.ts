@@ -1,7 +1,8 @@
 import { AllotError } from "../../errors.js";
 import { parseWhole } from "../../units/numbers.js";
 import { quoted } from "../../units/words.js";
-import { indicesIn, type JobState, type Report, sizeBytes } from "../kit/control.js";
+import type { JobState, Report } from "../kit/control.js";
+import { indicesIn, sizeBytes } from "../kit/control-steps.js";
 
 /** `qstat -xml`. The three fields that are read hold only digits and letters, and all others are escaped. */
 export function parseQstatXml(xml: string): Report[] {

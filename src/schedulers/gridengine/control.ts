@@ -2,20 +2,8 @@ import { join } from "node:path";
 import { unsupported } from "../../errors.js";
 import { parseWhole } from "../../units/numbers.js";
 import { quoted } from "../../units/words.js";
-import {
-  ask,
-  type BatchControl,
-  type ClientCall,
-  type ClientRequest,
-  type ExtraOptions,
-  idsOf,
-  indicesIn,
-  lastValue,
-  namesSet,
-  type OwnOptions,
-  respell,
-  userOf,
-} from "../kit/control.js";
+import type { BatchControl, ClientCall, ClientRequest, ExtraOptions, OwnOptions } from "../kit/control.js";
+import { ask, idsOf, indicesIn, lastValue, namesSet, respell, userOf } from "../kit/control-steps.js";
 import { parseDetails, parseQacct, parseQstatXml } from "./control-output.js";
 
 const UNKNOWN = /do(es)? not exist|^[\d, ]+$/;

@@ -2,23 +2,18 @@ import { readFileSync } from "node:fs";
 import { unsupported } from "../../errors.js";
 import { KiB } from "../../units/memory.js";
 import { parseWhole } from "../../units/numbers.js";
-import {
-  ask,
-  type BatchControl,
-  type ClientCall,
-  type ClientRequest,
-  type ExtraOptions,
-  idsOf,
-  type JobState,
-  jsonFrom,
-  lastValue,
-  namesSet,
-  type OwnOptions,
-  type Report,
-  respell,
-  type Site,
-  type Target,
+import type {
+  BatchControl,
+  ClientCall,
+  ClientRequest,
+  ExtraOptions,
+  JobState,
+  OwnOptions,
+  Report,
+  Site,
+  Target,
 } from "../kit/control.js";
+import { ask, idsOf, jsonFrom, lastValue, namesSet, respell } from "../kit/control-steps.js";
 import { SLOT_VARIABLES } from "./launch.js";
 import { literal } from "./render.js";
 

@@ -1,5 +1,6 @@
 import { parseWhole } from "../../units/numbers.js";
-import { indicesIn, jsonFrom, type Report } from "../kit/control.js";
+import type { Report } from "../kit/control.js";
+import { indicesIn, jsonFrom } from "../kit/control-steps.js";
 
 export const TAG_LABEL = "allot-submission";
 /** Tells a Job that allot suspended from one that its user did. */

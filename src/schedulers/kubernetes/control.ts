@@ -1,15 +1,8 @@
 import { delimiter } from "node:path";
 import { unsupported } from "../../errors.js";
 import { shellLine } from "../../units/shell.js";
-import {
-  ask,
-  type ClientCall,
-  type ClientRequest,
-  idsOf,
-  jsonFrom,
-  type PodControl,
-  type Site,
-} from "../kit/control.js";
+import type { ClientCall, ClientRequest, PodControl, Site } from "../kit/control.js";
+import { ask, idsOf, jsonFrom } from "../kit/control-steps.js";
 import type { Rendering } from "../kit/render.js";
 import { HELD_LABEL, parseObjects, TAG_LABEL } from "./control-output.js";
 

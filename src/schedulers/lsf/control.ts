@@ -3,22 +3,24 @@
 import { join } from "node:path";
 import { parseWhole } from "../../units/numbers.js";
 import { shellLine } from "../../units/shell.js";
+import type {
+  BatchControl,
+  ClientCall,
+  ClientRequest,
+  JobState,
+  Report,
+  Site,
+  Target,
+} from "../kit/control.js";
 import {
   ask,
-  type BatchControl,
-  type ClientCall,
-  type ClientRequest,
   clockSeconds,
   indicesIn,
-  type JobState,
   jsonFrom,
   lastValue,
-  type Report,
   respell,
-  type Site,
   sizeBytes,
-  type Target,
-} from "../kit/control.js";
+} from "../kit/control-steps.js";
 
 const FIELDS = "jobid jobindex stat exit_code exit_reason pend_reason run_time cpu_used max_mem output_file";
 

@@ -2,22 +2,24 @@
 
 import { parseWhole } from "../../units/numbers.js";
 import {
-  ask,
   type BatchControl,
   type ClientCall,
   type ClientRequest,
-  clockSeconds,
   hasEnded,
-  indicesIn,
   type JobState,
-  lastValue,
-  namesSet,
   type Report,
-  respell,
   type Site,
-  sizeBytes,
   type Target,
 } from "../kit/control.js";
+import {
+  ask,
+  clockSeconds,
+  indicesIn,
+  lastValue,
+  namesSet,
+  respell,
+  sizeBytes,
+} from "../kit/control-steps.js";
 
 const GONE = /(unknown|nonexistent) job id|job has finished|invalid for state/i;
 

@@ -1,7 +1,8 @@
 // Reads sacct. A job's own row has its state and all its CPU time; only its steps' rows have memory.
 
 import { parseWhole, sum } from "../../units/numbers.js";
-import { clockSeconds, hasEnded, indicesIn, type JobState, type Report, sizeBytes } from "../kit/control.js";
+import { hasEnded, type JobState, type Report } from "../kit/control.js";
+import { clockSeconds, indicesIn, sizeBytes } from "../kit/control-steps.js";
 import { slurmExit, slurmState } from "./control-output.js";
 
 export const ACCOUNT_FIELDS = "JobID,State,ExitCode,ElapsedRaw,TotalCPU,MaxRSS,NNodes,NTasks,TRESUsageInTot";

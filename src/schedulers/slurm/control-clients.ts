@@ -1,6 +1,7 @@
 // The calls that follow and end jobs, made so that the user's own defaults do not change their answers.
 
-import { ask, type Site } from "../kit/control.js";
+import type { Site } from "../kit/control.js";
+import { ask } from "../kit/control-steps.js";
 
 /** All of the user's jobs, an element to a line: naming one that Slurm has forgotten would fail the whole call. */
 export function squeue(site: Site, fields: string): Promise<string> {

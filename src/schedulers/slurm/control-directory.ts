@@ -5,15 +5,8 @@ import { parseHostList } from "../../units/host-list.js";
 import { MiB } from "../../units/memory.js";
 import { parsePositive, sum } from "../../units/numbers.js";
 import { isRefusal } from "../kit/client.js";
-import {
-  clockSeconds,
-  hasEnded,
-  type JobDirectory,
-  type JobEntry,
-  type Report,
-  sizeBytes,
-  userOf,
-} from "../kit/control.js";
+import { hasEnded, type JobDirectory, type JobEntry, type Report } from "../kit/control.js";
+import { clockSeconds, sizeBytes, userOf } from "../kit/control-steps.js";
 import { ACCOUNT_FIELDS, accountsIn } from "./control-accounts.js";
 import { sacct, squeue } from "./control-clients.js";
 import { QUEUE_FIELDS, queueReport } from "./control-output.js";

@@ -1,5 +1,6 @@
 import { parseWhole } from "../../units/numbers.js";
-import { clockSeconds, hasEnded, type JobState, type Report } from "../kit/control.js";
+import { hasEnded, type JobState, type Report } from "../kit/control.js";
+import { clockSeconds } from "../kit/control-steps.js";
 
 /** With no width, squeue cuts nothing short. The command, which may hold anything, comes last. */
 export const QUEUE_FIELDS = "ArrayJobID:|,ArrayTaskID:|,State:|,exit_code:|,TimeUsed:|,Reason:|,Command:";

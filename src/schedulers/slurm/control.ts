@@ -1,21 +1,18 @@
 import { dirname, join } from "node:path";
 import { extrasFor } from "../../request/extras.js";
 import { parseWhole } from "../../units/numbers.js";
-import {
-  type BatchControl,
-  type ClientCall,
-  type ClientRequest,
-  type ExtraOptions,
-  idsOf,
-  indicesIn,
-  type JobState,
-  lastValue,
-  type OwnOptions,
-  type Report,
-  respell,
-  type Site,
-  type Target,
+import type {
+  BatchControl,
+  ClientCall,
+  ClientRequest,
+  ExtraOptions,
+  JobState,
+  OwnOptions,
+  Report,
+  Site,
+  Target,
 } from "../kit/control.js";
+import { idsOf, indicesIn, lastValue, respell } from "../kit/control-steps.js";
 import type { Rendering } from "../kit/render.js";
 import { ACCOUNT_FIELDS, parseSacct } from "./control-accounts.js";
 import { sacct, scancel, separateElement, slurmConfig, squeue } from "./control-clients.js";

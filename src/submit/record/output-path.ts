@@ -1,7 +1,7 @@
 import { closeSync, constants, existsSync, openSync, statSync } from "node:fs";
 import { basename, dirname, extname, resolve } from "node:path";
 import { errno } from "../../errors.js";
-import { userOf } from "../../schedulers/kit/control.js";
+import { userOf } from "../../schedulers/kit/control-steps.js";
 import { makeDirectories } from "../../system/files.js";
 import { identify } from "../../system/process-id.js";
 import { type JobRecord, requestOfPart } from "./format.js";

@@ -1,5 +1,5 @@
 import { AllotError, messageOf } from "../../errors.js";
-import { MAX_ITEMS } from "../../schedulers/kit/control.js";
+import { MAX_ITEMS } from "../../schedulers/kit/control-steps.js";
 import { count, quoted } from "../../units/words.js";
 import type { Entry, Sweep } from "./sweep.js";
 

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { AllotError } from "../../errors.js";
 import { readUserFile } from "../../host/user-file.js";
-import { MAX_ITEMS } from "../../schedulers/kit/control.js";
+import { MAX_ITEMS } from "../../schedulers/kit/control-steps.js";
 import { MiB } from "../../units/memory.js";
 import { quoted } from "../../units/words.js";
 import { alike, readCsv } from "./csv.js";
