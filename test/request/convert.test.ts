@@ -115,7 +115,7 @@ describe("what every scheduler has", () => {
     ["#SBATCH --mail-type=BEGIN\n#SBATCH --mail-type=FAIL", "pbs", ["-m ba"]],
     ["#SBATCH -a 0-4%2 -o o.%a", "htcondor", ["queue 5", "max_materialize = 2", "output = o.$(Process)"]],
     ["#flux: -n1 --output=o.{{id}} --urgency=hold", "slurm", ["--output=o.%j", "--hold"]],
-    ["#SBATCH -d afterok:5 -o o.%j", "flux", ["--dependency=afterok:5", '--output="o.{{id}}"']],
+    ["#SBATCH -d afterok:5 -o o.%j", "flux", ["--dependency=afterok:5", '--output="o.{{id.dec}}"']],
   ])("%j is written for %s", (header, to, parts) => {
     const { output } = convert(script(header, "./run"), to);
     for (const part of parts) expect(output).toContain(`${part}\n`);

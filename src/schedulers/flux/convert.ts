@@ -16,6 +16,9 @@ import {
 } from "../kit/convert.js";
 import { gnuOption } from "../kit/render.js";
 
+const TAG = /\{\{(id|jobid|name|node\.name)[.\w]*\}\}/g;
+const FILLS = fillsBy({ id: "id", jobid: "id", name: "name", "node.name": "host" });
+
 const MEANINGS = {
   "begin-time": "the earliest start",
   urgency: "the priority",
@@ -49,7 +52,10 @@ export const fluxConverter: Converter = {
   target,
 };
 
-function read(options: ScriptOptions): CommonOptions {
+function read(options: ScriptOptions, { shape }: ConvertedJob): CommonOptions {
+  // A batch job's tasks are its brokers, one on each node.
+  const pathOf = (text: string | undefined): Path | undefined =>
+    splitPath(text?.replace(/\{\{(nnodes|size|ntasks)\}\}/g, `${shape.nodes}`), TAG, FILLS);
   const errors = pathOf(options.last("error"));
   const conditions = options.all("dependency").map((text) => text.replace(/^afterstart:/, "after:"));
   return {
@@ -57,29 +63,32 @@ function read(options: ScriptOptions): CommonOptions {
     output: pathOf(options.last("output")),
     errors,
     joined: !errors,
+    appends: options.matching("setopt", /^output\.mode=(append|truncate)$/).at(-1) === "append",
     directory: pathOf(options.last("cwd")),
-    exports: { all: true, entries: options.matching("env", /^(\w+(?:=[^$]*)?)$/) },
+    // Flux fills in a value that has a $ or a tag.
+    exports: { all: true, entries: options.matching("env", /^(?!.*\{\{)(\w+(?:=[^$]*)?)$/) },
     held: options.matching("urgency", /^(0|hold)$/).length > 0,
     ...readAfterWords(conditions),
   };
-}
-
-function pathOf(text: string | undefined): Path | undefined {
-  return splitPath(text, /\{\{(id|jobid|name)[.\w]*\}\}/g, fillsBy({ id: "id", jobid: "id", name: "name" }));
 }
 
 function target({ shape }: ConvertedJob): TargetDialect {
   const hosts = "flux hostlist --expand --delimiter=, instance | tr , '\\n'";
   return {
     facts: {
-      id: "${FLUX_ENCLOSING_ID:-$(flux getattr jobid)}",
+      // In decimal, since scripts reckon with their id, as for a port or a seed.
+      id: "$(flux job id ${FLUX_ENCLOSING_ID:-$(flux getattr jobid)})",
       ...(shape.nodes > 1 && { listTaskHosts: repeated(hosts, shape.tasksPerNode) }),
     },
     launcher: "flux run",
     paths: {
-      fills: { id: "{{id}}" },
+      fills: { id: "{{id.dec}}" },
       text: (text) => (text.includes("{{") ? undefined : text),
-      write: ({ output, errors }) => ({ output, error: errors }),
+      write: ({ output, errors, appends }) => ({
+        output,
+        error: errors,
+        setopt: appends ? "output.mode=append" : undefined,
+      }),
     },
     exports({ entries }) {
       const values = entries.filter((entry) => entry.includes("="));

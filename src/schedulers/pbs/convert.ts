@@ -84,21 +84,24 @@ function read(options: ScriptOptions, { notes }: ConvertedJob): CommonOptions {
     isTorqueArray && path && !/\/$|^\/dev\//.test(String(path.at(-1)))
       ? [...path, "-", { fill: "index" }]
       : path;
-  const files = {
-    output: own(join === "eo" ? (err ?? out) : out),
-    errors: own(err),
-    joined: /oe|eo/.test(join ?? ""),
-  };
+  // Without d, -k leaves a stream in the home directory, whatever its path says.
+  const keep = options.last("k") ?? "";
+  const kept = (letter: string): Path | undefined =>
+    keep.includes(letter) && !keep.includes("d") ? HOME : undefined;
+  const named = withUsualNames(
+    { output: kept("o") ?? own(out), errors: kept("e") ?? own(err), joined: join === "oe" },
+    { indexAfter: array && (isTorqueArray ? "-" : "."), notes },
+  );
   // Torque's qsub goes into that directory before it notes where it is.
   const directory = pathOf(options.last("w", "d"));
   // A resource that sites have added for what Grid Engine calls -cwd.
   const startsHere = options.matching("l", /^(?:other=)?(wd)(?:=(?:true|1))?$/i).length > 0;
-  // Elsewhere the output is always written as the job runs, and the nodes are counted.
-  options.all("k");
+  // Elsewhere the nodes are counted.
   options.matching("place", /^(free|pack|shared|vscatter)$/);
   return {
     array,
-    ...withUsualNames(files, { indexAfter: array && (isTorqueArray ? "-" : "."), notes }),
+    // With eo both streams go to the error file, even if only -o names a file.
+    ...(join === "eo" ? { output: named.errors, joined: true } : named),
     directory: directory ?? (startsHere ? undefined : HOME),
     pathsFromSubmission: !directory,
     movesSubmission: Boolean(directory),
@@ -111,7 +114,11 @@ function read(options: ScriptOptions, { notes }: ConvertedJob): CommonOptions {
 }
 
 function pathOf(text: string | undefined): Path | undefined {
-  const local = text?.replace(/^[\w.-]+:(?=[/$~])/, "").replace(/^\$\{?PBS_O_WORKDIR\b\}?/, ".");
+  // After a host's name, a relative path starts in the home directory.
+  const local = text
+    ?.replace(/^[\w.-]+:(?=[/$~])/, "")
+    .replace(/^[\w.-]+:/, "~/")
+    .replace(/^\$\{?PBS_O_WORKDIR\b\}?/, ".");
   return splitPath(local, /(?:\$\{?|\^(?=array_index\^))(\w+)[}^]?/g, FILLS);
 }
 
@@ -147,7 +154,7 @@ function variables(facts: Facts): Record<string, VariableValue> {
   };
 }
 
-function target({ profile, shape }: ConvertedJob): TargetDialect {
+function target({ profile, shape, notes }: ConvertedJob): TargetDialect {
   const torque = profile.pbs.dialect === "torque";
   return {
     facts: {
@@ -176,10 +183,22 @@ function target({ profile, shape }: ConvertedJob): TargetDialect {
     paths: {
       fills: torque ? {} : { index: "^array_index^" },
       text: (text) => (/[$^:,"'#\\]/.test(text) ? undefined : text),
-      write: ({ output, errors, joined }) => ({ o: output, e: errors, j: joined ? "oe" : undefined }),
+      write({ output, errors, joined, appends }) {
+        if (appends && (output ?? errors))
+          notes.push(
+            "PBS replaces an output file, where the script added to it; allot submit --file adds to it",
+          );
+        // PBS copies each stream to its file when the job ends, so the errors would replace the output.
+        if (output && output === errors) return { o: output, j: "oe" };
+        return { o: output, e: errors, j: joined ? "oe" : undefined };
+      },
     },
     mail: (mail) => ({ m: mailLetters(mail), M: mail.to }),
-    exports: ({ all, entries }) => ({ V: all || undefined, v: entries.join(",") || undefined }),
+    exports({ all, entries }) {
+      // qsub refuses a name that is not set, and -V passes those that are.
+      const listed = all ? entries.filter((entry) => entry.includes("=")) : entries;
+      return { V: all || undefined, v: listed.join(",") || undefined };
+    },
     hold: { h: true },
     dependencies(dependencies) {
       const conditions = afterWords(dependencies);

@@ -1,4 +1,5 @@
 import { parseMemory } from "../../units/memory.js";
+import { shellFamily } from "../kit/body.js";
 import {
   type Context,
   clock,
@@ -75,7 +76,7 @@ function renderPbs(context: Context): Written {
       ["q", listSafe(context, "partition", /^[\w@][\w.@:-]*$/)],
       ["A", request.account],
       ["n", torque && request.exclusive],
-      ["r", request.requeue !== undefined && (request.requeue ? "y" : "n")],
+      ["r", rerunnable(context)],
       // A later -v replaces an earlier one, so there is only one.
       [
         "v",
@@ -87,6 +88,7 @@ function renderPbs(context: Context): Written {
     ],
     dashOption,
   );
+  noteStartAtHome(context);
   return withHeader(context, [...options, ...extraOptions(context, keysOf(options), dashOption)], {
     marker: "#PBS",
     quote: (word) => (word.includes("\\") ? undefined : quoteSimply(word)),
@@ -94,6 +96,22 @@ function renderPbs(context: Context): Written {
     // PBS starts a job in the home directory.
     prelude: work.from === "pbs" ? undefined : 'cd "$PBS_O_WORKDIR" || exit',
   });
+}
+
+function rerunnable(context: Context): string | false {
+  const { requeue } = context.request;
+  if (requeue === undefined) return false;
+  if (requeue || !context.extras.get("J")) return requeue ? "y" : "n";
+  context.notes.push("PBS refuses an array that may not be run again, so its elements may be requeued");
+  return false;
+}
+
+/** Only a shell can run the line that leaves the home directory. */
+function noteStartAtHome({ work: { body, from }, notes }: Context): void {
+  if (!body || !from || from === "pbs" || shellFamily(body)) return;
+  notes.push(
+    "PBS starts the job in your home directory, and the script is not a shell's; make it go to PBS_O_WORKDIR, or use allot submit --file",
+  );
 }
 
 /** One chunk for each node. Uneven tasks make two kinds of chunk. */
