@@ -98,3 +98,16 @@ describe("from Flux", () => {
     expect(notes).toContain("--env=A={{id}}");
   });
 });
+
+test.each([
+  [":ompthreads=2", 'export NCPUS="${SLURM_CPUS_PER_TASK:-2}"'],
+  ["", 'export NCPUS="4"'],
+])("NCPUS is a chunk's threads if it names them (%s), and else its CPUs", (threads, line) => {
+  expect(
+    convert(script(`#PBS -l select=1:ncpus=4:mpiprocs=2${threads}\necho $NCPUS`), "slurm").output,
+  ).toContain(line);
+});
+
+test("a job that is waited for twice is named once", () => {
+  expect(convert(script("#SBATCH --dependency=afterok:5:5"), "pbs").output).toMatch(/depend=afterok:5$/m);
+});

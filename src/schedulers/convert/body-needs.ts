@@ -25,7 +25,7 @@ export function bodyNeeds(given: BodyToRun): Step[] {
   const lines = codeLines(source.makesBody ? body : (original ?? body));
   const place = (numbers: readonly number[]): string =>
     `${numbers.length > 1 ? "lines" : "line"} ${firstFew(numbers)}${original && !source.makesBody ? "" : " of the body"}`;
-  const values = source.variables(facts);
+  const values = source.variables(facts, original);
   const read = namesRead(lines);
   const used = Object.keys(values).filter((name) => read.has(name) && values[name] !== "");
   const indexUsed = source.indexVariables.find((name) => read.has(name));

@@ -1,4 +1,4 @@
-// Not run against Flux. docs/submit.md says what was checked, and against what.
+// docs/submit.md says what was checked, and against what.
 
 import { parseWhole } from "../../units/numbers.js";
 import { NETWORK_FAILURE } from "../kit/client.js";

@@ -84,6 +84,7 @@ function target({ shape }: ConvertedJob): TargetDialect {
     paths: {
       fills: { id: "{{id.dec}}" },
       text: (text) => (text.includes("{{") ? undefined : text),
+      adds: "if-asked",
       write: ({ output, errors, appends }) => ({
         output,
         error: errors,

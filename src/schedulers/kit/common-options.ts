@@ -204,5 +204,6 @@ export function readAfterWords(
 /** `undefined` if a job is given by its name. */
 export function afterWords(dependencies: readonly Dependency[]): string[] | undefined {
   if (!dependencies.every(({ job }) => /^\d+$/.test(job))) return undefined;
-  return dependencies.map(({ after, job }) => `${AFTER_WORDS[after]}:${job}`);
+  // A job that names another twice never starts on some schedulers.
+  return [...new Set(dependencies.map(({ after, job }) => `${AFTER_WORDS[after]}:${job}`))];
 }

@@ -58,7 +58,7 @@ export interface SourceDialect {
   /** Refuses amounts that were guessed, and that only its own scheduler could put right. */
   refuseGuesses?(job: ConvertedJob & { original: string | undefined }): void;
   /** The variables of its jobs that another's can be given. */
-  variables(facts: Facts): Record<string, VariableValue>;
+  variables(facts: Facts, original?: string): Record<string, VariableValue>;
   /** Those that hold an array's index. */
   indexVariables: readonly string[];
   /** The names of all of its variables. */

@@ -1,4 +1,4 @@
-// Not run against PBS Professional or Torque. docs/submit.md says what was checked, and against what.
+// docs/submit.md says what was checked, and against what.
 
 import { parseWhole } from "../../units/numbers.js";
 import {

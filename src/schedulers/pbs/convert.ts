@@ -122,7 +122,7 @@ function pathOf(text: string | undefined): Path | undefined {
   return splitPath(local, /(?:\$\{?|\^(?=array_index\^))(\w+)[}^]?/g, FILLS);
 }
 
-function variables(facts: Facts): Record<string, VariableValue> {
+function variables(facts: Facts, original = ""): Record<string, VariableValue> {
   return {
     PBS_O_WORKDIR: facts.submitDirectory,
     PBS_O_HOST: facts.submitHost,
@@ -148,13 +148,13 @@ function variables(facts: Facts): Record<string, VariableValue> {
     PBS_NCPUS: facts.cpus,
     PBS_NGPUS: `$((${facts.nodes} * ${facts.gpusPerNode}))`,
     PBS_JOBFS: facts.scratch,
-    NCPUS: facts.cpusPerNode,
+    NCPUS: /^#PBS.*\bompthreads=/m.test(original) ? facts.cpusPerTask : facts.cpusPerNode,
     OMP_NUM_THREADS: facts.cpusPerTask,
     TMPDIR: facts.scratch,
   };
 }
 
-function target({ profile, shape, notes }: ConvertedJob): TargetDialect {
+function target({ profile, shape }: ConvertedJob): TargetDialect {
   const torque = profile.pbs.dialect === "torque";
   return {
     facts: {
@@ -183,11 +183,7 @@ function target({ profile, shape, notes }: ConvertedJob): TargetDialect {
     paths: {
       fills: torque ? {} : { index: "^array_index^" },
       text: (text) => (/[$^:,"'#\\]/.test(text) ? undefined : text),
-      write({ output, errors, joined, appends }) {
-        if (appends && (output ?? errors))
-          notes.push(
-            "PBS replaces an output file, where the script added to it; allot submit --file adds to it",
-          );
+      write({ output, errors, joined }) {
         // PBS copies each stream to its file when the job ends, so the errors would replace the output.
         if (output && output === errors) return { o: output, j: "oe" };
         return { o: output, e: errors, j: joined ? "oe" : undefined };
