@@ -34,6 +34,8 @@ export interface ReapedEnd {
 export interface TaskSample {
   /** The highest peak of any of its processes, counted as `ReapedEnd.peakBytes` is. */
   peakBytes: number;
+  /** When that was last seen to rise. */
+  grewAt: number;
   /** At the last look that found it: what its largest process held, and what the whole node did. */
   heldBytes: number;
   nodeBytes: number;

@@ -68,21 +68,25 @@ export class MemoryPeak {
     this.lastTotal = total;
     this.fileBytes = fileBytes;
     this.restBytes = total - largest;
-    for (const [task, members] of groupBy(residents, ([pid]) => taskOf(pid))) {
+    for (const [task, members] of groupBy(now, ([pid]) => taskOf(pid))) {
       if (task !== undefined)
         this.noteTask(
           task,
-          members.map(([, resident]) => resident),
+          members.map(([, seen]) => seen),
           total,
         );
     }
   }
 
-  private noteTask(task: number, members: readonly Resident[], nodeBytes: number): void {
-    const peakBytes = Math.max(this.tasks.get(task)?.peakBytes ?? 0, ...members.map(({ peak }) => peak));
+  private noteTask(task: number, members: readonly Seen[], nodeBytes: number): void {
+    const before = this.tasks.get(task);
+    const peakBytes = Math.max(before?.peakBytes ?? 0, ...members.map(({ peak }) => peak));
+    const grewAt = before && peakBytes < before.peakBytes * 1.02 ? before.grewAt : Date.now();
+    // A share is read later, so it is the larger while a process grows.
+    const heldBytes = Math.max(...members.map(({ held, share }) => Math.max(held, share)));
     // Set anew, so that the first is the one that has been gone longest.
     this.tasks.delete(task);
-    this.tasks.set(task, { peakBytes, heldBytes: Math.max(...members.map(({ held }) => held)), nodeBytes });
+    this.tasks.set(task, { peakBytes, grewAt, heldBytes, nodeBytes });
     const [oldest = task] = this.tasks.keys();
     if (this.tasks.size > MOST_TASKS) this.tasks.delete(oldest);
   }

@@ -82,22 +82,24 @@ function peakOf({ ends, samples }: NodeLog): number {
   return largest([...sampled, ...spikes, ...lastSpikesOf(tasks, samples, own)]);
 }
 
-/** For each task that grew after it was last seen: the node as it was then, with that growth and its fellows'. */
+/** What the node held as its tasks ended, for each that was still growing then. */
 function lastSpikesOf(
   tasks: readonly ReapedEnd[],
   samples: readonly NodeSample[],
   own: (end: ReapedEnd) => number,
 ): number[] {
-  const grown = tasks.flatMap((end) => {
+  const growing = tasks.flatMap((end) => {
     const seen = samples.findLast((sample) => sample.tasks?.[end.pid])?.tasks?.[end.pid];
-    const { peakBytes = 0, heldBytes = 0, nodeBytes = 0 } = seen ?? {};
-    return end.peakBytes > peakBytes * 1.02
-      ? { end, nodeBytes, growth: Math.max(0, own(end) - heldBytes) }
-      : [];
+    const { peakBytes = 0, grewAt = 0, heldBytes = 0, nodeBytes = 0 } = seen ?? {};
+    if (end.peakBytes > peakBytes * 1.02)
+      return { end, nodeBytes, unseen: Math.max(0, own(end) - heldBytes) };
+    return end.endedAt - grewAt < TOGETHER_MS ? { end, nodeBytes: 0, unseen: 0 } : [];
   });
-  return grown.map(({ end, nodeBytes }) => {
-    const together = grown.filter((other) => endedTogether(other.end, end));
-    return nodeBytes + sum(together.map(({ growth }) => growth));
+  return growing.map(({ end, nodeBytes }) => {
+    const together = growing.filter((other) => endedTogether(other.end, end));
+    // The look that saw one at its peak may have come when another had gone.
+    const peaks = sum(together.map((other) => own(other.end)));
+    return Math.max(peaks, nodeBytes + sum(together.map(({ unseen }) => unseen)));
   });
 }
 
