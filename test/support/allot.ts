@@ -14,7 +14,14 @@ export const ALLOT = process.env.ALLOT_TEST_BIN ?? join(ROOT, "dist/allot.cjs");
 export function scratch() {
   const dir = mkdtempSync(join(tmpdir(), "allot-test-"));
   chmodSync(dir, 0o755);
-  onTestFinished(() => rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
+  // A waiter that is still ending puts its ticket back, and rmSync's own retries do not look again.
+  onTestFinished(async () => {
+    await until(
+      () => isRemoved(dir),
+      () => `${dir} to be removed`,
+      10,
+    );
+  });
   return dir;
 }
 
@@ -79,6 +86,16 @@ export function alive(pid) {
   try {
     return !/\) [ZX]/.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
   } catch {
+    return false;
+  }
+}
+
+function isRemoved(dir) {
+  try {
+    rmSync(dir, { recursive: true, force: true });
+    return true;
+  } catch (error) {
+    if (error.code !== "ENOTEMPTY") throw error;
     return false;
   }
 }
