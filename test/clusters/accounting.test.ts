@@ -220,8 +220,10 @@ describe("jobs that allot did not submit", () => {
     ];
     await me.run(["wait", ...over]);
 
-    const listed = (await me.json(["status"])).filter((job) => job.name === name);
-    expect(listed.map(({ id }) => id).sort()).toEqual([recorded, `slurm:${held}`, over[1]].sort());
+    const rows = (await me.run(["status"])).stdout.split("\n").filter((row) => row.includes(name));
+    expect(rows.map((row) => row.split(" ")[0]).sort()).toEqual([recorded, `slurm:${held}`, over[1]].sort());
+    expect((await me.json(["status"])).map(({ id }) => id)).toEqual([recorded, over[1]]);
+    await until(() => me.accounted(over[0], "State") === "COMPLETED");
     for (const env of [{}, me.forgotten]) {
       const { groups } = await me.json(["usage", "--since", "5m"], env);
       expect(groups.find((group) => group.name === name).jobs).toBe(2);

@@ -61,7 +61,7 @@ test("a batch job that ends on a full disk is known to have ended, though its sc
   const clients = standIns({
     sbatch: 'for last; do :; done; echo "$last" >"$HERE/script"; echo 7',
     squeue: "true",
-    sacct: "true",
+    sacct: 'echo "Slurm accounting storage is disabled" >&2; exit 1',
   });
   const me = user({ ...clients.env, XDG_STATE_HOME: disk.path });
   const id = await me.submit(["--to", "slurm", "sh", "-c", "exit 3"]);

@@ -19,9 +19,7 @@ export function user(more: Record<string, string> = {}, command = ALLOT) {
   onTestFinished(() => {
     const call = (args) => spawnSync(command, args, { env, encoding: "utf8", timeout: 40_000 }).stdout;
     const jobs = existsSync(state) ? JSON.parse(call(["status", "--json"]) || "[]") : [];
-    // A shared scheduler also lists the jobs of other tests.
-    const own = jobs.filter(({ id }) => existsSync(join(state, "ids", id.replace(":", "-"))));
-    const live = own.filter((job) => /pending|running/.test(job.state) && !job.warning);
+    const live = jobs.filter((job) => /pending|running/.test(job.state) && !job.warning);
     if (live.length > 0 && !env.STAND_IN) call(["cancel", ...live.map(({ id }) => id)]);
   });
   return {

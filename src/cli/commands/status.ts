@@ -19,6 +19,7 @@ export const statusCommand: Command = {
   details: `
 A job is pending, running, completed, failed, timeout, out-of-memory, preempted, cancelled or lost.
 With no id it lists those that have not ended, and the last ${RECENT} that have.
+On Slurm the table also has your own jobs that allot did not submit; --json takes those only by id.
 For a job that has ended it shows what it used against what it asked for, the last lines of a
 failure, and what to change in its request.`,
   flags: {
@@ -51,7 +52,11 @@ failure, and what to change in its request.`,
 
 async function list(call: Call): Promise<number> {
   const wanted = call.has("all") ? {} : { lastEnded: RECENT };
-  const [listing, unrecorded] = await Promise.all([listJobs(call.env, wanted), listUnrecorded(call.env)]);
+  const [listing, unrecorded] = await Promise.all([
+    listJobs(call.env, wanted),
+    // A program that cancels all that is listed must not reach jobs that it never saw.
+    call.has("json") ? { submissions: [], warnings: [] } : listUnrecorded(call.env),
+  ]);
   const { unreadable, unopened } = listing;
   const submissions = [...listing.submissions, ...unrecorded.submissions].sort(
     (a, b) => a.record.submittedAt - b.record.submittedAt,
