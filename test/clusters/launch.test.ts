@@ -86,7 +86,8 @@ describe("on the real Slurm", () => {
     ["to the batch script", "--batch"],
     ["to the job's steps", ""],
   ])("a warning %s reaches every task", async (_, to) => {
-    const task = `trap "echo got $ALLOT_RANK; exit 0" USR1; touch ready$ALLOT_RANK; sleep 600 & wait`;
+    // A loop, since the signal may reach the sleep before the shell.
+    const task = `trap "echo got $ALLOT_RANK; exit 0" USR1; touch ready$ALLOT_RANK; while :; do sleep 0.1; done`;
     const script = `(until [ -e ready0 -a -e ready1 ]; do sleep 0.1; done; scancel ${to} --signal=USR1 $SLURM_JOB_ID) &\nexec "$ALLOT" run sh -c '${task}'`;
     const { status, stdout } = await sbatch("-N2", script);
     expect([status, ...sorted(stdout)]).toEqual([0, "got 0", "got 1"]);
