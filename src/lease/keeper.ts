@@ -8,6 +8,7 @@ import { holdPipe } from "./ticket-files.js";
 // Python's Popen and others close inherited descriptors, so the end of `hold` (standard input) need
 // not be the end of the work. The keeper then holds `keep` (descriptor 3) for as long as a process
 // named in the ticket lives, or any process carries the ticket's id in ALLOT_LEASE.
+// A named process may open `hold`, hand it to a child and end, all between two steps, so `hold` is read again after it.
 // It holds the copy's `keep` too (descriptor 4), and reads the copy once the ticket has been removed.
 // While too few processes have been born since the grant for pids to come round, only those are read.
 // The newest processes get a second look, since one may have been forked, or been inside exec, during the first.
@@ -56,7 +57,8 @@ carried() {
   lives "$carrier" && set -- \${stat##*) } && since=\${20}
   return 0
 }
-while while read -r _; do :; done; claimed && { named || carried; }; do
+drain() { while read -r _; do :; done; }
+while drain; claimed && { named || { drain; named || carried; }; }; do
   case $((naps += 1)) in 1) nap=0.005 ;; [2-5]) nap=0.02 ;; ? | ??) nap=0.1 ;; *) nap=0.5 ;; esac
   sleep $nap || sleep 1
 done
