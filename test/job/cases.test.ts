@@ -1,14 +1,12 @@
-import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { makeMachine } from "../../scripts/fake-machine.mjs";
 import { getJob } from "../../src/index.js";
 import { saveSnapshot } from "../../src/job/snapshot.js";
 import { scratch } from "../support/allot.js";
 import { NO_CLUSTER } from "../support/machine.js";
+import { DETECT_CASES } from "./support.js";
 
-const cases = JSON.parse(readFileSync(new URL("../cases/detect.json", import.meta.url), "utf8"));
-
-test.for(cases)("$id", (given) => {
+test.for(DETECT_CASES)("$id", (given) => {
   const made = makeMachine(scratch(), given);
   const env = { ...given.env, ...made, PATH: `${NO_CLUSTER}:${made.PATH}` };
   const job = getJob({ env });

@@ -7,7 +7,17 @@ import type { Host } from "../../src/host/types.js";
 import { getJob } from "../../src/index.js";
 import { detect } from "../../src/job/job.js";
 import { machine } from "../support/machine.js";
-import { affinity, amdCards, batch, cgroup2, jobOn, openMpi, step, torchrun } from "./support.js";
+import {
+  affinity,
+  amdCards,
+  batch,
+  cgroup2,
+  DETECT_CASES,
+  jobOn,
+  openMpi,
+  step,
+  torchrun,
+} from "./support.js";
 
 const GiB = 1024 ** 3;
 
@@ -282,14 +292,13 @@ describe("bad input", () => {
   });
 
   test("no damage to any case's variables or files crashes detection or gives a senseless number", () => {
-    const cases = JSON.parse(readFileSync(new URL("../cases/detect.json", import.meta.url), "utf8"));
     const junk = fc.oneof(
       fc.constantFrom("", "0", "-1", "NaN", "1e400", "9".repeat(30), "0 0", "\0", "1.5", "(x2)"),
       fc.string(),
     );
     fc.assert(
       fc.property(
-        fc.constantFrom(...cases),
+        fc.constantFrom(...DETECT_CASES),
         fc.array(fc.tuple(fc.nat(), junk), { minLength: 1, maxLength: 4 }),
         (given, damage) => {
           const sources = { ...given.env, ...given.files };

@@ -1,5 +1,16 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { getJob } from "../../src/index.js";
+import { ROOT } from "../support/allot.js";
 import { machine } from "../support/machine.js";
+
+const CASES = join(ROOT, "test/cases");
+
+/** The entries of every `test/cases/detect*.json`. */
+export const DETECT_CASES = readdirSync(CASES)
+  .filter((name) => /^detect.*\.json$/.test(name))
+  .sort()
+  .flatMap((name) => JSON.parse(readFileSync(join(CASES, name), "utf8")));
 
 /** The job on a made-up machine, under these variables. */
 export const jobOn = (hardware, env = {}) => getJob({ env: { ...machine(hardware), ...env } });
