@@ -34,6 +34,8 @@ export interface Site {
   env: Env;
   /** What `Control.pin` gave at submission. */
   settings: Readonly<Record<string, string>>;
+  /** The one that took the submission, as `Control.clusterIn` gave it. */
+  cluster?: string;
   /** As `Control.unreachable`. */
   unreachable: RegExp;
   signal?: AbortSignal;
@@ -46,6 +48,10 @@ export interface Target {
   id: string;
   array: boolean;
   index?: number;
+  /** As `Site.cluster`. */
+  cluster?: string;
+  /** Its record's tag, if it has a record. */
+  tag?: string;
 }
 
 /** One submission: a job, or an array of jobs with one request. */
@@ -207,6 +213,8 @@ interface CommonControl {
   arrayLimit(site: Site, job: { nodes: number; longest: number }): Promise<number>;
   submitCall(order: ClientRequest, site: Site): ClientCall;
   idIn(stdout: string): string | undefined;
+  /** The cluster that took the job, where one client reaches several that each count their own ids. */
+  clusterIn?(stdout: string): string | undefined;
   /** A last step, whose failure does the job no harm. */
   sent?(id: string, order: ClientRequest, site: Site): Promise<void>;
   find(tag: string, site: Site): Promise<string | undefined>;

@@ -2,6 +2,7 @@
 
 import type { Site } from "../kit/control.js";
 import { ask } from "../kit/control-steps.js";
+import { clustersAt } from "./control-clusters.js";
 
 /** All of the user's jobs, an element to a line: naming one that Slurm has forgotten would fail the whole call. */
 export function squeue(site: Site, fields: string): Promise<string> {
@@ -35,8 +36,9 @@ export function slurmConfig(site: Site): Promise<string> {
   return ask(site, "scontrol", [...cluster(site), "show", "config"]);
 }
 
-function cluster({ settings }: Site): string[] {
-  return settings.clusters ? ["-M", settings.clusters] : [];
+function cluster(site: Site): string[] {
+  const clusters = clustersAt(site);
+  return clusters ? ["-M", clusters] : [];
 }
 
 /** Without the user's filters, such as SQUEUE_PARTITION, which would hide jobs. */

@@ -1,4 +1,5 @@
 import { dirname, join } from "node:path";
+import { unsupported } from "../../errors.js";
 import { extrasFor } from "../../request/extras.js";
 import { parseWhole } from "../../units/numbers.js";
 import type {
@@ -16,6 +17,7 @@ import { idsOf, indicesIn, lastValue, respell } from "../kit/control-steps.js";
 import type { Rendering } from "../kit/render.js";
 import { ACCOUNT_FIELDS, parseSacct } from "./control-accounts.js";
 import { sacct, scancel, separateElement, slurmConfig, squeue } from "./control-clients.js";
+import { byCluster, reachesSeveral, requiredCluster, sbatchAnswer } from "./control-clusters.js";
 import { slurmDirectory } from "./control-directory.js";
 import { parseSqueue, QUEUE_FIELDS } from "./control-output.js";
 
@@ -57,10 +59,15 @@ export const slurmControl: BatchControl = {
   ],
   ownOptions,
   destination: clustersOf,
-  async pin(rendering, _profile, { env }) {
-    // Only sbatch reads this variable, so squeue would look on another cluster.
-    const clusters = clustersOf(rendering) ?? env.SBATCH_CLUSTERS;
-    return { ...(clusters && { clusters }) };
+  async pin(rendering, _profile, site): Promise<Record<string, string>> {
+    // Only sbatch reads the first variable, so squeue would look on another cluster.
+    const clusters = clustersOf(rendering) ?? site.env.SBATCH_CLUSTERS ?? site.env.SLURM_CLUSTERS;
+    if (!clusters) return {};
+    const config = await slurmConfig({ ...site, env: { ...site.env, SLURM_CLUSTERS: undefined } }).catch(
+      () => "",
+    );
+    const ownCluster = /^ClusterName\s*=\s*(\S+)/m.exec(config)?.[1];
+    return { clusters, ...(ownCluster && { ownCluster }) };
   },
   async arrayLimit(site) {
     const config = await slurmConfig(site);
@@ -70,7 +77,8 @@ export const slurmControl: BatchControl = {
     return Math.max(1, Math.min(size - 1, tasks));
   },
   submitCall,
-  idIn: (stdout) => /^(\d+)(?:;\S+)?\s*$/m.exec(stdout)?.[1],
+  idIn: (stdout) => sbatchAnswer(stdout).id,
+  clusterIn: (stdout) => sbatchAnswer(stdout).cluster,
   async sent(_id, { afterSuccess }, site) {
     for (const target of afterSuccess)
       if (target.index !== undefined) await separateElement(site, named(target));
@@ -80,7 +88,9 @@ export const slurmControl: BatchControl = {
   async history(jobs, since, site) {
     const hours = Math.ceil((Date.now() - since) / 3_600_000) + 1;
     const args = ["-S", `now-${hours}hours`, "-j", idsOf(jobs), "-o", ACCOUNT_FIELDS];
-    return parseSacct(await sacct(site, args));
+    const text = await sacct(site, args);
+    const reports = parseSacct(text);
+    return reachesSeveral(site) ? withoutRepeatedIds(reports, text) : reports;
   },
   hasSteps: true,
   async listsEndsFor(site) {
@@ -94,7 +104,7 @@ export const slurmControl: BatchControl = {
   // Only a step's own output hears of it, and with no accounting nothing else does.
   ranOutOfMemory: (output, env) =>
     new RegExp(`error: Detected \\d+ oom[-_]kill event.* StepId=${Number(env.SLURM_JOB_ID)}\\.`).test(output),
-  cancel: (targets, site) => scancel(site, targets.map(named)),
+  cancel,
   locate: (env) => ({
     id: env.SLURM_ARRAY_JOB_ID ?? env.SLURM_JOB_ID,
     index: parseWhole(env.SLURM_ARRAY_TASK_ID ?? ""),
@@ -107,20 +117,16 @@ const ENDS: [RegExp, JobState][] = [
   [/DUE TO PREEMPTION/, "preempted"],
   [/DUE TO NODE FAILURE/, "lost"],
   [/oom[-_]kill|exceeded (job )?memory limit/i, "out-of-memory"],
-  [/CANCELLED AT \S+ \*\*\*/, "cancelled"],
+  // From 25.05 it names the signal.
+  [/CANCELLED AT \S+ (DUE to SIGNAL [^*\n]+)?\*\*\*/, "cancelled"],
 ];
 
-function submitCall({
-  rendering,
-  script,
-  log,
-  cwd,
-  array,
-  ownArray,
-  afterSuccess,
-  afterEnd,
-}: ClientRequest): ClientCall {
+function submitCall(
+  { rendering, script, log, cwd, array, ownArray, afterSuccess, afterEnd }: ClientRequest,
+  site: Site,
+): ClientCall {
   const asked = rendering.args ?? [];
+  const cluster = requiredCluster(afterSuccess, site);
   // A later --dependency would replace the request's own.
   const dependencies = [
     ...asked.flatMap((arg) => /^--dependency=(.*)/.exec(arg)?.[1] ?? []),
@@ -130,6 +136,7 @@ function submitCall({
   const args = [
     "--parsable",
     ...asked.filter((arg) => !arg.startsWith("--dependency=")),
+    ...(cluster ? [`--clusters=${cluster}`] : []),
     `--chdir=${cwd}`,
     `--output=${log.replaceAll("%", "%%")}-${array || ownArray ? "%a" : "0"}.log`,
     "--open-mode=truncate",
@@ -141,8 +148,42 @@ function submitCall({
   return { command: "sbatch", args };
 }
 
-async function list(_jobs: readonly Target[], site: Site): Promise<Report[]> {
-  return parseSqueue(await squeue(site, QUEUE_FIELDS));
+async function list(jobs: readonly Target[], site: Site): Promise<Report[]> {
+  const reports = parseSqueue(await squeue(site, QUEUE_FIELDS));
+  if (jobs.length === 0 || !reachesSeveral(site)) return reports;
+  return reports.filter((report) => jobs.some((job) => isReportOf(job, report)));
+}
+
+/** scancel acts on every cluster that it is given, so it is only ever given one. */
+async function cancel(targets: readonly Target[], site: Site): Promise<void> {
+  if (!reachesSeveral(site)) return scancel(site, targets.map(named));
+  const queues = byCluster(await squeue(site, QUEUE_FIELDS)).map(({ cluster, text }) => {
+    const reports = parseSqueue(text);
+    return { cluster, own: targets.filter((job) => reports.some((report) => isReportOf(job, report))) };
+  });
+  for (const job of targets) {
+    const clusters = queues.filter(({ own }) => own.includes(job)).map(({ cluster }) => cluster);
+    if (clusters.length > 1)
+      throw unsupported(
+        `${clusters.join(" and ")} each have a job ${job.id}`,
+        "set SLURM_CLUSTERS to one of them",
+      );
+  }
+  for (const { cluster, own } of queues)
+    if (own.length > 0) await scancel({ ...site, cluster }, own.map(named));
+}
+
+function isReportOf({ id, tag = "" }: Target, report: Report): boolean {
+  return report.id === id && (report.tag ?? "").includes(tag);
+}
+
+/** Nothing in sacct's rows tells which of two clusters' jobs is the one that was asked about. */
+function withoutRepeatedIds(reports: Report[], rows: string): Report[] {
+  const names = (rows.match(/^[^|.\n]+(?=\|)/gm) ?? []).sort();
+  const repeated = new Set(
+    names.filter((name, at) => name === names[at - 1]).map((name) => name.split("_")[0]),
+  );
+  return reports.filter(({ id }) => !repeated.has(id));
 }
 
 function ownOptions(extras: ExtraOptions): OwnOptions {

@@ -56,10 +56,19 @@ export interface Outcome extends Usage, Failure {
   endedAt?: number;
 }
 
+export interface SentPart {
+  part: number;
+  id: string;
+  /** The cluster that took it, if the scheduler named one. */
+  cluster?: string;
+  /** What it goes by here, if a job on another cluster already goes by its id. */
+  alias?: string;
+}
+
 /** What a command did to a submission, or learnt of it. */
 export interface Note {
   at: number;
-  sent?: { part: number; id: string };
+  sent?: SentPart;
   /** Submission stopped at this part, which may have arrived if it was `unanswered`. */
   halted?: { part: number; reason: string; unanswered: boolean };
   /** With no items, all of them. */
@@ -132,6 +141,9 @@ export function readJson<Shape>(path: string): Shape | undefined {
 /** Reads a record's notes and traces, and on each later call only what is new. */
 export class Journal {
   readonly ids = new Map<number, string>();
+  readonly aliases = new Map<number, string>();
+  /** All parts are on one. */
+  cluster: string | undefined;
   /** Ends that nothing can change. */
   readonly ended = new Map<number, Outcome>();
   readonly traces = new Map<number, Trace>();
@@ -153,12 +165,18 @@ export class Journal {
     return this.cancels.get(item) ?? this.cancels.get("all");
   }
 
+  addSent({ part, id, cluster, alias }: SentPart): void {
+    this.ids.set(part, id);
+    if (typeof alias === "string") this.aliases.set(part, alias);
+    if (typeof cluster === "string") this.cluster = cluster;
+  }
+
   readNotes(): void {
     for (const name of namesIn(join(this.directory, "notes")).sort()) {
       const note = this.seen.has(name) ? undefined : readNote(this.directory, name);
       if (!note) continue;
       this.seen.add(name);
-      if (typeof note.sent?.id === "string") this.ids.set(note.sent.part, note.sent.id);
+      if (typeof note.sent?.id === "string") this.addSent(note.sent);
       this.halted ??= note.halted;
       const { items } = note.cancelled ?? {};
       if (note.cancelled)

@@ -7,7 +7,7 @@ import { stateDirectory, tolerate } from "../../system/files.js";
 import { processLives } from "../../system/process-id.js";
 import type { Env } from "../../units/env.js";
 import { itemsOf, type JobRecord, readRecord } from "./format.js";
-import { addCancelNote, addNote, Journal, type Outcome } from "./journal.js";
+import { addCancelNote, addNote, Journal, type Outcome, type SentPart } from "./journal.js";
 import type { ItemState } from "./outcome.js";
 import { lookUp, recordDirectory } from "./store.js";
 import { ENVIRONMENT_FILE } from "./variables.js";
@@ -93,7 +93,7 @@ export class SubmissionState {
 
   idOf(item: number | null = null): string {
     const suffix = item === null || this.record.kind === "job" ? "" : `_${item}`;
-    return `${this.record.scheduler}:${this.ownId}${suffix}`;
+    return `${this.record.scheduler}:${this.journal.aliases.get(0) ?? this.ownId}${suffix}`;
   }
 
   shapeOf({ part }: Item): FullShape {
@@ -102,7 +102,9 @@ export class SubmissionState {
 
   targetOf(part: number): Target | undefined {
     const id = this.journal.ids.get(part);
-    return id === undefined ? undefined : { id, array: this.record.parts[part]?.array ?? false };
+    if (id === undefined) return undefined;
+    const tag = this.isRecorded ? this.record.tag : undefined;
+    return { id, array: this.record.parts[part]?.array ?? false, cluster: this.journal.cluster, tag };
   }
 
   /** The jobs that it waits for. One whose record has gone is left out. */
@@ -123,9 +125,10 @@ export class SubmissionState {
     return !this.journal.halted && (processLives(submitter) ?? Date.now() - submittedAt < SILENCE_MS);
   }
 
-  noteSent(part: number, id: string): void {
-    addNote(this.directory, { sent: { part, id } });
-    this.journal.ids.set(part, id);
+  noteSent(part: number, id: string, place: Pick<SentPart, "cluster" | "alias"> = {}): void {
+    const sent = { part, id, ...place };
+    addNote(this.directory, { sent });
+    this.journal.addSent(sent);
   }
 
   settle(item: Item, outcome: ItemState): void {
@@ -226,8 +229,8 @@ export function unendedItems(selection: Selection): Item[] {
 }
 
 /** The same for submissions that one call to a scheduler can serve. */
-export function siteKey({ record, isRecorded }: SubmissionState): string {
-  return JSON.stringify([record.scheduler, record.site, isRecorded]);
+export function siteKey({ record, journal, isRecorded }: SubmissionState): string {
+  return JSON.stringify([record.scheduler, record.site, journal.cluster, isRecorded]);
 }
 /** Once a scheduler has taken the cancellation, which holds whether or not it can be written down. */
 export function noteCancelled({ submission, item }: Selection): void {

@@ -1,11 +1,11 @@
-import { AllotError, messageOf } from "../../../errors.js";
+import { AllotError, messageOf, unsupported } from "../../../errors.js";
 import { ClientError, isNoAnswer, isRefusal, runClient } from "../../../schedulers/kit/client.js";
 import type { ClientRequest, Control, Site } from "../../../schedulers/kit/control.js";
 import { onPath } from "../../../system/programs.js";
 import { sleep } from "../../../system/timers.js";
 import { type Env, pickVariables } from "../../../units/env.js";
 import { count } from "../../../units/words.js";
-import { addNote } from "../../record/journal.js";
+import { addNote, type SentPart } from "../../record/journal.js";
 import { linkId } from "../../record/store.js";
 import type { SubmissionState } from "../../record/submission.js";
 import type { PlannedCall, PreparedSubmission } from "../backend.js";
@@ -16,6 +16,8 @@ import { isHeld, type SchedulerView, viewOf } from "./view.js";
 
 /** The pauses before each look for a job whose submission got no answer. */
 const LOOKS_MS = [0, 1000, 3000];
+
+type Sent = Pick<SentPart, "id" | "cluster">;
 
 export function plannedCalls(
   control: Control,
@@ -49,7 +51,7 @@ export async function sendParts(
   const view = viewOf(submission, control);
   linkId(state, record.scheduler, record.tag, record.tag);
   for (const part of record.parts.keys()) {
-    let id: string;
+    let sent: Sent;
     try {
       const request = clientRequestOf(
         control,
@@ -58,7 +60,8 @@ export async function sendParts(
         part,
         (earlier) => submission.journal.ids.get(earlier) ?? "",
       );
-      id = await sendPart(control, prepared, request, site, delivery.clientEnv(prepared, site.env));
+      sent = await sendPart(control, prepared, request, site, delivery.clientEnv(prepared, site.env));
+      if (part > 0) await refuseOtherCluster(control, sent, site);
     } catch (error) {
       const unanswered = !(error instanceof AllotError) || isNoAnswer(error);
       if (part === 0 && !unanswered) removeRecord(submission);
@@ -66,8 +69,9 @@ export async function sendParts(
       if (part > 0) await startReleaser(prepared, view, site.env);
       throw explained(error, control, submission, part, unanswered);
     }
-    view.noteSent(part, id);
-    if (part === 0) delivery.onFirstId?.(prepared, id);
+    view.noteSent(part, sent.id, sent.cluster);
+    site.cluster = sent.cluster;
+    if (part === 0) delivery.onFirstId?.(prepared, sent.id);
   }
   await startReleaser(prepared, view, site.env);
   return submission;
@@ -79,17 +83,19 @@ async function sendPart(
   request: ClientRequest,
   site: Site,
   clientEnv: Env,
-): Promise<string> {
+): Promise<Sent> {
   const { command, args, input } = control.submitCall(request, site);
   const env = pickVariables(clientEnv, (name) => !control.contraryVariables?.test(name));
   // A clean environment's PATH may not have the client.
   const program = (env.PATH !== site.env.PATH && onPath(command, site.env)) || command;
   let failure: unknown;
   let id: string | undefined;
+  let cluster = site.cluster;
   try {
     const { stdout, stderr } = await runClient(program, args, { ...site, env, input, cwd: record.cwd });
     notes.push(...stderr.split("\n").filter((line) => line.trim() && !notes.includes(line)));
     id = control.idIn(stdout);
+    cluster = control.clusterIn?.(stdout) ?? cluster;
     const words = (stdout.trim() || stderr.trim()).slice(-500);
     failure = new ClientError("no-answer", `${command} gave no job's id${words && `, but said: ${words}`}`);
   } catch (error) {
@@ -103,8 +109,18 @@ async function sendPart(
     id = await control.find(request.tag, site).catch(() => void site.signal?.throwIfAborted());
   }
   if (id === undefined) throw failure;
-  await control.sent?.(id, request, site).catch(() => {});
-  return id;
+  await control.sent?.(id, request, { ...site, cluster }).catch(() => {});
+  return { id, cluster };
+}
+
+/** A site may route each part by its own rules, but a submission is followed on one cluster. */
+async function refuseOtherCluster(control: Control, { id, cluster }: Sent, site: Site): Promise<void> {
+  if (cluster === site.cluster) return;
+  await control.cancel([{ id, array: false }], { ...site, cluster });
+  throw unsupported(
+    `some items went to ${cluster}, not to ${site.cluster ?? "the cluster of the first"}, and were cancelled there`,
+    "submit a sweep for each cluster",
+  );
 }
 
 async function startReleaser(

@@ -2,7 +2,8 @@ import { delimiter } from "node:path";
 import type { Control, Report, Site, Target } from "../../../schedulers/kit/control.js";
 import { pickVariables } from "../../../units/env.js";
 import type { JobRecord } from "../../record/format.js";
-import { linkId, tagOf } from "../../record/store.js";
+import { Journal } from "../../record/journal.js";
+import { linkId, recordDirectory, tagOf } from "../../record/store.js";
 import { type Item, type SubmissionState, unendedItems } from "../../record/submission.js";
 import { Accounting } from "./accounting.js";
 
@@ -30,11 +31,17 @@ export class SchedulerView {
 
   /** The scheduler that took it, whatever this shell is set up for. */
   site(signal?: AbortSignal): Site {
-    const { env, record } = this.submission;
+    const { env, record, journal } = this.submission;
     const { variables, clients, settings } = record.site;
     const kept = pickVariables(env, (name) => !this.control.siteVariables.test(name));
     const PATH = [env.PATH, clients].filter(Boolean).join(delimiter);
-    return { env: { ...kept, ...variables, PATH }, settings, unreachable: this.control.unreachable, signal };
+    return {
+      env: { ...kept, ...variables, PATH },
+      settings,
+      cluster: journal.cluster,
+      unreachable: this.control.unreachable,
+      signal,
+    };
   }
 
   /** An item's index in its array. */
@@ -46,12 +53,15 @@ export class SchedulerView {
 
   /** The parts that hold these items, if they were sent and their ids are still theirs. */
   targetsOf(items: readonly Item[]): Target[] {
-    const { state, record, isRecorded } = this.submission;
+    const { state, record, journal, isRecorded } = this.submission;
     const parts = [...new Set(items.map(({ part }) => part))];
-    const targets = parts.flatMap((part) => this.submission.targetOf(part) ?? []);
+    const hasItsId = (part: number): boolean => {
+      const id = journal.aliases.get(part) ?? journal.ids.get(part) ?? "";
+      return (tagOf(state, record.scheduler, id) || record.tag) === record.tag;
+    };
     // The parts of a job with no record are all one job.
-    if (!isRecorded) return targets.slice(0, 1);
-    return targets.filter(({ id }) => (tagOf(state, record.scheduler, id) || record.tag) === record.tag);
+    const own = isRecorded ? parts.filter(hasItsId) : parts.slice(0, 1);
+    return own.flatMap((part) => this.submission.targetOf(part) ?? []);
   }
 
   /** What has not ended of the whole submission, or of its one item. */
@@ -74,10 +84,22 @@ export class SchedulerView {
     return report?.tag === undefined || report.tag.includes(record.tag) ? report : undefined;
   }
 
-  noteSent(part: number, id: string): void {
+  noteSent(part: number, id: string, cluster = this.submission.journal.cluster): void {
     const { state, record } = this.submission;
-    this.submission.noteSent(part, id);
-    linkId(state, record.scheduler, id, record.tag);
+    const isTaken = this.control.clusterIn && this.isTakenElsewhere(id, cluster);
+    const alias = isTaken ? `${id}-${cluster?.replace(/[^a-z\d]/gi, "-") ?? "here"}` : undefined;
+    this.submission.noteSent(part, id, { cluster, alias });
+    linkId(state, record.scheduler, alias ?? id, record.tag);
+  }
+
+  /** Whether a job on another cluster goes by this id. It keeps it, or a cancel meant for it would end this one. */
+  private isTakenElsewhere(id: string, cluster: string | undefined): boolean {
+    const { state, record } = this.submission;
+    const tag = tagOf(state, record.scheduler, id);
+    if (!tag || tag === record.tag) return false;
+    const other = new Journal(recordDirectory(state, tag), "");
+    other.readNotes();
+    return other.ids.size > 0 && other.cluster !== cluster;
   }
 }
 
