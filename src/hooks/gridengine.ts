@@ -42,7 +42,7 @@ async function prolog(shepherd: Shepherd, { consumable, env }: HookSettings): Pr
   // `qsub -V` may have brought another lease's variables along.
   const always = { ALLOT_LEASE: null, ALLOT_GPU_MEMORY_BYTES: null, ALLOT_LEASE_DIR: directory };
   if (gpus === 0) {
-    setVariables(spool, { ...always, CUDA_VISIBLE_DEVICES: "", ...showOnly([], detection) });
+    setVariables(spool, { ...always, CUDA_VISIBLE_DEVICES: "", ...showOnly([], detection).variables });
     return [];
   }
   if (!detection.devices)

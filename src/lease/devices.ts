@@ -1,7 +1,7 @@
 import type { Detection } from "../job/job.js";
 import type { Device } from "../node/gpu.js";
-import { VENDORS, visibility } from "../node/vendors.js";
-import type { Variables } from "../units/env.js";
+import { type GpuNames, type Mask, maskOf } from "../node/gpu-names.js";
+import { VENDORS } from "../node/vendors.js";
 import type { Place } from "./format.js";
 
 export function placeOf(device: Device): Place {
@@ -29,22 +29,10 @@ export function labelOf({ key, id, card, slice }: Device, { survey }: Detection)
   return card.slices.includes(slice) ? `${index}:${card.slices.indexOf(slice)}` : id;
 }
 
-/** By UUID where the runtime takes that. One list cannot mix UUIDs with indices. */
-export function withShownIds(devices: readonly Device[]): Device[] {
-  const named = devices.every(
-    ({ vendor, card, slice }) => VENDORS[vendor].takesUuids && (slice || card?.uuid),
-  );
-  return devices.map((device) =>
-    named ? { ...device, id: device.slice?.uuid ?? device.card?.uuid ?? device.id } : device,
-  );
-}
-
-/** The variables that show a child these devices and no others. */
-export function showOnly(devices: readonly Device[], { survey }: Detection): Variables {
-  if (!survey) return {};
-  const shown = visibility(
-    survey.vendor,
-    devices.map(({ id }) => id),
-  );
-  return devices.length > 0 ? { ...shown, ...VENDORS[survey.vendor].orderVariables } : shown;
+/** What shows a child these devices and no others. */
+export function showOnly(devices: readonly Device[], { survey }: Detection, asked?: GpuNames): Mask {
+  if (!survey) return { devices: [], variables: {}, warnings: [] };
+  const mask = maskOf(devices, survey, asked);
+  const order = devices.length > 0 && VENDORS[survey.vendor].orderVariables;
+  return { ...mask, variables: { ...mask.variables, ...order } };
 }

@@ -1,11 +1,12 @@
 import { AllotError } from "../errors.js";
 import type { Detection } from "../job/job.js";
 import type { Device } from "../node/gpu.js";
+import { withLeaseNames } from "../node/gpu-names.js";
 import { byUuid } from "../node/mask.js";
 import { namesModel } from "../units/gpu-model.js";
 import { parseMemory, showMemory } from "../units/memory.js";
 import { count, quoted } from "../units/words.js";
-import { labelOf, memoryOf, modelOf, withShownIds } from "./devices.js";
+import { labelOf, memoryOf, modelOf } from "./devices.js";
 
 export interface GpuRequest {
   /** How many, or all that match. */
@@ -72,7 +73,7 @@ export function eligible(request: GpuRequest, detection: Detection): Device[] {
   }
   // A CUDA process can use only one MIG slice, so several GPUs are whole cards where there are enough.
   const cards = devices.filter(({ slice }) => !slice);
-  return withShownIds(needed > 1 && cards.length >= needed ? cards : devices);
+  return withLeaseNames(needed > 1 && cards.length >= needed ? cards : devices, detection.survey);
 }
 
 export function shareBytes({ gpuMemory }: GpuRequest): number | null {

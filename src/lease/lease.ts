@@ -1,5 +1,6 @@
 import { openHost } from "../host/host.js";
 import { detect } from "../job/job.js";
+import { askedNames, type GpuNames, NAMES_VARIABLE } from "../node/gpu-names.js";
 import { type Env, withVariables } from "../units/env.js";
 import { type OptionKeys, refuseUnknownOptions } from "../units/options.js";
 import type { Waiting } from "./acquire.js";
@@ -36,6 +37,8 @@ export interface Lease extends AsyncDisposable {
  * const options: LeaseOptions = { gpus: 2, gpuType: "a100", timeoutSeconds: 600 };
  */
 export interface LeaseOptions extends Partial<GpuRequest>, Waiting {
+  /** How the child's mask names the cards. By default as the caller's mask does, else by UUID. */
+  gpuNames?: GpuNames;
   env?: Env;
 }
 
@@ -44,6 +47,7 @@ const LEASE_OPTIONS: OptionKeys<LeaseOptions> = {
   gpuType: true,
   gpuIds: true,
   gpuMemory: true,
+  gpuNames: true,
   wait: true,
   timeoutSeconds: true,
   signal: true,
@@ -63,11 +67,13 @@ export async function lease(options: LeaseOptions = {}): Promise<Lease> {
   refuseUnknownOptions(options, LEASE_OPTIONS);
   const { env = process.env, gpuType, gpuIds, gpuMemory, gpus = gpuIds ? "all" : 1 } = options;
   const { wait, timeoutSeconds, signal, onWait } = options;
+  const gpuNames = askedNames(options.gpuNames, env[NAMES_VARIABLE]);
   const detection = detect(openHost(env), true);
   const command = [process.argv0, ...process.argv.slice(1)];
   const held = await takeLease({ gpus, gpuType, gpuIds, gpuMemory }, detection, {
     env,
     command,
+    gpuNames,
     wait,
     timeoutSeconds,
     signal,
@@ -88,7 +94,7 @@ export async function lease(options: LeaseOptions = {}): Promise<Lease> {
     id: held.id,
     gpuIds: held.devices.map(({ id }) => id),
     env: withVariables(env, held.variables),
-    warnings: [...detection.job.warnings, ...held.warnings],
+    warnings: [...detection.job.warnings, ...held.warnings, ...held.maskWarnings],
     release,
     [Symbol.asyncDispose]: release,
   };

@@ -3,6 +3,7 @@
 import { AllotError } from "../errors.js";
 import { openHost } from "../host/host.js";
 import { detect } from "../job/job.js";
+import { askedNames, NAMES_VARIABLE } from "../node/gpu-names.js";
 import type { Env, Variables } from "../units/env.js";
 import { quoted } from "../units/words.js";
 import type { Waiting } from "./acquire.js";
@@ -28,12 +29,13 @@ export interface Reservation {
 export async function reserve(
   request: GpuRequest,
   seconds: number,
-  options: Waiting & { env: Env },
+  options: Waiting & { env: Env; gpuNames?: string | undefined },
 ): Promise<Reservation> {
   const { env } = options;
   const detection = detect(openHost(env), true);
   const held = await takeLease(request, detection, {
     ...options,
+    gpuNames: askedNames(options.gpuNames, env[NAMES_VARIABLE]),
     command: ["allot", "reserve"],
     reserveSeconds: seconds,
   });
@@ -44,7 +46,7 @@ export async function reserve(
     labels: held.devices.map((device) => labelOf(device, detection)),
     gpuIds: held.devices.map(({ id }) => id),
     variables: { ...held.variables, [BEFORE]: JSON.stringify(Object.fromEntries(before)) },
-    warnings: [...detection.job.warnings, ...held.warnings],
+    warnings: [...detection.job.warnings, ...held.warnings, ...held.maskWarnings],
   };
 }
 

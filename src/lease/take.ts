@@ -2,6 +2,7 @@ import { lstatSync } from "node:fs";
 import { AllotError } from "../errors.js";
 import type { Detection } from "../job/job.js";
 import type { Device } from "../node/gpu.js";
+import type { GpuNames } from "../node/gpu-names.js";
 import { pidInProc } from "../system/proc-pid.js";
 import { userName } from "../system/user.js";
 import type { Env, Variables } from "../units/env.js";
@@ -29,6 +30,7 @@ export interface TakeOptions extends Waiting, Pick<Asking, "onQueued"> {
    * idle is granted without asking again.
    */
   trustDriverSeconds?: number;
+  gpuNames?: GpuNames | undefined;
   /** Whom others are told that it is for; this process's user unless given. */
   user?: string;
   /** Hold it for this long with no process. */
@@ -43,6 +45,8 @@ export interface HeldLease {
   variables: Variables;
   /** What the user should know, such as that the driver could not be asked. */
   warnings: string[];
+  /** Of `variables`. A caller that plans tasks writes other masks, and has its own. */
+  maskWarnings: string[];
   /** Makes it last as long as that shell, which must run the text that is returned, or any of its descendants. */
   handTo(pid: number): string;
   /** The descriptors for every child to inherit. */
@@ -80,7 +84,8 @@ export async function takeLease(
   const { ticket, chosen } = await acquireLease({ ...options, leaseDir, need, join, lookout }).finally(
     () => seen.asking && done.abort(),
   );
-  const devices = chosen.map(({ device }) => device);
+  const granted = chosen.map(({ device }) => device);
+  const mask = showOnly(granted, detection, options.gpuNames);
   const bytes = chosen[0]?.bytes;
   const warnings = [
     seen.failure &&
@@ -92,13 +97,14 @@ export async function takeLease(
   ];
   return {
     id: ticket.id,
-    devices,
+    devices: mask.devices,
     variables: {
-      ...showOnly(devices, detection),
+      ...mask.variables,
       ALLOT_LEASE: [...need.within, ticket.id].join(","),
       ...((bytes || env.ALLOT_GPU_MEMORY_BYTES) && { ALLOT_GPU_MEMORY_BYTES: bytes ? `${bytes}` : null }),
     },
     warnings: warnings.filter((warning): warning is string => Boolean(warning)),
+    maskWarnings: mask.warnings,
     handTo(pid) {
       ticket.follow(pid);
       // Scripts favour 3 and 9 for their own ends. With none to spare, the keeper alone holds the lease.

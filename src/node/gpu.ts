@@ -50,6 +50,8 @@ export interface Survey {
   uncounted?: string;
   /** The variable that hides them all, counted or not. */
   hiddenBy?: string;
+  /** Why the runtime may not number the cards as `reachable` does. */
+  unnumbered?: string | undefined;
   /** What can be opened, in the order in which the vendor's runtime numbers it. */
   reachable: Device[];
   /** What is left of that after each visibility variable in turn. */
@@ -60,14 +62,14 @@ export interface Survey {
 export interface Vendor {
   /** With `detail`, it may ask the vendor's tool for what files do not tell. */
   survey(host: Host, detail: boolean): Survey | undefined;
-  /** The variables that show a child these ids and no others. */
-  show(ids: readonly string[]): Variables;
+  /** The variables that show a child these ids and no others. `rebinds`: it may narrow them for its own children. */
+  show(ids: readonly string[], rebinds: boolean): Variables;
   /** Every variable that says which of its cards a process may use. */
   maskVariables: readonly string[];
   /** The variables that fix the order in which its runtime numbers cards, and the values that give allot's. */
   orderVariables?: Record<string, string>;
-  /** Its runtime takes UUIDs in a mask, and cannot misread them as it can an index. */
-  takesUuids?: boolean;
+  /** Its leases are by UUID unless the user says otherwise. */
+  prefersUuids?: boolean;
   /** Whether a device shares its card's UUID and address with others. */
   isPart(device: Device): boolean;
   /** The lower-case words that give it away in a model's name. */

@@ -1,5 +1,4 @@
 import type { Host } from "../host/types.js";
-import type { Variables } from "../units/env.js";
 import { amd } from "./amd/survey.js";
 import type { GpuVendor, Survey, Vendor } from "./gpu.js";
 import { intel } from "./intel/survey.js";
@@ -19,11 +18,6 @@ export function surveyFirst(host: Host, detail: boolean): Survey | undefined {
     if (survey && (survey.cards.length > 0 || survey.uncounted)) return survey;
   }
   return undefined;
-}
-
-/** The variables that show a child these device ids and no others. */
-export function visibility(vendor: GpuVendor, ids: readonly string[]): Variables {
-  return VENDORS[vendor].show(ids);
 }
 
 /** Whether a variable says which cards a process may use, for any vendor. */

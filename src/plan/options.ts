@@ -1,4 +1,5 @@
 import { usageError } from "../errors.js";
+import { GPU_NAMES } from "../node/gpu-names.js";
 import type { RequestFields } from "../request/fields.js";
 import { type OptionKeys, refuseUnknownOptions } from "../units/options.js";
 import { quoted } from "../units/words.js";
@@ -18,6 +19,7 @@ const COUNTS = {
 const WORDS: Partial<Record<keyof PlanOptions, readonly string[]>> = {
   tasks: ["gpu", "cpu"],
   gpus: ["all"],
+  gpuNames: GPU_NAMES,
   framework: FRAMEWORKS,
   finetune: FINETUNES,
 };
@@ -30,6 +32,7 @@ export const PLAN_OPTIONS: OptionKeys<PlanOptions> = {
   cpusPerTask: true,
   gpus: true,
   gpusPerNode: true,
+  gpuNames: true,
   threads: true,
   forceThreads: true,
   oversubscribe: true,

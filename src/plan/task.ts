@@ -2,8 +2,8 @@ import { AllotError } from "../errors.js";
 import type { Detection } from "../job/job.js";
 import { signature } from "../job/launchers.js";
 import { taskVariables } from "../job/task-variables.js";
-import { visibility } from "../node/vendors.js";
-import type { Variables } from "../units/env.js";
+import type { Device } from "../node/gpu.js";
+import { askedNames, type Mask, maskOf, NAMES_VARIABLE } from "../node/gpu-names.js";
 import { quoted } from "../units/words.js";
 import type { Framework, LauncherPart } from "./frameworks/framework.js";
 import type { Inherited } from "./inherited-variables.js";
@@ -28,8 +28,8 @@ export interface TaskContext {
 export function taskOf(given: Placement, context: TaskContext, reserved = true): Task {
   const { framework, layout } = context;
   const own = given.devices && given.gpuPlaces.flatMap((place) => given.devices?.[place] ?? []);
-  // A process can use only one MIG slice, so it is shown that one, as if a launcher had bound it.
-  const sliced = own?.some(({ slice }) => slice);
+  // A process that is shown a MIG slice can use nothing else, so each sees only its own, as if a launcher had bound it.
+  const sliced = given.devices?.some(({ slice }) => slice);
   const placement =
     own && sliced ? { ...given, devices: own, gpuPlaces: [...own.keys()], isolated: true } : given;
   const variables = reserved ? (framework?.variables?.(placement, layout) ?? {}) : {};
@@ -48,7 +48,7 @@ export function taskOf(given: Placement, context: TaskContext, reserved = true):
     cpus,
     cpuIds,
     gpus: placement.gpuPlaces.length,
-    gpuIds: own?.map(({ id }) => id) ?? null,
+    gpuIds: own && (maskFor(own, context)?.devices ?? own).map(({ id }) => id),
     threads,
     env,
   };
@@ -68,7 +68,7 @@ export function launcherOf(
   const whole = { ...placement, ...ranks, localRank: 0, localWorldSize: 1, cpus };
   // Its workers on other nodes inherit its variables, and their cards are not this node's.
   const shown = part.perNode || placement.nodes === 1 ? placement.devices : null;
-  return { ...part, env: environment(whole, budget, shown, variables, context).env };
+  return { ...part, env: environment(whole, budget, shown, variables, context, !part.perNode).env };
 }
 
 function environment(
@@ -76,8 +76,10 @@ function environment(
   budget: number,
   shown: Placement["devices"],
   reserved: Record<string, string>,
-  { layout, options, inherited, detection, warnings }: TaskContext,
+  context: TaskContext,
+  rebinds = false,
 ): Pick<Task, "threads" | "env"> {
+  const { layout, options, inherited, detection, warnings } = context;
   for (const [name, value] of Object.entries(reserved)) {
     const chosen = inherited.chosen(name);
     if (chosen === undefined || chosen === value) continue;
@@ -100,14 +102,9 @@ function environment(
   const signatures = [
     ...new Set([...(detection?.own?.signatures ?? []), ...(detection?.signatures ?? []), ...torch]),
   ];
-  const vendor = detection?.survey?.vendor;
-  const masks: Variables =
-    layout.handsOutGpus && vendor && shown
-      ? visibility(
-          vendor,
-          shown.map(({ id }) => id),
-        )
-      : {};
+  const masked = layout.handsOutGpus ? shown : shown && cardsToRename(context);
+  const mask = masked && maskFor(masked, context, rebinds);
+  for (const text of mask?.warnings ?? []) warnings.set(text, text);
   const narrowed = layout.handsOutGpus && shown && shown.length < (detection?.devices?.length ?? 0);
   const places = narrowed ? renumbered(shown.length, inherited) : {};
   const own = taskVariables(
@@ -116,8 +113,25 @@ function environment(
   );
   return {
     threads,
-    env: { ...own, ...masks, ...inherited.listed({ ...places, ...reserved, ...variables }) },
+    env: { ...own, ...mask?.variables, ...inherited.listed({ ...places, ...reserved, ...variables }) },
   };
+}
+
+function maskFor(
+  devices: readonly Device[],
+  { options, inherited, detection }: TaskContext,
+  rebinds = false,
+): Mask | undefined {
+  const asked = askedNames(options.gpuNames, inherited.chosen(NAMES_VARIABLE));
+  return detection?.survey && maskOf(devices, detection.survey, asked, rebinds);
+}
+
+/** Where no card is handed out, the caller's mask stays, but in the form that was asked for. */
+function cardsToRename({ options, inherited, detection }: TaskContext): Device[] | undefined {
+  const asked = options.gpuNames ?? inherited.chosen(NAMES_VARIABLE);
+  return asked && detection?.survey?.masks.length && detection.devices?.length
+    ? detection.devices
+    : undefined;
 }
 
 /** An outer allot's framework picks a card by its place in a list, which is now shorter. */

@@ -1,3 +1,4 @@
+import type { GpuNames } from "../node/gpu-names.js";
 import type { RequestLike } from "../request/resources.js";
 import type { Env, Variables } from "../units/env.js";
 
@@ -19,6 +20,8 @@ export interface PlanOptions {
   /** For a job of one node. Outside a scheduler, no GPU is handed out unless this, `tasks` or the framework asks. */
   gpus?: number | "all";
   gpusPerNode?: number;
+  /** How masks name the cards: `index` is for programs that read them as numbers. */
+  gpuNames?: GpuNames;
   /** Which pool gets a task's budget; `4x5` is language × native. */
   threads?: "native" | "language" | "off" | `${number}x${number}`;
   /** Plan the thread variables that the user set anew, too. */

@@ -71,8 +71,9 @@ export function taskOptions({
   bind,
   framework,
   finetune,
+  gpuNames,
 }: PlanOptions): PlanOptions {
-  return { threads, forceThreads, oversubscribe, bind, framework, finetune };
+  return { threads, forceThreads, oversubscribe, bind, framework, finetune, gpuNames };
 }
 
 /** What a launcher should start for each task. */

@@ -52,6 +52,7 @@ const SUBMIT_OPTIONS: OptionKeys<SubmitOptions> = {
   finetune: true,
   threads: true,
   bind: true,
+  gpuNames: true,
   variables: true,
   cleanEnv: true,
   cwd: true,

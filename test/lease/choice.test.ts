@@ -125,7 +125,7 @@ describe("a card that is in use without a lease", () => {
       files[`/dev/dri/renderD${128 + n}`] = "";
     }
     const { env } = await take({ ...machine({ files }), HIP_VISIBLE_DEVICES: "0,1" });
-    expect([env.ROCR_VISIBLE_DEVICES, env.HIP_VISIBLE_DEVICES]).toEqual(["1", undefined]);
+    expect([env.ROCR_VISIBLE_DEVICES, env.HIP_VISIBLE_DEVICES]).toEqual(["1", "0"]);
   });
 });
 

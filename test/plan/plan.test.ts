@@ -85,7 +85,7 @@ describe("shares", () => {
     ).tasks[1];
     expect(env).toMatchObject({
       ROCR_VISIBLE_DEVICES: "3",
-      HIP_VISIBLE_DEVICES: null,
+      HIP_VISIBLE_DEVICES: "0",
       CUDA_VISIBLE_DEVICES: null,
     });
   });

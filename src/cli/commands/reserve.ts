@@ -4,6 +4,7 @@ import { reserve as take } from "../../lease/reserve.js";
 import { formatTime, parseTime } from "../../units/time.js";
 import { type Command, JSON_FLAG } from "../command.js";
 import { LEASE_FLAGS, leaseFlags, printExports, SHELL_FLAG } from "../flags/lease.js";
+import { NAMES_FLAG } from "../flags/plan.js";
 import { printJson, say, sayWarnings } from "../output.js";
 
 export const reserveCommand: Command = {
@@ -13,6 +14,7 @@ export const reserveCommand: Command = {
   flags: {
     time: { value: "TIME", help: "how long to hold them, such as 4h" },
     ...LEASE_FLAGS,
+    ...NAMES_FLAG,
     ...SHELL_FLAG,
     ...JSON_FLAG,
   },
@@ -28,6 +30,7 @@ export const reserveCommand: Command = {
     if (gpus === 0) throw new AllotError("usage", "a reservation needs a GPU", { hint: "write --gpus 1" });
     const { labels, warnings, ...held } = await take({ gpus, gpuType, gpuIds, gpuMemory }, seconds, {
       ...waiting,
+      gpuNames: call.text("gpu-names"),
       env: call.env,
     });
     if (call.has("json")) printJson({ ...held, timeLeftSeconds: seconds });

@@ -1,6 +1,11 @@
+import { GPU_NAMES } from "../../node/gpu-names.js";
 import { FINETUNES, FRAMEWORKS, type PlanOptions } from "../../plan/types.js";
 import type { Call, Flag } from "../command.js";
 import { countOrWord } from "./count.js";
+
+export const NAMES_FLAG: Record<string, Flag> = {
+  "gpu-names": { value: "FORM", help: "how the command's mask names its GPUs", choices: GPU_NAMES },
+};
 
 /** The flags of `plan`, `env` and `run`. */
 export const PLAN_FLAGS: Record<string, Flag> = {
@@ -12,6 +17,7 @@ export const PLAN_FLAGS: Record<string, Flag> = {
   "cpus-per-node": { value: "N", help: "CPUs on each node" },
   gpus: { value: "N|all", help: "hand out this many GPUs, in a job of one node; 0 hides them all" },
   "gpus-per-node": { value: "N", help: "GPUs on each node" },
+  ...NAMES_FLAG,
   threads: { value: "MODE", help: "who gets a task's CPUs: native (OpenMP and BLAS), language, 4x5, or off" },
   framework: { value: "NAME", help: "size and set up the tasks for", choices: FRAMEWORKS },
 
@@ -32,6 +38,7 @@ export function planOptions(call: Call): PlanOptions {
     cpusPerNode: call.whole("cpus-per-node"),
     gpus: countOrWord(call, "gpus", 0, ["all"]),
     gpusPerNode: call.whole("gpus-per-node", 0),
+    gpuNames: GPU_NAMES.find((name) => name === call.text("gpu-names")),
     threads: call.text("threads") as PlanOptions["threads"],
     framework: FRAMEWORKS.find((name) => name === call.text("framework")),
     finetune: FINETUNES.find((name) => name === call.text("finetune")),

@@ -1,5 +1,6 @@
 import { parsed, warn } from "../../host/host.js";
 import type { Host } from "../../host/types.js";
+import type { Variables } from "../../units/env.js";
 import { parsePositive } from "../../units/numbers.js";
 import { type Device, type Gpu, numaNodeOf, type Survey, type Vendor } from "../gpu.js";
 import { applyMask, byUuid, indexIn } from "../mask.js";
@@ -11,16 +12,20 @@ const HIP = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"
 
 export const amd: Vendor = {
   survey,
-  show: (ids) => ({
-    [ROCR]: ids.join(","),
-    // The same index in two stacked masks would hide every card.
-    ...Object.fromEntries(HIP.map((name) => [name, ids.length > 0 ? null : "-1"])),
-  }),
+  show,
   maskVariables: [ROCR, ...HIP],
   // Any card may be a partition.
   isPart: () => true,
   modelWords: /(^| )(amd|radeon|instinct|mi ?\d{2,3}[ax]?|gfx\w+|[sdtqc]px nps\d)( |$)/,
 };
+
+function show(ids: readonly string[], rebinds: boolean): Variables {
+  // The same index in two stacked masks would hide every card.
+  const stacked = Object.fromEntries(HIP.map((name) => [name, ids.length > 0 ? null : "-1"]));
+  // Ray refuses ROCr's mask without HIP's. PyTorch refuses a HIP mask that is longer, as a launcher would leave it.
+  const within = ids.length > 0 && !rebinds && { HIP_VISIBLE_DEVICES: [...ids.keys()].join(",") };
+  return { [ROCR]: ids.join(","), ...stacked, ...within };
+}
 
 function survey(host: Host, detail: boolean): Survey | undefined {
   const names = host.list(NODES).sort((a, b) => Number(a) - Number(b));

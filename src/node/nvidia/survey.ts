@@ -12,7 +12,7 @@ export const nvidia: Vendor = {
   show: (ids) => ({ [MASK]: ids.join(",") }),
   maskVariables: [MASK, "NVIDIA_VISIBLE_DEVICES"],
   orderVariables: { CUDA_DEVICE_ORDER: "PCI_BUS_ID" },
-  takesUuids: true,
+  prefersUuids: true,
   isPart: ({ slice }) => slice !== null,
   modelWords:
     /(^| )(nvidia|tesla|geforce|quadro|titan\w*|[rg]tx\w*|([ahlvtpkb]|g[bh])\d{1,4}[a-z]?|\d{2}[6-9]0(ti)?|\dg \d+gb)( |$)/,

@@ -24,7 +24,7 @@ import {
 export const RECORD_VERSION = 1;
 
 /** The options of `allot run` that a submission passes on, whole. */
-export const RUN_CHOICES = ["framework", "finetune", "threads", "bind"] as const;
+export const RUN_CHOICES = ["framework", "finetune", "threads", "bind", "gpuNames"] as const;
 export type RunChoices = Pick<PlanOptions, (typeof RUN_CHOICES)[number]>;
 
 /** What was submitted. It is written once, before anything is sent. */
