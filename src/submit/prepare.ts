@@ -82,7 +82,7 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
     spool: survey.standIn ? resolve(places.cwd, `.allot-${tag}`) : null,
   };
   const caller = callerVariables(env, scheduler);
-  const variables = spec.cleanEnv ? basicVariables(caller, survey.site.variables) : caller;
+  const variables = spec.cleanEnv ? basicVariables(caller, survey.site) : caller;
   return {
     spec,
     record,

@@ -1,8 +1,7 @@
-// PBS, LSF and Flux do not run here. Their clients are stand-ins, and their output was not recorded: see fixtures/control.
+// The clients are stand-ins. Their output was not recorded: see fixtures/control, and pbs-flux.test.ts for what was.
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { parseFluxJobs as flux } from "../../src/schedulers/flux/control.js";
 import { parseLsfJobs as lsf } from "../../src/schedulers/lsf/control.js";
 import { parsePbsJobs as pbs } from "../../src/schedulers/pbs/control.js";
 import { parseSacct as sacct } from "../../src/schedulers/slurm/control-accounts.js";
@@ -15,21 +14,11 @@ const brief = ({ id, index, state, exitCode }) =>
   [index === undefined ? id : `${id}_${index}`, state, exitCode].join(" ").trim();
 
 test.each([
-  [
-    "pbs-qstat.txt",
-    pbs,
-    "41 pending,41_1 timeout,41_2 running,42 pending,43 cancelled 143,44 failed 3,45 out-of-memory",
-  ],
   ["torque-qstat.txt", pbs, "51 timeout,52_3 completed 0,53 pending"],
   [
     "lsf-bjobs.json",
     lsf,
     "61 pending,62_1 completed 0,62_2 timeout 140,63 failed 3,64 cancelled 130,65 out-of-memory 130,66 running",
-  ],
-  [
-    "flux-jobs.txt",
-    flux,
-    "fA1 pending,fA2 running,fA3 completed 0,fA4 failed 3,fA5 timeout 142,fA6 cancelled,fA7 cancelled",
   ],
   [
     "slurm-sacct.txt",
@@ -42,14 +31,6 @@ test.each([
 
 test("reasons, tags and usage", () => {
   const memoryBytes = 2 * 2 ** 20;
-  const jobs = pbs(sample("pbs-qstat.txt"));
-  expect(jobs[1]).toMatchObject({
-    seconds: 125,
-    cpuSeconds: 70,
-    memoryBytes,
-    tag: "head:/x/logs/TAG-0-1.log",
-  });
-  expect(jobs[3].reason).toBe("Not Running: Insufficient amount of resource: ngpus (R: 4 A: 0 T: 8)");
   expect(
     lsf(`Cannot connect to LSF. Please wait ...\n${sample("lsf-bjobs.json")}`).slice(0, 3),
   ).toMatchObject([
@@ -57,10 +38,6 @@ test("reasons, tags and usage", () => {
     { seconds: 125, cpuSeconds: 70.5, memoryBytes },
     { seconds: 602, cpuSeconds: 9, memoryBytes: 1.5 * 2 ** 30 },
   ]);
-  expect(flux(sample("flux-jobs.txt"))[0]).toMatchObject({
-    reason: "insufficient resources",
-    tag: "a|b-TAG-0",
-  });
   expect(sacct(sample("slurm-sacct.txt"))[0]).toMatchObject({ seconds: 125, cpuSeconds: 70.5, memoryBytes });
 });
 
@@ -117,7 +94,7 @@ test.each([
   {
     to: "flux",
     clients: {
-      flux: `case $1 in batch) ${next("flux batch")}; echo ƒ$id ;; jobs) ${forEach("flux batch", 'echo "ƒ$id|SCHED||0||$(ls "$HOME/.local/state/allot/jobs" | xargs)|"')} ;; esac`,
+      flux: `case $1 in batch) ${next("flux batch")}; echo ƒ$id ;; jobs) echo '{"jobs": ['; ${forEach("flux batch", `printf '{"jobid": "ƒ%s", "status": "SCHED", "name": "%s"},' $id "$(ls "$HOME/.local/state/allot/jobs" | xargs)"`)}; echo '{"jobid": "ƒ0"}]}' ;; esac`,
     },
     sent: /^flux batch .*--dependency=afterok:f1 --dependency=afterany:f2 /,
     inside: { FLUX_ENCLOSING_ID: "ƒ3" },
@@ -145,6 +122,8 @@ test.each([
       .at(to === "flux" ? -2 : -1)
       .split(" ")
       .at(-1);
+    // On PBS a job checks for itself that the one before it has completed.
+    if (to === "pbs") await exec("/bin/sh", [submissions[0].split(" ").at(-1)], { env: { PBS_JOBID: "1" } });
     // Only PBS does not pass the client's variables on.
     expect(
       (await exec("/bin/sh", [script], { env: { ...inside, ...(to !== "pbs" && me.env) } })).status,

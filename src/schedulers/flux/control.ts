@@ -1,12 +1,8 @@
 // docs/submit.md says what was checked, and against what.
 
-import { parseWhole } from "../../units/numbers.js";
 import { NETWORK_FAILURE } from "../kit/client.js";
 import type { BatchControl, JobState, Report, Site, Target } from "../kit/control.js";
-import { ask, lastValue, respell } from "../kit/control-steps.js";
-
-const FORMAT =
-  "{id.f58}|{status}|{returncode}|{runtime}|{exception.type}|{name}|{annotations.sched.reason_pending}";
+import { ask, jsonFrom, lastValue, respell } from "../kit/control-steps.js";
 
 export const fluxControl: BatchControl = {
   kind: "batch",
@@ -20,10 +16,10 @@ export const fluxControl: BatchControl = {
   waitsFor: "success",
   firstIndex: 1,
   hints: [
-    [/queue/i, "change --partition"],
     [/duration/i, "change --time"],
-    [/bank/i, "change --account"],
     [/unsatisfiable|exceeds policy/i, "ask for fewer nodes, CPUs or GPUs"],
+    [/queue|submission to .* is disabled/i, "change --partition"],
+    [/bank/i, "change --account"],
   ],
   ownOptions(extras) {
     const path = (key: string): string | undefined =>
@@ -37,6 +33,10 @@ export const fluxControl: BatchControl = {
   },
   // The name is the one text of ours that its listing shows.
   name: (own = "allot", tag) => `${own}-${tag}`,
+  async outerSite(env, site) {
+    if (!env.FLUX_ENCLOSING_ID) return undefined;
+    return { FLUX_URI: (await ask(site, "flux", ["--root", "getattr", "local-uri"])).trim() };
+  },
   // Flux has no arrays: it is built to take many jobs.
   arrayLimit: async () => 1,
   submitCall({ rendering, script, log, cwd, afterSuccess, afterEnd }) {
@@ -48,6 +48,7 @@ export const fluxControl: BatchControl = {
     return { command: "flux", args: [...args, script] };
   },
   idIn: (stdout) => ascii(/^[fƒ]\w+\s*$/m.exec(stdout)?.[0].trim()),
+  ownId: (typed) => (/^ƒ\w+$/.test(typed) ? { id: `f${typed.slice(1)}`, index: undefined } : undefined),
   find: async (tag, site) => (await list([], site)).find((report) => report.tag?.endsWith(tag))?.id,
   list,
   async cancel(targets, site) {
@@ -57,7 +58,7 @@ export const fluxControl: BatchControl = {
 };
 
 async function list(_jobs: readonly Target[], site: Site): Promise<Report[]> {
-  return parseFluxJobs(await ask(site, "flux", ["jobs", "-a", "-n", "--count=0", `--format=${FORMAT}`]));
+  return parseFluxJobs(await ask(site, "flux", ["jobs", "-a", "--count=0", "--json"]));
 }
 
 const STATES: Record<string, JobState> = {
@@ -69,30 +70,43 @@ const STATES: Record<string, JobState> = {
   TIMEOUT: "timeout",
 };
 
+/** Exceptions that leave a job FAILED through no fault of its own. */
+const EXCEPTIONS: Record<string, JobState> = { dependency: "cancelled", preempt: "preempted" };
+
+/** What `flux jobs --json` has of a job. It leaves out what does not apply. */
+interface FluxJob {
+  jobid: string;
+  status: string;
+  name?: string;
+  returncode?: number;
+  runtime?: number;
+  urgency?: number;
+  dependencies?: string[];
+  exception?: { type?: string; note?: string };
+  annotations?: { sched?: { reason_pending?: string } };
+}
+
 export function parseFluxJobs(text: string): Report[] {
-  return text.split("\n").flatMap((line): Report[] => {
-    const [id, status, code = "", runtime, exception, ...rest] = line.split("|");
-    if (!id || !status) return [];
-    const why = rest.pop();
-    const state =
-      exception === "dependency"
-        ? "cancelled"
-        : exception === "preempt"
-          ? "preempted"
-          : (STATES[status] ?? "pending");
-    // A signal is negative, and -128 is a job that never ran.
-    const signal = /^-(\d\d?)$/.exec(code)?.[1];
-    return [
-      {
-        id: ascii(id) ?? id,
-        state,
-        reason: state === "pending" ? why || status.toLowerCase() : exception || undefined,
-        exitCode: signal ? 128 + Number(signal) : parseWhole(code),
-        seconds: Number(runtime) || undefined,
-        tag: rest.join("|"),
-      },
-    ];
+  return jsonFrom<{ jobs: FluxJob[] }>("flux jobs", text).jobs.map((job): Report => {
+    const { jobid, returncode, runtime, exception: { type = "", note } = {} } = job;
+    const state = EXCEPTIONS[type] ?? STATES[job.status] ?? "pending";
+    // A job that never ran has a return code too. A signal's is negative.
+    const code = runtime ? returncode : undefined;
+    return {
+      id: ascii(jobid) ?? jobid,
+      state,
+      reason: state === "pending" ? whyPending(job) : state === "timeout" ? undefined : note || undefined,
+      exitCode: code !== undefined && code < 0 ? 128 - code : code,
+      seconds: runtime || undefined,
+      tag: job.name ?? "",
+    };
   });
+}
+
+function whyPending({ urgency, dependencies = [], annotations }: FluxJob): string | undefined {
+  if (urgency === 0) return "held";
+  if (dependencies.length > 0) return `waiting for ${dependencies.join(", ")}`;
+  return annotations?.sched?.reason_pending;
 }
 
 /** Flux takes a plain f for the ƒ that its ids start with. */

@@ -3,7 +3,16 @@ import { unsupported } from "../../errors.js";
 import { parseWhole } from "../../units/numbers.js";
 import { quoted } from "../../units/words.js";
 import type { BatchControl, ClientCall, ClientRequest, ExtraOptions, OwnOptions } from "../kit/control.js";
-import { ask, idsOf, indicesIn, lastValue, namesSet, respell, userOf } from "../kit/control-steps.js";
+import {
+  ask,
+  dottedId,
+  idsOf,
+  indicesIn,
+  lastValue,
+  namesSet,
+  respell,
+  userOf,
+} from "../kit/control-steps.js";
 import { parseDetails, parseQacct, parseQstatXml } from "./control-output.js";
 
 const UNKNOWN = /do(es)? not exist|^[\d, ]+$/;
@@ -46,6 +55,7 @@ export const gridengineControl: BatchControl = {
   },
   submitCall,
   idIn: (stdout) => /^(\d+)(?:\.[\d:-]+)?\s*$/m.exec(stdout)?.[1],
+  ownId: dottedId,
   async find(tag, site) {
     const ids = new Set((await gridengineControl.list([], site)).map(({ id }) => id));
     if (ids.size === 0) return undefined;

@@ -13,7 +13,7 @@ import type {
   Site,
   Target,
 } from "../kit/control.js";
-import { ask, idsOf, jsonFrom, lastValue, namesSet, respell } from "../kit/control-steps.js";
+import { ask, dottedId, idsOf, jsonFrom, lastValue, namesSet, respell } from "../kit/control-steps.js";
 import { SLOT_VARIABLES } from "./launch.js";
 import { literal } from "./render.js";
 
@@ -68,6 +68,7 @@ export const htcondorControl: BatchControl = {
   },
   submitCall,
   idIn: (stdout) => /^(\d+)\.\d+/m.exec(stdout)?.[1],
+  ownId: dottedId,
   find: async (tag, site) => (await query(site, "condor_q", `AllotTag == "${tag}"`))[0]?.id,
   list: (jobs, site) => query(site, "condor_q", among(jobs)),
   history(jobs, since, site) {

@@ -50,6 +50,12 @@ export function idsOf(targets: readonly Target[]): string {
   return targets.map(({ id }) => id).join();
 }
 
+/** `12.3`: the element 3 of the array 12. */
+export function dottedId(typed: string): { id: string; index: number } | undefined {
+  const [, id, index] = /^(\d+)\.(\d+)$/.exec(typed) ?? [];
+  return id === undefined ? undefined : { id, index: Number(index) };
+}
+
 export const MAX_ITEMS = 100_000;
 
 /** `1-9:2,20%4`, as every scheduler writes an array's range. */

@@ -92,6 +92,8 @@ export interface Report {
   guess?: boolean;
   /** It was ended from outside, by a person or by a limit. */
   vague?: boolean;
+  /** It has ended, and the scheduler keeps nothing of how, not even whether it ran. */
+  blank?: boolean;
   /** It waits for `release`. */
   held?: boolean;
   /** The limit that ended it may as well have been memory, of which it had this much mapped. */
@@ -206,6 +208,11 @@ interface CommonControl {
   name?(own: string | undefined, tag: string): string;
   /** The cluster or namespace that a request itself names. A submission goes to only one. */
   destination?(rendering: Rendering): string | undefined;
+  /**
+   * The `siteVariables` that lead out of the job that `env` is in, where a job has a scheduler of its own
+   * that ends with it. `undefined` anywhere else.
+   */
+  outerSite?(env: Env, site: Site): Promise<Record<string, string> | undefined>;
   /** What later calls need in order to reach the same place. */
   pin?(rendering: Rendering, profile: Profile, site: Site): Promise<Record<string, string>>;
 
@@ -215,6 +222,8 @@ interface CommonControl {
   idIn(stdout: string): string | undefined;
   /** The cluster that took the job, where one client reaches several that each count their own ids. */
   clusterIn?(stdout: string): string | undefined;
+  /** An id in a form that only the scheduler itself writes. `index` is an element's in its array. */
+  ownId?(typed: string): { id: string; index: number | undefined } | undefined;
   /** A last step, whose failure does the job no harm. */
   sent?(id: string, order: ClientRequest, site: Site): Promise<void>;
   find(tag: string, site: Site): Promise<string | undefined>;
@@ -243,6 +252,8 @@ export interface BatchControl extends CommonControl {
   kind: "batch";
   /** `client`: it passes the client's variables on, in private. `file`: others could read them. */
   variablesBy: "client" | "file";
+  /** What its launcher starts writes to the batch script's own output, and not to the launcher's. */
+  launchesWriteToLog?: boolean;
   /** The time limit is allot's to enforce. */
   laxTime?: boolean;
   /** Whether the end of a job's own output has the scheduler's word that one of its tasks ran out of memory. */

@@ -59,6 +59,10 @@ export const lsfControl: BatchControl = {
   },
   submitCall,
   idIn: (stdout) => /Job <(\d+)> is submitted/.exec(stdout)?.[1],
+  ownId(typed) {
+    const [, id, index] = /^(\d+)\[(\d+)\]$/.exec(typed) ?? [];
+    return id === undefined ? undefined : { id, index: Number(index) };
+  },
   find: async (tag, site) => (await list([], site)).find((report) => report.tag?.includes(tag))?.id,
   list,
   // The report that LSF adds to a job's output names the reason.

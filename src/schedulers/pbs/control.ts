@@ -21,7 +21,7 @@ import {
   sizeBytes,
 } from "../kit/control-steps.js";
 
-const GONE = /(unknown|nonexistent) job id|job has finished|invalid for state/i;
+const GONE = /(unknown|nonexistent) job id|job has finished|invalid for (state|finished)/i;
 
 export const pbsControl: BatchControl = {
   kind: "batch",
@@ -38,7 +38,9 @@ export const pbsControl: BatchControl = {
   siteVariables: /^PBS_(CONF_FILE|SERVER|DEFAULT|EXEC|HOME)$/,
   // `qstat -f` shows what -V passes.
   variablesBy: "file",
-  waitsFor: "success",
+  // An array's own status is that of the element that ended last, so its success means nothing.
+  waitsFor: "end",
+  launchesWriteToLog: true,
   firstIndex: 1,
   hints: [
     [/unknown queue|queue is not enabled/i, "change --partition"],
@@ -76,6 +78,10 @@ export const pbsControl: BatchControl = {
   },
   submitCall,
   idIn: (stdout) => /^(\d+)(?:\[\])?(?:\.\S+)?\s*$/m.exec(stdout)?.[1],
+  ownId(typed) {
+    const [, id, index = ""] = /^(\d+)(?:\[(\d*)\])?(?:\.[a-z][\w.-]*)?$/i.exec(typed) ?? [];
+    return id === undefined ? undefined : { id, index: parseWhole(index) };
+  },
   find: async (tag, site) =>
     parsePbsJobs(await ask(site, "qstat", ["-f"])).find((report) => report.tag?.includes(tag))?.id,
   list: async (jobs, site) => parsePbsJobs(await ask(site, "qstat", ["-f", "-t", ...jobs.map(named)], GONE)),
@@ -95,7 +101,10 @@ export const pbsControl: BatchControl = {
           : "failed";
   },
   async cancel(targets, site) {
-    await ask(site, "qdel", targets.map(named), GONE);
+    // OpenPBS's qdel aborts on an array that another id follows.
+    const plain = targets.filter(({ array }) => !array);
+    const calls = [...targets.filter(({ array }) => array).map((target) => [target]), plain];
+    for (const some of calls) if (some.length > 0) await ask(site, "qdel", some.map(named), GONE);
   },
   locate: (env) => ({
     id: /^\d+/.exec(env.PBS_JOBID ?? "")?.[0],
@@ -110,7 +119,10 @@ function submitCall(
   const torque = isTorque(site);
   const depend = (kind: string) => (target: Target) =>
     `${kind}${torque && target.array ? "array" : ""}:${named({ ...target, index: undefined })}`;
-  const dependencies = [...afterSuccess.map(depend("afterok")), ...afterEnd.map(depend("afterany"))];
+  const dependencies = [
+    ...afterSuccess.map((target) => depend(target.array ? "afterany" : "afterok")(target)),
+    ...afterEnd.map(depend("afterany")),
+  ];
   const range = array && `1-${array.size}${array.maxRunning ? `%${array.maxRunning}` : ""}`;
   // Torque itself adds a dash and the index.
   const ending = array || ownArray ? (torque ? "" : "-^array_index^.log") : "-0.log";
@@ -142,8 +154,11 @@ export function parsePbsJobs(text: string): Report[] {
         new RegExp(`^ +${name} = (.*)`, "m").exec(block)?.[1];
       const letter = field("job_state") ?? "";
       const torque = field("exit_status");
-      const status = Number(torque ?? field("Exit_status") ?? Number.NaN);
-      const state = /[FXC]/.test(letter)
+      const over = /[FXC]/.test(letter);
+      // An element that never ran, or whose run the server has forgotten, is shown with its array's status.
+      const blank = over && Boolean(index) && !torque && field("exec_host") === undefined;
+      const status = blank ? Number.NaN : Number(torque ?? field("Exit_status") ?? Number.NaN);
+      const state = over
         ? endOf(status, LIMITS[torque ? "torque" : "pro"])
         : /[RESU]/.test(letter)
           ? "running"
@@ -156,6 +171,7 @@ export function parsePbsJobs(text: string): Report[] {
           state,
           // An array's own entry says little of any one element.
           guess: index === "",
+          blank,
           vague: state === "cancelled",
           reason: state === "pending" ? waits : undefined,
           exitCode: hasEnded(state) && status >= 0 ? (status > 256 ? status - 128 : status) : undefined,

@@ -62,6 +62,11 @@ function weigh(evidence: Evidence): ItemState {
     return { ...facts, state: "completed", certainty: "sure" };
   }
   if (report?.notLaunched && !trace) return { state: "failed", reason: NOT_LAUNCHED, certainty: "sure" };
+  if (report?.blank) {
+    const end = forgotten(evidence);
+    // Not kept, since the trace of a run may be on its way through a network file system.
+    return { ...facts, ...(end.state === "lost" && !trace ? { state: "cancelled", certainty: "due" } : end) };
+  }
   if (report && hasEnded(report.state)) return { ...facts, ...reported(evidence, report), certainty: "sure" };
 
   if (report) return stillListed(evidence, report, facts);

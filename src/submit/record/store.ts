@@ -3,6 +3,7 @@
 import { readlinkSync, renameSync, symlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { AllotError, errno, messageOf } from "../../errors.js";
+import { CONTROLS } from "../../schedulers/tables/control.js";
 import { makePrivateDirectories, namesIn, randomName, readOrEmpty } from "../../system/files.js";
 import { parseScheduler, SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
 import { quoted } from "../../units/words.js";
@@ -58,19 +59,26 @@ export interface TypedId {
   schedulers: readonly Scheduler[];
   id: string;
   item: number | null;
+  /** An element's index in the array `id`, which need not be its item's number. */
+  index?: number | undefined;
 }
 
-/** `slurm:81`, a bare `81`, or `slurm:81_3` for one item of a sweep. */
+/** `slurm:81`, a bare `81`, or `slurm:81_3` for one item of a sweep; or as the scheduler itself writes it. */
 export function parseId(typed: string): TypedId {
-  const [, prefix, id, item] =
-    /^(?:([a-z\d]+):)?([a-z\d][a-z\d-]*)(?:\.0|_(\d+))?$/i.exec(typed.trim()) ?? [];
-  if (id === undefined) {
+  const [, prefix, rest = ""] = /^(?:([a-z\d]+):)?(.*)$/i.exec(typed.trim()) ?? [];
+  const schedulers = prefix ? [parseScheduler(prefix, `in ${typed},`)] : SCHEDULERS;
+  const [, id, item] = /^([a-z\d][a-z\d-]*)(?:\.0|_(\d+))?$/i.exec(rest) ?? [];
+  if (id !== undefined) return { schedulers, id, item: item === undefined ? null : Number(item) };
+
+  const read = (scheduler: Scheduler) => scheduler !== "local" && CONTROLS[scheduler].ownId?.(rest);
+  const readers = schedulers.filter(read);
+  const own = readers[0] && read(readers[0]);
+  if (!own) {
     throw new AllotError("bad-input", `${quoted(typed)} is not a job's id`, {
       hint: "write it as allot submit printed it, such as slurm:81, or slurm:81_3 for one item of a sweep",
     });
   }
-  const schedulers = prefix ? [parseScheduler(prefix, `in ${typed},`)] : SCHEDULERS;
-  return { schedulers, id, item: item === undefined ? null : Number(item) };
+  return { schedulers: readers, ...own, item: null };
 }
 
 /** The records that have this id. */
@@ -84,11 +92,11 @@ export function recordsOf(
   });
 }
 
-export function lookUp(state: string, typed: string): { tag: string; item: number | null } {
+export function lookUp(state: string, typed: string): TypedId & { tag: string } {
   const parsed = parseId(typed);
   const found = recordsOf(state, parsed);
   const [only, other] = found;
-  if (only && !other) return { tag: only.tag, item: parsed.item };
+  if (only && !other) return { ...parsed, tag: only.tag };
   if (!only) {
     throw new AllotError("not-found", `there is no record of a job ${typed} in ${state}`, {
       hint: "allot status lists the jobs that allot submitted and that have not been pruned",

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { AllotError } from "../../errors.js";
 import { type FullShape, fullShapeOf } from "../../request/shape.js";
 import { hasEnded, type Target } from "../../schedulers/kit/control.js";
+import { CONTROLS } from "../../schedulers/tables/control.js";
 import { stateDirectory, tolerate } from "../../system/files.js";
 import { processLives } from "../../system/process-id.js";
 import type { Env } from "../../units/env.js";
@@ -160,10 +161,19 @@ export class SubmissionState {
 
 export function select(id: string, env: Env, known = new Map<string, SubmissionState>()): Selection {
   const state = stateDirectory(env);
-  const { tag, item } = lookUp(state, id);
+  const { tag, item, index, id: partId } = lookUp(state, id);
   const submission = known.get(tag) ?? new SubmissionState(state, tag, env, id);
   known.set(tag, submission);
-  return selectionOf(submission, item);
+  return selectionOf(submission, index === undefined ? item : itemAtIndex(submission, partId, index));
+}
+
+/** The item that its scheduler knows as this element of the array `id`. */
+function itemAtIndex({ record, journal, items }: SubmissionState, id: string, index: number): number {
+  if (record.kind !== "sweep" || record.scheduler === "local") return index;
+  const wanted = index - CONTROLS[record.scheduler].firstIndex;
+  const item = items.find(({ part, position }) => journal.ids.get(part) === id && position === wanted);
+  if (item) return item.number;
+  throw new AllotError("not-found", `the array ${record.scheduler}:${id} has no element ${index}`);
 }
 
 export function selectionOf(submission: SubmissionState, item: number | null): Selection {

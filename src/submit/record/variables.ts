@@ -8,6 +8,7 @@ import { RAW_BYTES } from "../../units/bytes.js";
 import { type Env, pickVariables } from "../../units/env.js";
 import type { Scheduler } from "../../units/scheduler.js";
 import { quoted } from "../../units/words.js";
+import type { JobRecord } from "./format.js";
 
 /** The caller's variables, in the spool, where only the job's own account can read them. */
 export const ENVIRONMENT_FILE = "environment.json";
@@ -26,7 +27,7 @@ const ENCLOSING = new RegExp(
 const TORCH = /^((LOCAL_|GROUP_|ROLE_)?(RANK|WORLD_SIZE)|ROLE_NAME|MASTER_(ADDR|PORT))$/;
 /** What a job has even with `--clean-env`. */
 const BASICS = /^(HOME|USER|LOGNAME|SHELL|LANG|TZ|ALLOT_(SYSROOT|LEASE_DIR))$/;
-const PLAIN_PATH = "/usr/local/bin:/usr/bin:/bin";
+const PLAIN_PATH = ["/usr/local/bin", "/usr/bin", "/bin"];
 /** What the scheduler knows better than the caller, since it describes the job's node. */
 const NODE_OWN = /^(TMP|TEMP|TMPDIR|HOSTNAME|KRB5CCNAME|X509_USER_PROXY|ALLOT_SYSROOT)$/;
 
@@ -49,9 +50,10 @@ export function callerVariables(env: Env, scheduler: Scheduler): SetVariables {
   return kept;
 }
 
-/** For `--clean-env`. The site's own variables stay, since a job's launcher needs them. */
-export function basicVariables(variables: SetVariables, site: SetVariables): SetVariables {
-  return { ...pickVariables(variables, (name) => BASICS.test(name)), ...site, PATH: PLAIN_PATH };
+/** For `--clean-env`. The site's own variables and programs stay, since a job's launcher needs them. */
+export function basicVariables(variables: SetVariables, site: JobRecord["site"]): SetVariables {
+  const PATH = [...new Set([...PLAIN_PATH, ...(site.clients ? [site.clients] : [])])].join(":");
+  return { ...pickVariables(variables, (name) => BASICS.test(name)), ...site.variables, PATH };
 }
 
 /** Inside the job: the caller's variables, and what the scheduler gave it. */

@@ -34,6 +34,7 @@ import { failureOf, meterLogOf } from "../record/reaped.js";
 import { gateOf, SubmissionState } from "../record/submission.js";
 import { ENVIRONMENT_FILE, jobVariables } from "../record/variables.js";
 import { storedEntries } from "../sweep/read.js";
+import { copyJobLog } from "./copy-job-log.js";
 import { ItemMeter } from "./item-meter.js";
 import { relaySignals } from "./relay-signals.js";
 import { errorsPath, type ItemLaunch, NotStartedError, type RunningItem, runItem } from "./run-item.js";
@@ -62,7 +63,10 @@ export async function runBatchItem(spool: string, part: number, run: string[], g
   }
   const launch = await launchOf(own, run, given);
   const before = oomKills();
-  const end = withOutOfMemory(await superviseItem(own, launch), own, launch, before.kills, given);
+  const endCopy = control.launchesWriteToLog ? copyJobLog(launch.output) : undefined;
+  const supervised = await superviseItem(own, launch);
+  endCopy?.();
+  const end = withOutOfMemory(supervised, own, launch, before.kills, given);
   leaveTrace(own, end);
   launch.meter.removeLogs();
   const status = end.exitCode ?? 1;

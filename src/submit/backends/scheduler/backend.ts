@@ -66,7 +66,8 @@ async function survey(
   // If these fail, the submission itself will say why.
   const quietly = <Value>(asking: Promise<Value> | undefined): Promise<Value | undefined> =>
     Promise.resolve(asking).catch(() => void signal?.throwIfAborted());
-  const site = callerSite(control, scheduler, input, {});
+  const site = callerSite(control, scheduler, input, { variables: {}, settings: {} });
+  site.env = { ...site.env, ...(await control.outerSite?.(env, site)) };
   const settings = (await quietly(control.pin?.(renderings[0] as Rendering, profile, site))) ?? {};
   site.settings = settings;
   const asRoot = process.getuid?.() === 0 && control.kind === "batch";

@@ -6,7 +6,7 @@ import type { Work } from "../../../schedulers/kit/render.js";
 import { renderFor } from "../../../schedulers/render.js";
 import type { Env } from "../../../units/env.js";
 import type { Scheduler } from "../../../units/scheduler.js";
-import { itemsOf, type Part, partTag, requestOfPart } from "../../record/format.js";
+import { itemsOf, type JobRecord, type Part, partTag, requestOfPart } from "../../record/format.js";
 import type { StoredScript } from "../../record/item-command.js";
 import { callerVariables } from "../../record/variables.js";
 import type { PreparedSubmission, SurveyInput } from "../backend.js";
@@ -78,7 +78,8 @@ export function callerSite(
   control: Control,
   scheduler: Scheduler,
   { env, signal }: Pick<PreparedSubmission, "env" | "signal">,
-  settings: Site["settings"],
+  { variables, settings }: Pick<JobRecord["site"], "variables" | "settings">,
 ): Site {
-  return { env: callerVariables(env, scheduler), settings, unreachable: control.unreachable, signal };
+  const reaching = { ...callerVariables(env, scheduler), ...variables };
+  return { env: reaching, settings, unreachable: control.unreachable, signal };
 }

@@ -25,7 +25,7 @@ export function plannedCalls(
   prepared: PreparedSubmission,
 ): PlannedCall[] {
   const { record } = prepared;
-  const site = callerSite(control, record.scheduler, prepared, record.site.settings);
+  const site = callerSite(control, record.scheduler, prepared, record.site);
   return record.parts.map((_, part) => {
     const request = clientRequestOf(
       control,
@@ -44,7 +44,7 @@ export async function sendParts(
   prepared: PreparedSubmission,
 ): Promise<SubmissionState> {
   const { record, state } = prepared;
-  const site = callerSite(control, record.scheduler, prepared, record.site.settings);
+  const site = callerSite(control, record.scheduler, prepared, record.site);
   // What a part cannot be sent as is refused before anything is written.
   control.submitCall(clientRequestOf(control, delivery, prepared, 0, String), site);
   const submission = writeRecord(prepared, delivery.files(prepared));
