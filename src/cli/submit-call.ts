@@ -65,6 +65,7 @@ export async function specOfCall(call: Call): Promise<OpenSpec | undefined> {
     after: call.all("after").flatMap((list) => list.split(",")),
     output: call.text("output"),
     maxRunning: call.whole("max-running"),
+    freeze: call.has("freeze") || undefined,
     cleanEnv: call.has("clean-env") || undefined,
     variables: Object.fromEntries(call.all("env").map((text) => variableOf(text, call))),
   };

@@ -29,6 +29,8 @@ export interface SubmitOptions<Item = unknown> extends RunChoices {
   after?: string | readonly string[];
   /** The file for the job's output, in which `{id}` and `{index}` are filled in. */
   output?: string;
+  /** Run the git tree's code as it is now, whatever is edited while the job waits or runs. */
+  freeze?: boolean;
 
   /** Variables to add to the job's. */
   variables?: Readonly<Record<string, string>>;
@@ -48,6 +50,7 @@ const SUBMIT_OPTIONS: OptionKeys<SubmitOptions> = {
   maxRunning: true,
   after: true,
   output: true,
+  freeze: true,
   framework: true,
   finetune: true,
   threads: true,
@@ -69,6 +72,8 @@ export function checkSubmit<Item>(command: unknown, options: SubmitOptions<Item>
   if (each !== undefined && (typeof each !== "object" || each === null || !(Symbol.iterator in each))) {
     throw usageError("each is not a list of items", 'write each: ["a", "b"], or each: [{ lr: 0.1 }]');
   }
+  if (options.freeze !== undefined && typeof options.freeze !== "boolean")
+    throw usageError(`freeze cannot be ${quoted(String(options.freeze))}`, "write true or false");
   if (maxRunning !== undefined && !(Number.isSafeInteger(maxRunning) && maxRunning > 0)) {
     throw usageError(`maxRunning cannot be ${quoted(String(maxRunning))}`, "write a whole number, 1 or more");
   }

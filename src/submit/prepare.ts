@@ -16,9 +16,11 @@ import type { Backend, PreparedSubmission } from "./backends/backend.js";
 import { backendFor } from "./backends/table.js";
 import { refresh } from "./follow/poll.js";
 import { selectJobs } from "./follow/unrecorded.js";
+import { prepareCode } from "./freeze/code.js";
 import { checkedOutput, checkWritable, jobDirectory } from "./paths.js";
 import { type JobRecord, RECORD_VERSION } from "./record/format.js";
 import type { JobSpec } from "./record/spec.js";
+import { recordDirectory } from "./record/store.js";
 import { isOver, itemsIn, type Selection } from "./record/submission.js";
 import { basicVariables, callerVariables } from "./record/variables.js";
 import { commonOwnOptions, groupRequests } from "./requests.js";
@@ -32,6 +34,11 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
   const { scheduler, sweep } = spec;
   const backend = backendFor(scheduler);
   const notes = [...open.notes, ...checkSpec(spec)];
+  if (spec.freeze && !backend.sharesFiles)
+    throw unsupported(
+      `--freeze needs nodes that see your files, and a job on ${scheduler} does not`,
+      "put the code in the job's image, and leave out --freeze",
+    );
   const command = sweep ? templateFor(spec.command, sweep) : spec.command;
   const groups = groupRequests(spec, command, spell, notes);
   const own = commonOwnOptions(groups, backend, spec.fileOptions);
@@ -49,8 +56,23 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
   const after = await earlierJobs(open, backend);
 
   const tag = randomName();
+  const state = stateDirectory(env);
+  // The stand-in cannot enter root's home, but it must be able to enter the job's directory.
+  const spool = survey.standIn ? resolve(places.cwd, `.allot-${tag}`) : null;
+  const code = await prepareCode({
+    spec,
+    env,
+    signal,
+    state,
+    cwd: places.cwd,
+    spool: spool ?? recordDirectory(state, tag),
+    standIn: survey.standIn,
+    frozenBy: open.frozenBy,
+  });
+  notes.push(...code.notes);
   const record: JobRecord = {
     ...copiedFrom(spec),
+    ...code.recorded,
     version: RECORD_VERSION,
     tag,
     submittedAt: Date.now(),
@@ -78,8 +100,7 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
         item,
       })),
     site: survey.site,
-    // The stand-in cannot enter root's home, but it must be able to enter the job's directory.
-    spool: survey.standIn ? resolve(places.cwd, `.allot-${tag}`) : null,
+    spool,
   };
   const caller = callerVariables(env, scheduler);
   const variables = spec.cleanEnv ? basicVariables(caller, survey.site) : caller;
@@ -90,7 +111,8 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
     env,
     signal,
     after,
-    state: stateDirectory(env),
+    state,
+    storeCode: code.store,
     inherited: pickVariables(variables, (name) => !own.sets?.includes(name)),
     standIn: survey.standIn,
     notes: [...new Set(notes)],

@@ -42,7 +42,8 @@ export async function retryOf(
     notes.unshift(
       `${count(failed.length, "item")} of ${submission.idOf()} did not complete, and will run again`,
     );
-  return { spec, profile, env, signal, notes };
+  const frozenBy = submission.record.frozen && !changes.freeze ? submission : undefined;
+  return { spec, profile, env, signal, notes, frozenBy };
 }
 
 /** What a fresh submission with these changes would be. It no longer waits for what `old` waited for. */
@@ -126,6 +127,7 @@ function specFromRecord(submission: SubmissionState): StoredSpec {
     run: runChoicesOf(record),
     directory: cwd,
     after: [],
+    ...(record.frozen && { freeze: true }),
   };
 }
 

@@ -7,16 +7,18 @@ import { loadProfile, type Profile } from "../request/profile.js";
 import type { Resources } from "../request/resources.js";
 import { findScheduler } from "../schedulers/find.js";
 import type { Env } from "../units/env.js";
+import { outsideCopies } from "./freeze/code.js";
 import type { SubmitOptions } from "./options.js";
 import { submitDirectory } from "./paths.js";
 import { RUN_CHOICES, type RunChoices } from "./record/format.js";
 import type { JobSpec } from "./record/spec.js";
+import type { SubmissionState } from "./record/submission.js";
 import { checkVariables } from "./record/variables.js";
 import type { Sweep } from "./sweep/sweep.js";
 
 /** What a retry may change. A fresh submission is these same changes to an empty spec. */
 export type SpecChanges = RunChoices &
-  Pick<SubmitOptions, "output" | "after" | "maxRunning" | "variables" | "cleanEnv">;
+  Pick<SubmitOptions, "output" | "after" | "maxRunning" | "variables" | "cleanEnv" | "freeze">;
 
 export interface SpecInput extends SpecChanges, Pick<SubmitOptions, "profile" | "file" | "cwd" | "signal"> {
   to?: string | undefined;
@@ -34,6 +36,8 @@ export interface OpenSpec {
   signal: AbortSignal | undefined;
   /** From reading its files. */
   notes: string[];
+  /** For a retry, the submission whose frozen code it runs. */
+  frozenBy?: SubmissionState | undefined;
 }
 
 export async function specOf(command: readonly string[], input: SpecInput): Promise<OpenSpec> {
@@ -50,7 +54,7 @@ export async function specOf(command: readonly string[], input: SpecInput): Prom
     run: {},
     scheduler,
     profile: input.profile ?? null,
-    directory: submitDirectory(cwd, env),
+    directory: outsideCopies(submitDirectory(cwd, env)),
     output: null,
     after: [],
     variables: {},
@@ -73,6 +77,7 @@ export function withChanges(spec: JobSpec, changes: SpecChanges): JobSpec {
     variables: { ...spec.variables, ...checkVariables(changes.variables ?? {}) },
     cleanEnv: changes.cleanEnv ?? spec.cleanEnv,
     maxRunning: changes.maxRunning ?? spec.maxRunning,
+    ...(changes.freeze && { freeze: true }),
   };
 }
 

@@ -14,6 +14,8 @@ export interface CaptureOptions {
   input?: string | Uint8Array;
   seconds: number;
   signal?: AbortSignal;
+  /** For output that need not be UTF-8. */
+  decode?: (bytes: Buffer) => string;
 }
 
 export interface Captured {
@@ -29,7 +31,7 @@ export class UnfinishedError extends Error {}
 export function capture(
   command: string,
   args: readonly string[],
-  { env, cwd, input, seconds, signal }: CaptureOptions,
+  { env, cwd, input, seconds, signal, decode = String }: CaptureOptions,
 ): Promise<Captured> {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
@@ -60,7 +62,7 @@ export function capture(
       });
       return chunks;
     });
-    const text = (chunks: Buffer[] = []): string => Buffer.concat(chunks).toString();
+    const text = (chunks: Buffer[] = []): string => decode(Buffer.concat(chunks));
     child.stdin?.end(input);
     void child.ended.then(async (exit) => {
       if (exit.error) return giveUp(notStarted(command, exit.error, cwd));

@@ -16,6 +16,14 @@ export function decodeExactly(bytes: Buffer): string {
   return exact;
 }
 
+/** The bytes that `decodeExactly` was given. */
+export function encodeExactly(text: string): Buffer {
+  const parts = text.split(/([\udc80-\udcff])/u);
+  return Buffer.concat(
+    parts.map((part, at) => (at % 2 ? Buffer.of(part.charCodeAt(0) - 0xdc00) : Buffer.from(part))),
+  );
+}
+
 /** The entries of a list such as /proc/PID/environ, each of which ends in a NUL. */
 export function nulSeparated(bytes: Buffer): string[] {
   return decodeExactly(bytes).split("\0").slice(0, -1);

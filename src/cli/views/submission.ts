@@ -60,6 +60,7 @@ export function details(status: JobStatus): string {
     ["State", stateText(status)],
     ["Warned", warnedItems(status)],
     ["Command", shellLine(status.command)],
+    ["Code", status.code && codeText(status.code)],
     ["Submitted", moment(status.submittedAt)],
     ["Started", status.startedAt && moment(status.startedAt) + (status.host ? ` on ${status.host}` : "")],
     ["Ended", status.endedAt && moment(status.endedAt)],
@@ -74,6 +75,13 @@ export function details(status: JobStatus): string {
     table(status.advice.map((line, at) => [at === 0 ? "Advice" : "", line])),
   ];
   return sections.filter(Boolean).join("\n");
+}
+
+/** "commit 3f2a9c1b7d04 with edits, frozen". */
+function codeText({ commit, edited, frozen }: NonNullable<JobStatus["code"]>): string {
+  const edits = edited === null ? ", edits unknown" : edited ? " with edits" : "";
+  const version = commit === null ? "no commit yet" : `commit ${commit.slice(0, 12)}${edits}`;
+  return `${version}${frozen ? ", frozen" : " at submission"}`;
 }
 
 /** The items of a sweep that exited 0 after their warning. */

@@ -80,6 +80,8 @@ export interface PreparedSubmission {
   inherited: Record<string, string>;
   after: Selection[];
   standIn: SiteSurvey["standIn"];
+  /** With `--freeze`, writes the code for the record that is being made in `spool`. */
+  storeCode(spool: string): void;
   notes: string[];
 }
 

@@ -34,6 +34,7 @@ export function writeRecord(prepared: PreparedSubmission, files: readonly SpoolF
     writeFileSync(join(draft, recordFile.name), recordFile.text, { mode: 0o600, flush: true });
     for (const file of [...(standIn ? [recordFile] : []), ...copiesOf(spec), ...files])
       writeSpoolFile(spool, file, standIn);
+    prepared.storeCode(spool);
     renameSync(draft, directory);
   } catch (error) {
     // They may not have been made either.

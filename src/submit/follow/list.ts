@@ -3,6 +3,8 @@ import { basename, join } from "node:path";
 import { AllotError } from "../../errors.js";
 import { namesIn, readOrEmpty, stateDirectory, tolerate } from "../../system/files.js";
 import type { Env } from "../../units/env.js";
+import { pruneStore } from "../freeze/store.js";
+import { pruneResultLists, strandedResults } from "../freeze/working-copy.js";
 import { lastLocalId, recordDirectory } from "../record/store.js";
 import { isOver, isSure, SubmissionState } from "../record/submission.js";
 import { type EndedRecord, readEndedIndex, writeEndedIndex } from "./ended-index.js";
@@ -113,7 +115,12 @@ export async function prune(seconds: number, env: Env): Promise<string[]> {
   const state = stateDirectory(env);
   const before = Date.now() - seconds * 1000;
   const { submissions, unreadable } = await listJobs(env);
-  const live = submissions.filter((submission) => submission.problem || !isOver({ submission, item: null }));
+  const live = submissions.filter(
+    (submission) =>
+      submission.problem ||
+      !isOver({ submission, item: null }) ||
+      strandedResults(submission, null).length > 0,
+  );
   const needed = new Set(live.flatMap(({ record }) => [record.tag, ...record.after.map(({ tag }) => tag)]));
   const old = submissions.filter((each) => lastEndOf(each) <= before && !needed.has(each.record.tag));
   // A later allot's record may be of a job that still runs.
@@ -129,6 +136,8 @@ export async function prune(seconds: number, env: Env): Promise<string[]> {
     tolerate(() => renameSync(directory, away));
     rmSync(away, { recursive: true, force: true });
   }
+  pruneStore(state);
+  pruneResultLists(old);
   // The last local id stays, or the next job would be given it again.
   const counter = `local-${lastLocalId(state)}`;
   for (const { name, tag } of links(state)) {

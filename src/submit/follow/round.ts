@@ -1,6 +1,7 @@
 import { groupBy } from "../../units/group.js";
 import type { AskOptions } from "../backends/backend.js";
 import { backendOf } from "../backends/table.js";
+import { collectEnded } from "../freeze/working-copy.js";
 import { isSure, type SubmissionState, siteKey, unsureItems } from "../record/submission.js";
 
 /** Brings these submissions up to date, with one call to each site's queue. */
@@ -44,7 +45,10 @@ export function readAllFiles(wanted: readonly SubmissionState[]): SubmissionStat
 }
 
 export function readFiles(submission: SubmissionState): void {
-  if (submission.items.every(isSure)) return;
-  submission.journal.readNotes();
-  backendOf(submission).readFiles(submission);
+  if (!submission.items.every(isSure)) {
+    submission.journal.readNotes();
+    backendOf(submission).readFiles(submission);
+  }
+  // Before anyone is told of an end, so that a frozen job's results are where they are looked for.
+  collectEnded(submission);
 }

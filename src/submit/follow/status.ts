@@ -5,7 +5,8 @@ import { maxOf } from "../../units/numbers.js";
 import type { Scheduler } from "../../units/scheduler.js";
 import type { GpuUsage } from "../../units/usage.js";
 import { backendOf } from "../backends/table.js";
-import { requestOfPart, runChoicesOf } from "../record/format.js";
+import { strandedResults } from "../freeze/working-copy.js";
+import { type CodeVersion, requestOfPart, runChoicesOf } from "../record/format.js";
 import { filledCommand } from "../record/item-command.js";
 import { freshOutputPath, outputPath } from "../record/output-path.js";
 import { readSpec } from "../record/spec.js";
@@ -58,6 +59,8 @@ export interface JobStatus {
   failedRank: number | null;
   /** What to change in its request. A sweep has it for all of its items together. */
   advice: string[];
+  /** Its git tree at submission; `null` outside one. */
+  code: CodeVersion | null;
   /** Set if the scheduler could not be asked, so that `state` is only the last one known. */
   warning: string | null;
   /** For a sweep: how many items are in each state. */
@@ -70,6 +73,7 @@ export interface JobStatus {
 export function statusOf(selection: Selection, which: (item: Item) => boolean = () => true): JobStatus {
   const { submission } = selection;
   const status = recordedStatus(selection, which);
+  status.advice.unshift(...strandedResults(submission, selection.item));
   const failure = itemsIn(selection).find(({ outcome }) => needsExplaining(outcome));
   if (!failure || status.lastLines) return status;
   // Only the first failure's files are read, however many items a sweep has.
@@ -203,6 +207,7 @@ function itemStatus(
     lastLines: recordedLines(outcome),
     failedRank: needsExplaining(outcome) ? (outcome.failedRank ?? null) : null,
     advice: [],
+    code: record.code ?? null,
     warning: problem && outcome.certainty !== "sure" ? problem.message : null,
   };
 }

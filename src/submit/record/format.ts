@@ -12,6 +12,7 @@ import {
   type Check,
   firstInvalid,
   having,
+  isFlag,
   isText,
   isTime,
   isWhole,
@@ -64,6 +65,28 @@ export interface JobRecord {
   site: { variables: Record<string, string>; clients: string | null; settings: Record<string, string> };
   /** Where the job's own files are, if not in the record's directory. */
   spool: string | null;
+  /** `null` outside a git tree. An older record has none. */
+  code?: CodeVersion | null;
+  frozen?: FrozenPlace | undefined;
+}
+
+/** The state of a job's git tree at submission. */
+export interface CodeVersion {
+  /** `null` before the first commit. */
+  commit: string | null;
+  /** It had uncommitted edits or new files; `null` if git did not say in time. */
+  edited: boolean | null;
+  /** The job runs the code as it was then. */
+  frozen: boolean;
+}
+
+export interface FrozenPlace {
+  /** The real tree. */
+  root: string;
+  /** The job's directory, from `root`. */
+  directory: string;
+  /** Where its working copies are made. */
+  copies: string;
 }
 
 /** What goes to the scheduler in one call. */
@@ -138,6 +161,9 @@ const CHECKS = {
   parts: listOf(having({ request: isWhole, items: listOf(isRange) })),
   after: listOf(having({ tag: isText })),
   site: having({ variables: tableOf(isText), settings: tableOf(isText) }),
+  code: (value) => value == null || having({ commit: orNull(isText), frozen: isFlag })(value),
+  frozen: (value) =>
+    value === undefined || having({ root: isText, directory: isText, copies: isText })(value),
 } satisfies Partial<Record<keyof JobRecord, Check>>;
 
 function partsHaveRequests({ parts, requests }: JobRecord): boolean {

@@ -43,6 +43,7 @@ export interface JobSpec {
   variables: Record<string, string>;
   cleanEnv: boolean;
   maxRunning: number | null;
+  freeze?: boolean;
 }
 
 /** The script's text and the sweep's items have files of their own, which the job reads. */
@@ -67,6 +68,7 @@ const isStoredSpec = having({
   variables: tableOf(isText),
   cleanEnv: isFlag,
   maxRunning: orNull(isWhole),
+  freeze: (value) => value === undefined || isFlag(value),
 } satisfies Record<keyof StoredSpec, Check>);
 
 /** `undefined` for a record that has none, or a damaged one. */

@@ -106,8 +106,10 @@ async function launchOf(own: BatchItem, run: string[], given: Env): Promise<Item
     : readJson<Trace>(tracePath(spool, item))?.output;
   return {
     record,
+    spool,
     id,
     item,
+    extraRank: place.extra ? detect(openHost(given)).job.rank : undefined,
     words: itemCommand(record, storedScript(record, spool), [front, ...run.slice(0, split)], command),
     env: { ...jobVariables(given, saved ?? {}, control), ...node, ...record.variables },
     output: earlier ?? freshOutputPath(record, id, item),

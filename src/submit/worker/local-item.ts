@@ -104,6 +104,7 @@ function watchOf(
   });
   return {
     record,
+    spool,
     id: ownId,
     item: item.number,
     meter,

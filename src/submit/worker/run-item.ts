@@ -14,7 +14,7 @@ import { hasReaper, underReaper } from "../../system/reaper.js";
 import { nameOfSignal } from "../../system/signals.js";
 import { sleep, startTimer } from "../../system/timers.js";
 import type { Env } from "../../units/env.js";
-import type { JobRecord } from "../record/format.js";
+import { enterCopy, type ItemPlace, type ItemStart, leaveCopy } from "../freeze/working-copy.js";
 import type { Trace } from "../record/journal.js";
 import { closeAll, openOutput, outputPath } from "../record/output-path.js";
 import { failureOf, reapedEnd } from "../record/reaped.js";
@@ -28,10 +28,7 @@ const POLL_MS = 20;
 /** How often an item that is not our child is looked at. */
 const ADOPTED_POLL_MS = 200;
 
-export interface ItemWatch {
-  record: JobRecord;
-  id: string;
-  item: number;
+export interface ItemWatch extends ItemPlace {
   meter: ItemMeter;
   /** It leads a session of its own. */
   apart: boolean;
@@ -73,23 +70,24 @@ export class NotStartedError extends Error {
 
 export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
   const { record, item, words, output, meter, apart, seconds } = launch;
-  const startedAt = Date.now();
   const { fds, say } = openFiles(launch);
   try {
     for (const warning of launch.warnings ?? []) say(`warning: ${warning}`);
+    const start = enter(launch, say);
+    const startedAt = Date.now();
     const variables = {
-      ...withUnbufferedPython(launch.env),
-      PWD: record.cwd,
+      ...withUnbufferedPython(start.env),
+      PWD: start.cwd,
       ...(record.kind !== "job" && { ALLOT_ITEM: `${item}` }),
       [METER_VARIABLE]: meter.mark,
     };
     const takesOver = apart ? { limitSeconds: seconds, graceSeconds: KILL_AFTER_MS / 1000 } : undefined;
-    const { command, env } = underReaper(words, variables, { kind: "item", log: meter.log, takesOver });
+    const { command, env } = underReaper(start.words, variables, { kind: "item", log: meter.log, takesOver });
     const killsBefore = oomKills().kills;
     const tree = new ProcessTree();
     const child = tree.start(command, {
       env,
-      cwd: record.cwd,
+      cwd: start.cwd,
       stdio: ["ignore", ...fds, ...(launch.inherit ?? [])],
       ownGroup: apart,
     });
@@ -117,6 +115,18 @@ export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
     return watchItem(launch, started, tree, ended, words);
   } finally {
     closeAll(fds);
+  }
+}
+
+/** Where the command runs, and as what. For a frozen job that is in a working copy. */
+function enter(launch: ItemLaunch, say: (text: string) => void): ItemStart {
+  const { words, env, output } = launch;
+  try {
+    return enterCopy(launch, { words, env }, errorsPath(launch, output));
+  } catch (error) {
+    const reason = `its frozen code cannot be set up: ${messageOf(error)}`;
+    if (!isShortage(error)) say(reason);
+    throw new NotStartedError(reason, 125, error);
   }
 }
 
@@ -170,7 +180,9 @@ function watchItem(
     const logs = meter.read();
     const usage = totalUsage(logs);
     const measured = { ...end, ...usage, lowerBound: end.lowerBound ?? usage.lowerBound };
-    if (end.exitCode === 0 && !state && !end.state) return measured;
+    const stranded = leaveCopy(watch);
+    if (end.exitCode === 0 && !state && !end.state)
+      return stranded ? { ...measured, state: "failed", reason: stranded } : measured;
     const failure = failureOf(state ? [] : logs, errorsPath(watch, started.output ?? ""));
     if (state) return { ...measured, ...failure, state, reason: undefined };
     return { ...measured, ...failure, reason: end.reason ?? reasonIn(logs, end, words) };
