@@ -12,15 +12,16 @@ export function openHost(env: Env = process.env): Host {
     sysroot,
     warnings: [],
     env: (name) => env[name],
-    read(path) {
+    read(path, options) {
       try {
         // Most of the paths that detection tries are absent, and an exception costs more than a look.
         return existsSync(sysroot + path) ? readFileSync(sysroot + path, "utf8") : undefined;
       } catch (error) {
-        warn(host, `${path} cannot be read (${errno(error)}); passed over`);
+        if (!options?.mayBeDenied) warn(host, `${path} cannot be read (${errno(error)}); passed over`);
         return undefined;
       }
     },
+    exists: (path) => existsSync(sysroot + path),
     list(path) {
       try {
         return existsSync(sysroot + path) ? readdirSync(sysroot + path).sort() : [];

@@ -44,8 +44,10 @@ export function probe(command: string, args: readonly string[], env: Env): Probe
 /** Where a vendor's tool is looked for, and how long it may take. */
 export function probeSettings(env: Env): { env: Env; seconds: number } {
   const asked = Number(env.ALLOT_PROBE_SECONDS);
+  // WSL adds its own directory to a login's PATH, but not under ssh, sudo or systemd.
+  const usual = `/usr/bin:/bin:${env.ALLOT_SYSROOT ?? ""}/usr/lib/wsl/lib`;
   return {
-    env: { ...env, PATH: `${env.PATH ?? ""}:/usr/bin:/bin`.replace(/^:/, "") },
+    env: { ...env, PATH: `${env.PATH ?? ""}:${usual}`.replace(/^:/, "") },
     seconds: asked > 0 && asked < 3600 ? asked : DEFAULT_SECONDS,
   };
 }

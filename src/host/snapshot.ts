@@ -34,10 +34,15 @@ export function record(host: Host): { host: Host; recording: Recording } {
       if (value !== undefined) recording.variables[name] = value;
       return value;
     },
-    read(path) {
-      const text = host.read(path);
+    read(path, options) {
+      const text = host.read(path, options);
       if (text !== undefined) recording.files.set(path, text);
       return text;
+    },
+    exists(path) {
+      const exists = host.exists(path);
+      if (exists) recording.entries.add(path);
+      return exists;
     },
     list(path) {
       const names = host.list(path);

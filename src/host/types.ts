@@ -7,8 +7,9 @@ export interface Host {
   /** Sources that were passed over, each with the reason. */
   readonly warnings: string[];
   env(name: string): string | undefined;
-  /** `undefined` if the file is missing or cannot be read. */
-  read(path: string): string | undefined;
+  /** `undefined` if the file is missing or cannot be read. The latter is a warning, unless it `mayBeDenied`. */
+  read(path: string, options?: { mayBeDenied: boolean }): string | undefined;
+  exists(path: string): boolean;
   /** Sorted names; none if the directory is missing. */
   list(path: string): string[];
   /** Whether this process may open a device. It does not open it, which would wake a card. */

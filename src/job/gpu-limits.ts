@@ -1,7 +1,7 @@
 import { warn } from "../host/host.js";
 import type { Host } from "../host/types.js";
 import type { Bound } from "../node/cpus.js";
-import type { Device, Survey } from "../node/gpu.js";
+import { type Device, type Survey, visibleIn, whyUnusable } from "../node/gpu.js";
 import type { GpuShare } from "../schedulers/kit/detect.js";
 
 export interface GpuLimits {
@@ -21,7 +21,7 @@ export function gpuLimits(host: Host, survey: Survey | undefined, share: GpuShar
     return { bounds, devices: bounds.some(({ value }) => value === 0) ? [] : null };
   }
 
-  const visible = survey.masks.at(-1)?.devices ?? survey.reachable;
+  const visible = visibleIn(survey);
   const devices = share ? granted(host, survey, visible, share) : visible;
   const masks = survey.masks.map(({ source, devices: left }) => ({ value: left.length, source })).reverse();
   const closed = survey.cards.some(({ reachable }) => !reachable);
@@ -32,7 +32,15 @@ export function gpuLimits(host: Host, survey: Survey | undefined, share: GpuShar
     ...masks,
     { value: survey.reachable.length, source: closed ? "device files that can be opened" : survey.source },
   ];
-  return { bounds, devices };
+  const usable = devices.filter((device) => !whyUnusable(device));
+  if (usable.length < devices.length)
+    bounds.push({ value: usable.length, source: passedOver(devices, survey) });
+  return { bounds, devices: usable };
+}
+
+function passedOver(devices: readonly Device[], { reachable }: Survey): string {
+  const unusable = reachable.filter((one) => whyUnusable(one) && devices.some(({ key }) => key === one.key));
+  return unusable.map((device) => `GPU ${device.id} is passed over: ${whyUnusable(device)}`).join("; ");
 }
 
 function granted(

@@ -7,6 +7,7 @@ import { count } from "../units/words.js";
 import { cpuHoldersOf, holdersOf } from "./free-cards.js";
 import type { Ticket } from "./read-tickets.js";
 import type { Need } from "./resolve.js";
+import type { Hindrance } from "./unleased-use.js";
 
 const MAX_LINES = 16;
 
@@ -20,7 +21,7 @@ export function describeNeed({ gpus, cpus, candidates }: Need): string {
 export function describeObstacles(
   need: Need,
   tickets: readonly Ticket[],
-  busy: ReadonlyMap<string, GpuProcess[]>,
+  busy: ReadonlyMap<string, Hindrance>,
 ): string[] {
   const cards = new Map<Ticket, string[]>();
   for (const { place, label } of need.candidates) {
@@ -43,8 +44,9 @@ export function describeObstacles(
       return `${what.filter(Boolean).join(" and ")}: ${describeHolder(holder)}`;
     }),
     ...need.candidates.flatMap(({ place, label }) => {
-      const strangers = busy.get(place.key);
-      return strangers ? [`GPU ${label}: in use without a lease (${describeProcesses(strangers)})`] : [];
+      const hindrance = busy.get(place.key);
+      if (typeof hindrance === "string") return [`GPU ${label}: ${hindrance}`];
+      return hindrance ? [`GPU ${label}: in use without a lease (${describeProcesses(hindrance)})`] : [];
     }),
   ];
   return lines.length > MAX_LINES
@@ -66,7 +68,9 @@ export function describeHolder(ticket: Ticket): string {
 
 export function describeProcesses(processes: readonly GpuProcess[]): string {
   const one = ({ pid, name }: GpuProcess): string =>
-    pid === null ? "a process outside this container" : printable(`pid ${pid} ${name ?? ""}`.trim(), 40);
+    pid === null
+      ? printable(name ?? "a process outside this container", 40)
+      : printable(`pid ${pid} ${name ?? ""}`.trim(), 40);
   return processes.slice(0, 3).map(one).join(", ") + (processes.length > 3 ? ", ..." : "");
 }
 

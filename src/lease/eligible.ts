@@ -1,6 +1,6 @@
 import { AllotError } from "../errors.js";
 import type { Detection } from "../job/job.js";
-import type { Device } from "../node/gpu.js";
+import { type Device, whyUnusable } from "../node/gpu.js";
 import { withLeaseNames } from "../node/gpu-names.js";
 import { byUuid } from "../node/mask.js";
 import { namesModel } from "../units/gpu-model.js";
@@ -87,7 +87,7 @@ export function shareBytes({ gpuMemory }: GpuRequest): number | null {
 
 function byId(typed: string, detection: Detection): Device[] {
   const id = String(typed).trim();
-  const devices = detection.devices ?? [];
+  const devices = [...(detection.devices ?? []), ...(detection.survey?.reachable.filter(whyUnusable) ?? [])];
   const cards = [...new Set(devices.map(({ card }) => card))];
   const card = byUuid(cards, id, (one) => one?.uuid);
   const slice = byUuid(devices, id, (device) => device.slice?.uuid);
@@ -95,8 +95,13 @@ function byId(typed: string, detection: Detection): Device[] {
     (device) =>
       device === slice || device.card === card || `${labelOf(device, detection)}:`.startsWith(`${id}:`),
   );
-  if (named.length > 0) return named;
-  throw new AllotError("does-not-fit", `${quoted(id)} names no GPU that this process may use`, {
-    hint: `choose from ${devices.map((device) => labelOf(device, detection)).join(", ")}, or give a UUID`,
+  const why = named.map(whyUnusable).find(Boolean);
+  if (named.length > 0 && !why) return named;
+  const usable = devices.filter((device) => !whyUnusable(device)).map((device) => labelOf(device, detection));
+  const fault = why
+    ? `GPU ${id} is passed over: ${why}`
+    : `${quoted(id)} names no GPU that this process may use`;
+  throw new AllotError("does-not-fit", fault, {
+    hint: `choose from ${usable.join(", ")}, or give a UUID`,
   });
 }

@@ -54,8 +54,8 @@ export function resolveNeed(
     const held = parent?.claim?.gpus.find((gpu) => overlaps(gpu, place));
     const capacity = held?.bytes ?? memoryOf(device);
     if ((parent && !held) || (bytes ?? 0) > (capacity ?? Infinity)) return [];
-    // Shares of an unknown size cannot be added up, so such a card is taken whole.
-    const booked = capacity === null ? null : (bytes ?? held?.bytes ?? null);
+    // Shares of an unknown size cannot be added up, so such a card is taken whole, as is one that admits one process.
+    const booked = capacity === null || device.exclusive ? null : (bytes ?? held?.bytes ?? null);
     return [{ device, label: labelOf(device, detection), place, bytes: booked, capacity }];
   });
   const gpus = request.gpus === "all" ? Math.max(1, candidates.length) : request.gpus;

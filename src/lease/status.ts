@@ -1,6 +1,6 @@
 import { openHost } from "../host/host.js";
 import { type Detection, detect } from "../job/job.js";
-import type { Device, GpuProcess } from "../node/gpu.js";
+import { type Device, type GpuProcess, whyUnusable } from "../node/gpu.js";
 import { readUsage } from "../node/gpu-use.js";
 import type { Env } from "../units/env.js";
 import { holderName } from "./describe.js";
@@ -28,7 +28,9 @@ export interface CardStatus {
   memoryBytes: number | null;
   memoryUsedBytes: number | null;
   /** `busy` is in use without a lease, and `unknown` may be held by a ticket that cannot be read. */
-  state: "free" | "leased" | "shared" | "reserved" | "busy" | "unknown";
+  state: "free" | "leased" | "shared" | "reserved" | "busy" | "unusable" | "unknown";
+  /** Why it is passed over. */
+  unusable: string | null;
   /** Ids in `leases`. */
   leases: string[];
   strangers: GpuProcess[];
@@ -81,13 +83,16 @@ export async function leaseStatus(
     const use = typeof usage === "string" ? undefined : usage.get(device.key);
     const holders = tickets.filter(({ claim }) => claim?.gpus.some((gpu) => overlaps(gpu, place)));
     const strangers = strangersOn(place, use, tickets);
+    const unusable = whyUnusable(device) ?? use?.unusable ?? null;
+    const unheld = unreadable.length > 0 ? "unknown" : strangers.length > 0 ? "busy" : "free";
     return {
       id: labelOf(device, detection),
       uuid: device.slice?.uuid ?? place.uuid,
       model: modelOf(device),
       memoryBytes: memoryOf(device),
       memoryUsedBytes: use?.memoryBytes ?? null,
-      state: stateOf(holders) ?? (unreadable.length > 0 ? "unknown" : strangers.length > 0 ? "busy" : "free"),
+      state: stateOf(holders) ?? (unusable ? "unusable" : unheld),
+      unusable,
       leases: holders.map(({ id }) => id),
       strangers,
     };

@@ -87,13 +87,13 @@ export async function takeLease(
   const granted = chosen.map(({ device }) => device);
   const mask = showOnly(granted, detection, options.gpuNames);
   const bytes = chosen[0]?.bytes;
+  const whole = request.gpuMemory === undefined ? undefined : chosen.find((one) => one.bytes === null);
   const warnings = [
     seen.failure &&
       need.gpus > 0 &&
       `a card that is in use without a lease cannot be told from an idle one: ${seen.failure}`,
-    request.gpuMemory !== undefined &&
-      chosen.some((one) => one.bytes === null) &&
-      "the card's memory is unknown, so it is leased whole",
+    whole &&
+      `the card${whole.device.exclusive ? " admits one process at a time" : "'s memory is unknown"}, so it is leased whole`,
   ];
   return {
     id: ticket.id,

@@ -13,11 +13,14 @@ const FAILED_MS = 60_000;
 /** A stranger is often a holder that is still ending, so the pause between looks starts short. */
 const PAUSE_MS = { first: 100, last: 2000 };
 
+/** The strangers on a card, or why it can no longer compute. */
+export type Hindrance = GpuProcess[] | string;
+
 /** What the driver last said. One process can keep it from request to request. */
 export interface Sightings {
   /** When each card was last seen idle. */
   idle: Map<string, number>;
-  busy: Map<string, GpuProcess[]>;
+  busy: Map<string, Hindrance>;
   askedAt: number;
   asking: Promise<void> | undefined;
   failure: string | undefined;
@@ -25,7 +28,7 @@ export interface Sightings {
 
 /** One request's watch for strangers. */
 export interface Lookout {
-  busy: ReadonlyMap<string, GpuProcess[]>;
+  busy: ReadonlyMap<string, Hindrance>;
   /** Whether these can be granted with no further word from the driver. */
   clears(cards: readonly Vacancy[]): boolean;
   /** Whether it is time to see if the strangers have left. */
@@ -89,8 +92,8 @@ function note(
     const use = usage.get(place.key);
     const strangers = strangersOn(place, use, tickets);
     seen.busy.delete(place.key);
-    if (strangers.length > 0) {
-      seen.busy.set(place.key, strangers);
+    if (use?.unusable || strangers.length > 0) {
+      seen.busy.set(place.key, use?.unusable ?? strangers);
       seen.idle.delete(place.key);
     } else if (!use?.processes.length) seen.idle.set(place.key, seen.askedAt);
   }

@@ -17,6 +17,8 @@ export interface Gpu {
   driver: string | null;
   /** Whether this process may open the card's device file. */
   reachable: boolean;
+  /** Why no job is given it, though it can be opened. */
+  unusable: string | null;
   /** Its MIG slices; none unless it is partitioned. */
   slices: GpuSlice[];
 }
@@ -28,8 +30,16 @@ export interface GpuSlice {
   memoryBytes: number | null;
 }
 
+/** What bears on handing out a card. Each is absent where it is not known. */
+export interface Traits {
+  /** It is there to drive a screen, and computes only for want of a real card. */
+  displayChip?: boolean;
+  /** It admits one process at a time. */
+  exclusive?: boolean;
+}
+
 /** What a process can be handed: a whole card, a MIG slice or an Intel tile. */
-export interface Device {
+export interface Device extends Traits {
   /** What a child's visibility variable takes: an index, a UUID or a MIG id. */
   id: string;
   /** The same in every container and job on the node: the UUID, else the PCI address. */
@@ -76,6 +86,35 @@ export interface Vendor {
   modelWords: RegExp;
 }
 
+/** Under WSL2, every vendor's cards are behind this one device. */
+export const WSL_DEVICE = "/dev/dxg";
+
+export function unknownCard(vendor: GpuVendor): Gpu {
+  return {
+    index: 0,
+    vendor,
+    model: null,
+    uuid: null,
+    pciAddress: null,
+    numaNode: null,
+    memoryBytes: null,
+    driver: null,
+    reachable: false,
+    unusable: null,
+    slices: [],
+  };
+}
+
+/** A slice that a mask names is taken at its word, whatever is known of its card. */
+export function whyUnusable({ card, slice }: Device): string | null {
+  return slice ? null : (card?.unusable ?? null);
+}
+
+/** What is left after every mask. */
+export function visibleIn({ masks, reachable }: Survey): Device[] {
+  return masks.at(-1)?.devices ?? reachable;
+}
+
 /** The kernel says -1 on a machine with one NUMA node. */
 export function numaNodeOf(host: Host, pciAddress: string | null): number | null {
   return pciAddress
@@ -96,6 +135,8 @@ export interface Use {
   /** Processes on the same card, of which it is not known which MIG slice they use. */
   nearby: GpuProcess[];
   memoryBytes: number | null;
+  /** Why it can no longer compute. */
+  unusable?: string;
 }
 
 export interface UseOptions {

@@ -6,43 +6,43 @@ import type { Device } from "./gpu.js";
 /** What schedulers write to mean "no GPU". */
 const NONE = ["", "-1", "NoDevFiles", "10000"];
 
-/**
- * A visibility variable, read as GPU runtimes read it: the list stops at the first entry that
- * names nothing, and a repeated entry voids all of it. `undefined` if it is unset.
- */
+/** How one runtime reads its visibility variable. */
+export interface MaskRules {
+  /** At an entry that names nothing. */
+  unknown: "stop" | "skip";
+  /** At an entry that names a device again. */
+  repeat: "stop" | "skip" | "hide-all";
+}
+
+/** `undefined` if the variable is unset. `resolve` is given each entry, and the first. */
 export function applyMask(
   host: Host,
   source: string,
+  rules: MaskRules,
   resolve: (entry: string, first: string) => Device[] | undefined,
 ): { source: string; devices: Device[] } | undefined {
   const text = host.env(source);
   if (text === undefined) return undefined;
-  const entries = text.split(",").map((entry) => entry.trim());
   const devices: Device[] = [];
+  if (NONE.includes(text.trim())) return { source, devices };
+  const entries = text.replace(/,\s*$/, "").split(",");
   for (const entry of entries) {
     const named = resolve(entry, entries[0] ?? "");
     if (!named) {
-      const meant =
-        devices.length === 0
-          ? NONE.includes(text.trim())
-          : entry === "" && entries.length === devices.length + 1;
-      if (!meant)
-        warn(host, `${source} ends at ${quoted(entry)}, which names no GPU that can be opened here`);
-      break;
-    }
-    if (named.some(({ key }) => devices.some((device) => device.key === key))) {
+      const effect = rules.unknown === "stop" ? "ends at" : "has";
+      warn(host, `${source} ${effect} ${quoted(entry)}, which names no GPU that can be opened here`);
+      if (rules.unknown === "stop") break;
+    } else if (!named.some(({ key }) => devices.some((device) => device.key === key))) {
+      devices.push(...named);
+    } else if (rules.repeat === "hide-all") {
       warn(host, `${source} names ${quoted(entry)} twice, which hides every GPU`);
       return { source, devices: [] };
+    } else if (rules.repeat === "stop") {
+      warn(host, `${source} names ${quoted(entry)} twice, and ends there`);
+      break;
     }
-    devices.push(...named);
   }
   return { source, devices };
-}
-
-/** Runtimes read an index with strtoul, so "1x" is 1. */
-export function indexIn(entry: string): number | undefined {
-  const digits = /^\+?(\d+)/.exec(entry)?.[1];
-  return digits === undefined ? undefined : Number(digits);
 }
 
 /** The one item whose UUID starts with `prefix`. */

@@ -6,7 +6,9 @@ import { resolveRequest } from "../request/resources.js";
 import type { Env } from "../units/env.js";
 import { count } from "../units/words.js";
 import type { LauncherPart } from "./frameworks/framework.js";
+import { FRAMEWORK_TABLE } from "./frameworks/table.js";
 import type { OwnLauncher } from "./launcher-detect.js";
+import { asksForGpus } from "./layout.js";
 import { checkOptions } from "./options.js";
 import { cardEach, type PendingPlan, pendingForJob, pendingForRequest } from "./pending-plan.js";
 import { bindPlacements, type Placement, placementsOf, startedPlacement } from "./placement.js";
@@ -24,7 +26,12 @@ export function plan(options: PlanOptions = {}): Plan {
   const env = options.env ?? process.env;
   if (options.request) return finishPlan(pendingForRequest(resolveRequest(options.request), options, env));
   const host = openHost(env);
-  return planJob(host, detect(host), options, env);
+  const detection = detect(host);
+  const takesGpus = asksForGpus(options, options.framework && FRAMEWORK_TABLE[options.framework]);
+  const unchecked =
+    detection.job.kind === "local" && takesGpus && (options.gpus ?? options.gpusPerNode) !== 0;
+  // As `run` does: no scheduler has checked these cards, and only the driver knows one that cannot compute.
+  return planJob(host, unchecked ? detect(host, true) : detection, options, env);
 }
 
 /** As `plan`, for a job that is already detected. `devices` are GPUs that the caller holds, to hand out in place of the job's. */

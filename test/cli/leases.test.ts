@@ -49,7 +49,7 @@ describe("allot reserve", () => {
       eval "$("$0" release)"; echo $CUDA_VISIBLE_DEVICES \${ALLOT_LEASE-unset}`;
     const env = { ...box(4), CUDA_VISIBLE_DEVICES: "1,2,3" };
     const { stdout } = await exec("sh", ["-c", script, ALLOT], { env });
-    expect(stdout).toBe(`${uuid(1)},${uuid(2)}\n${uuid(1)}\n75\n1,2,3 unset\n`);
+    expect(stdout).toBe("1,2\n1\n75\n1,2,3 unset\n");
     expect(await states(env)).toEqual(["free", "free", "free", "free"]);
   });
 

@@ -65,7 +65,13 @@ test("the usual case starts no process", () => {
 });
 
 test("with no /proc and /sys, as on macOS and Windows, Node's own numbers are used", () => {
-  const host: Host = { ...openHost({}), read: () => undefined, list: () => [], reachable: () => false };
+  const host: Host = {
+    ...openHost({}),
+    read: () => undefined,
+    list: () => [],
+    exists: () => false,
+    reachable: () => false,
+  };
   const { job } = detect(host);
   expect(job).toMatchObject({
     memoryBytes: totalmem(),
@@ -312,6 +318,7 @@ describe("bad input", () => {
             read: (path) => sources[path],
             list: () => [],
             reachable: () => false,
+            exists: () => false,
             probe,
           };
           const { job } = detect(host);

@@ -70,6 +70,7 @@ function cardRows(card: CardStatus, all: readonly HolderStatus[]): string[][] {
   const size = (bytes: number | null): string => (bytes === null ? "?" : showMemory(bytes));
   const lead = [card.id, card.model, `${size(card.memoryUsedBytes)} of ${size(card.memoryBytes)}`];
   const holders = all.filter(({ id }) => card.leases.includes(id));
+  if (card.state === "unusable") return [[...lead, "unusable", "", "", "", `${card.unusable}`]];
   if (card.state === "busy")
     return [[...lead, "in use", "none", "", "", `without a lease: ${describeProcesses(card.strangers)}`]];
   if (holders.length === 0) return [[...lead, card.state]];

@@ -76,10 +76,11 @@ function rows({
   driver,
   uuid,
   reachable,
+  unusable,
   slices,
 }: Gpu): string[][] {
   const size = (bytes: number | null): string => (bytes === null ? UNKNOWN : showMemory(bytes));
-  const access = reachable ? "" : "(cannot be opened from here)";
+  const access = reachable ? (unusable ? `(passed over: ${unusable})` : "") : "(cannot be opened from here)";
   return [
     [
       `${index}`,

@@ -1,6 +1,6 @@
 import type { Host } from "../../host/types.js";
 import { parsePositive } from "../../units/numbers.js";
-import { type Device, type Gpu, numaNodeOf, type Survey, type Vendor } from "../gpu.js";
+import { type Device, type Gpu, numaNodeOf, type Survey, unknownCard, type Vendor } from "../gpu.js";
 import { applyMask } from "../mask.js";
 
 const DRM = "/sys/class/drm";
@@ -25,7 +25,7 @@ interface Found {
 
 function survey(host: Host): Survey | undefined {
   const names = host.list(DRM).filter((name) => name.startsWith("card") && !name.includes("-"));
-  const found = names
+  const all = names
     .sort((a, b) => Number(a.slice(4)) - Number(b.slice(4)))
     .flatMap((name) => readCard(host, name) ?? [])
     .sort(
@@ -33,6 +33,7 @@ function survey(host: Host): Survey | undefined {
         Number(`${a.card.pciAddress}` > `${b.card.pciAddress}`) -
         Number(`${a.card.pciAddress}` < `${b.card.pciAddress}`),
     );
+  const found = all.filter(({ card }) => card.pciAddress !== INTEGRATED);
   if (found.length === 0) return undefined;
   const cards = found.map(({ card }, index) => Object.assign(card, { index }));
   const open = found.filter(({ card }) => card.reachable);
@@ -45,21 +46,32 @@ function survey(host: Host): Survey | undefined {
     slice: null,
   });
   // Unless the hierarchy is COMPOSITE, each tile is a device with an index of its own.
-  const flat = host.env("ZE_FLAT_DEVICE_HIERARCHY") !== "COMPOSITE";
+  const hierarchy = host.env("ZE_FLAT_DEVICE_HIERARCHY");
+  const flat = hierarchy !== "COMPOSITE";
+  // Level Zero numbers integrated graphics too: last, unless it is told to go by address.
+  const integrated = all.some(({ card }) => card.pciAddress === INTEGRATED && card.reachable);
+  const first = integrated && host.env("ZE_ENABLE_PCI_ID_DEVICE_ORDER") === "1" ? 1 : 0;
   const reachable = open
     .flatMap((one) =>
       flat && one.tiles > 1
         ? Array.from({ length: one.tiles }, (_, tile) => device(one, "", tile))
         : [device(one, "")],
     )
-    .map((one, index) => ({ ...one, id: String(index) }));
+    .map((one, index) => ({ ...one, id: String(first + index) }));
+  // With no hierarchy set, card.tile is taken as the runtimes from before that variable take it.
+  const takesTiles = hierarchy !== "FLAT" && hierarchy !== "COMBINED";
   const resolve = (entry: string): Device[] | undefined => {
     const [, index, tile] = /^(\d+)(?:\.(\d+))?$/.exec(entry) ?? [];
-    const [whole, parent] = [reachable[Number(index)], open[Number(index)]];
+    const [whole, parent] = [reachable[Number(index) - first], open[Number(index) - first]];
     if (tile === undefined) return whole && [whole];
-    return parent && Number(tile) < (parent.tiles || 2) ? [device(parent, entry, Number(tile))] : undefined;
+    const exists = parent && takesTiles && Number(tile) < (parent.tiles || 2);
+    return exists ? [device(parent, entry, Number(tile))] : undefined;
   };
-  const mask = host.env(MASK) ? applyMask(host, MASK, resolve) : undefined;
+  const mask = ["", "default"].includes(host.env(MASK) ?? "")
+    ? undefined
+    : applyMask(host, MASK, { unknown: "skip", repeat: "skip" }, (entry) => resolve(entry.trim()));
+  // The mask picks devices, and does not order them.
+  mask?.devices.sort((a, b) => Number(a.id) - Number(b.id));
   return { vendor: "intel", cards, source: DRM, reachable, masks: mask ? [mask] : [] };
 }
 
@@ -69,22 +81,18 @@ function readCard(host: Host, name: string): Found | undefined {
   const uevent = host.read(`${directory}/device/uevent`) ?? "";
   const field = (key: string): string | null => new RegExp(`^${key}=(.+)$`, "m").exec(uevent)?.[1] ?? null;
   const pciAddress = field("PCI_SLOT_NAME");
-  if (pciAddress === INTEGRATED) return undefined;
   const render = host.list(`${directory}/device/drm`).find((entry) => entry.startsWith("renderD"));
   const tiles = [...host.list(`${directory}/gt`), ...host.list(`${directory}/device`)].filter((entry) =>
     /^(gt|tile)\d+$/.test(entry),
   ).length;
   const card: Gpu = {
-    index: 0,
-    vendor: "intel",
+    ...unknownCard("intel"),
     model: field("PCI_ID") && `Intel ${field("PCI_ID")}`,
-    uuid: null,
     pciAddress,
     numaNode: numaNodeOf(host, pciAddress),
     memoryBytes: parsePositive(host.read(`${directory}/lmem_total_bytes`) ?? "") ?? null,
     driver: field("DRIVER"),
     reachable: host.reachable(`/dev/dri/${render ?? name}`),
-    slices: [],
   };
   return { card, key: `intel:${pciAddress ?? name}`, tiles };
 }

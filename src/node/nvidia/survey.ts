@@ -1,11 +1,14 @@
-import { parsed, warn } from "../../host/host.js";
+import { warn } from "../../host/host.js";
 import type { Host } from "../../host/types.js";
-import { type Device, type Gpu, numaNodeOf, type Survey, type Vendor } from "../gpu.js";
-import { applyMask, byUuid, indexIn } from "../mask.js";
-import { addDetail, addSlices, listCards } from "./smi.js";
+import type { Device, Gpu, Survey, Vendor } from "../gpu.js";
+import { applyMask, byUuid, type MaskRules } from "../mask.js";
+import { findCards } from "./cards.js";
+import { LOST } from "./lost.js";
+import { readModes } from "./modes.js";
+import { addDetail, UNLISTED } from "./smi.js";
 
-const PROC = "/proc/driver/nvidia";
 const MASK = "CUDA_VISIBLE_DEVICES";
+const RULES: MaskRules = { unknown: "stop", repeat: "hide-all" };
 
 export const nvidia: Vendor = {
   survey,
@@ -19,62 +22,41 @@ export const nvidia: Vendor = {
 };
 
 function survey(host: Host, detail: boolean): Survey | undefined {
-  const addresses = host.list(`${PROC}/gpus`);
-  // Sandboxes and WSL hide the driver's files but pass its device through.
-  const wsl = (): boolean =>
-    host.reachable("/dev/dxg") && host.list("/usr/lib/wsl/lib").includes("nvidia-smi");
-  if (addresses.length === 0 && !host.reachable("/dev/nvidiactl") && !wsl()) return undefined;
-
-  const listed = addresses.map((address) => readCard(host, address, detail));
-  const complete = listed.length > 0 && listed.every((entry) => entry !== undefined);
-  const asked = complete ? undefined : listCards(host);
-  const fromTool = typeof asked === "object";
-  const source = fromTool ? "nvidia-smi" : `${PROC}/gpus`;
-  if (typeof asked === "string") {
-    warn(host, `NVIDIA cards cannot be counted: ${PROC}/gpus does not list them, and ${asked}`);
+  const listing = findCards(host, detail);
+  if (!listing) return undefined;
+  const { cards, source, uncounted, lacks } = listing;
+  if (uncounted) {
     const hiddenBy = ["", "-1"].includes(host.env(MASK) ?? "unset") ? MASK : undefined;
-    return { vendor: "nvidia", cards: [], source, uncounted: asked, hiddenBy, reachable: [], masks: [] };
+    return { vendor: "nvidia", cards, source, uncounted, hiddenBy, reachable: [], masks: [] };
   }
-  const cards = asked ?? listed.flatMap((entry) => (entry && !entry.excluded ? [entry.card] : []));
-  for (const [index, card] of cards.entries()) card.index = index;
 
   const open = cards.filter((card) => card.reachable);
-  const partitioned = listed.some((entry) => entry?.partitioned) || host.env(MASK)?.includes("MIG-");
+  const partitioned = Boolean(listing.partitioned || host.env(MASK)?.includes("MIG-"));
+  const asksTool = open.length > 0 && lacks !== "nothing" && (detail || partitioned || lacks === "modes");
   // One failure is enough: a tool that hangs would hang again.
-  const answers = open.length > 0 && (!detail || fromTool || addDetail(host, open));
-  const slicesKnown = answers && Boolean(detail || partitioned || fromTool) && addSlices(host, open);
-  const mask = applyMask(host, MASK, (entry, first) => resolve(open, entry, first, slicesKnown));
-  warnOfOrder(host, open, mask?.devices ?? []);
-  const reachable = open.flatMap((card, index) => devicesOf(card, String(index)));
-  return { vendor: "nvidia", cards, source, reachable, masks: mask ? [mask] : [] };
-}
+  const answers = asksTool && (!detail || lacks === "modes" || addDetail(host, open));
+  const modes = answers ? readModes(host, open, partitioned) : undefined;
+  const withTraits = (device: Device): Device => ({
+    ...device,
+    ...(device.card && modes?.traits.get(device.card)),
+    displayChip: device.card?.model?.includes("DGX Display"),
+  });
 
-function readCard(
-  host: Host,
-  address: string,
-  detail: boolean,
-): { card: Gpu; excluded: boolean; partitioned: boolean } | undefined {
-  const path = `${PROC}/gpus/${address}/information`;
-  const text = host.read(path);
-  const field = (name: string): string | undefined => text?.split(`${name}:`)[1]?.split("\n", 1)[0]?.trim();
-  const minor = parsed(host, path, text, () => /^\d+$/.exec(field("Device Minor") ?? "")?.[0]);
-  if (minor === undefined) return undefined;
-  const version = detail ? host.read(`${PROC}/version`) : undefined;
-  const card: Gpu = {
-    index: 0,
+  const mask = applyMask(host, MASK, RULES, (entry, first) =>
+    resolve(open, entry.trim(), first.trim(), modes?.slicesKnown ?? false)?.map(withTraits),
+  );
+  warnOfOrder(host, open, mask?.devices ?? []);
+  const failed = open.filter(({ unusable }) => unusable === LOST || unusable === UNLISTED);
+  for (const card of failed) warn(host, `GPU ${open.indexOf(card)} is passed over: ${card.unusable}`);
+  const inMigMode = open.some(({ slices, unusable }) => slices.length > 0 || unusable?.includes("MIG"));
+  return {
     vendor: "nvidia",
-    model: field("Model")?.replace(/^Unknown$/, "") || null,
-    // A card that has not been woken yet shows question marks.
-    uuid: /^GPU-[\da-f-]+$/i.exec(field("GPU UUID") ?? "")?.[0] ?? null,
-    pciAddress: address,
-    numaNode: numaNodeOf(host, address),
-    memoryBytes: null,
-    driver: /\s(\d{3,}\.[\d.]+)\s/.exec(version ?? "")?.[1] ?? null,
-    reachable: host.reachable(`/dev/nvidia${minor}`),
-    slices: [],
+    cards,
+    source,
+    unnumbered: failed.length > 0 ? "a card has failed" : inMigMode ? "a card is in MIG mode" : undefined,
+    reachable: open.flatMap((card, index) => devicesOf(card, String(index))).map(withTraits),
+    masks: mask ? [mask] : [],
   };
-  const partitioned = host.list(`${PROC}/capabilities/gpu${minor}/mig`).some((name) => name.startsWith("gi"));
-  return { card, excluded: field("GPU Excluded") === "Yes", partitioned };
 }
 
 /** A partitioned card can be used only through its slices. */
@@ -108,6 +90,12 @@ function resolve(
   if (parent ? !card : slicesKnown) return undefined;
   const slice = { uuid: entry, profile: null, memoryBytes: null };
   return [{ id: entry, key: entry, vendor: "nvidia", card: card ?? null, slice }];
+}
+
+/** CUDA reads an index with strtoul, so "1x" is 1. */
+function indexIn(entry: string): number | undefined {
+  const digits = /^\+?(\d+)/.exec(entry)?.[1];
+  return digits === undefined ? undefined : Number(digits);
 }
 
 /** CUDA numbers the fastest card first unless told otherwise, and files do not say which that is. */

@@ -6,13 +6,31 @@ import { capture } from "../../system/capture.js";
 import type { Env } from "../../units/env.js";
 import { GiB, MiB } from "../../units/memory.js";
 import { parseWhole } from "../../units/numbers.js";
-import type { Device, GpuProcess, Load, Use, UseOptions } from "../gpu.js";
-
-/** They sit on a card for good, and compute nothing of their own. */
-const RESIDENTS = ["nvidia-cuda-mps-server", "gnome-remote-desktop-daemon"];
+import {
+  type Device,
+  type Gpu,
+  type GpuProcess,
+  type Load,
+  type Use,
+  type UseOptions,
+  WSL_DEVICE,
+} from "../gpu.js";
+import { ignoredPrograms, isDesktopProgram } from "../gpu-residents.js";
+import { LOST, noteLost, withoutLost } from "./lost.js";
+import { MPS_SERVER } from "./modes.js";
+import { CSV, cellsOf } from "./smi.js";
 
 /** The kernel's fixed number for the machine's own pid namespace. */
 const HOST_PIDS = "pid:[4026531836]";
+/** A laptop's screen hangs on another chip, but its desktop uses this one too. */
+const LAPTOP_MODEL = /Laptop|Max-Q|GeForce MX/;
+
+interface App {
+  /** The UUID of its card, or of its slice where that is known. */
+  on: string;
+  command: string;
+  process: GpuProcess;
+}
 
 export async function nvidiaUse(
   devices: readonly Device[],
@@ -21,46 +39,94 @@ export async function nvidiaUse(
 ): Promise<Map<string, Use>> {
   const host = openHost(env);
   const contained = inContainer(host);
-  const [apps, cards] = await Promise.all([
-    query("--query-compute-apps=gpu_uuid,pid,used_memory,process_name", env, signal),
-    memory || contained ? query("--query-gpu=uuid,memory.used", env, signal) : [],
+  const wsl = host.reachable(WSL_DEVICE);
+  const { query, lost } = asker(devices, env, signal);
+  const [rows, cards] = await Promise.all([
+    query("--query-compute-apps=gpu_uuid,pid,used_memory,process_name"),
+    memory || contained ? query("--query-gpu=uuid,memory.used") : [],
   ]);
-  const bytes = (cell = ""): number | null => (parseWhole(cell) === undefined ? null : Number(cell) * MiB);
-  const ignored = [...RESIDENTS, ...(env.ALLOT_IGNORE_PROCESSES?.split(",") ?? [])].map((name) =>
-    name.trim(),
-  );
-  const running = apps.map(([uuid = "", pid = "", used, ...path]) => {
-    const name = path.join(",").split("/").at(-1) || null;
-    const partitioned = devices.some(({ card, slice }) => slice && card?.uuid === uuid);
-    const slice = partitioned
-      ? /\0CUDA_VISIBLE_DEVICES=(MIG-[^,\0]+)/.exec(`\0${host.read(`/proc/${Number(pid)}/environ`)}`)?.[1]
-      : undefined;
-    const on = devices.find(({ key }) => key === slice)?.key ?? uuid;
-    return { on, process: { pid: parseWhole(pid) ?? null, name, memoryBytes: bytes(used) } };
-  });
-  const on = (uuid: string | null | undefined): GpuProcess[] =>
-    running.filter((app) => app.on === uuid).map((app) => app.process);
-  const counted = (processes: GpuProcess[]): GpuProcess[] =>
-    processes.filter(({ name }) => !name || !ignored.includes(name));
+  const apps = rows.map((row) => appOf(row, devices, host));
+  const ignored = [MPS_SERVER, ...ignoredPrograms(env)];
+  const mayBeDesktop =
+    apps.some(({ process, command }) => isDesktopProgram(process, command)) ||
+    (contained && cards.some(([, used]) => (bytesIn(used) ?? 0) > GiB));
+  // With no answer, all that runs counts.
+  const screens = mayBeDesktop && !wsl ? await query("--query-gpu=uuid,display_active").catch(() => []) : [];
+  const drivesScreen = (card: Gpu | null): boolean =>
+    screens.some(([uuid, active]) => uuid === card?.uuid && active === "Enabled");
 
-  return new Map(
-    devices.map(({ key, card, slice }): [string, Use] => {
-      const all = on(slice?.uuid ?? card?.uuid);
-      const memoryBytes = slice ? null : bytes(cards.find(([uuid]) => uuid === card?.uuid)?.[1]);
-      // In a container the driver may leave out the processes of others, but not their memory.
-      const hidden = contained && all.length === 0 && (memoryBytes ?? 0) > GiB;
-      const processes = hidden ? [{ pid: null, name: null, memoryBytes }] : counted(all);
-      return [key, { processes, nearby: slice ? counted(on(card?.uuid)) : [], memoryBytes }];
-    }),
-  );
+  const useOf = (device: Device): Use => {
+    const { card, slice, exclusive } = device;
+    if (lost.has(card?.pciAddress ?? ""))
+      return { processes: [], nearby: [], memoryBytes: null, unusable: LOST };
+    const desktop = wsl || drivesScreen(card) || LAPTOP_MODEL.test(card?.model ?? "");
+    // However small, one process fills a card that admits no second.
+    const isResident = ({ process, command }: App): boolean =>
+      (process.name !== null && ignored.includes(process.name)) ||
+      (desktop && !exclusive && isDesktopProgram(process, command));
+    const on = (uuid: string | null | undefined): App[] => apps.filter((app) => app.on === uuid);
+    const counted = (some: App[]): GpuProcess[] =>
+      some.filter((app) => !isResident(app)).map((app) => app.process);
+
+    const own = on(slice?.uuid ?? card?.uuid);
+    const memoryBytes = slice ? null : bytesIn(cards.find(([uuid]) => uuid === card?.uuid)?.[1]);
+    // In a container the driver may leave out the processes of others, but not their memory.
+    const hidden = contained && own.length === 0 && (memoryBytes ?? 0) > idleBytes(device, desktop);
+    const unseen = { pid: null, name: wsl ? "a process that WSL does not show" : null, memoryBytes };
+    return {
+      processes: hidden ? [unseen] : counted(own),
+      nearby: slice ? counted(on(card?.uuid)) : [],
+      memoryBytes,
+    };
+  };
+  return new Map(devices.map((device) => [device.key, useOf(device)]));
 }
 
-async function query(fields: string, env: Env, signal?: AbortSignal): Promise<string[][]> {
-  const args = [fields, "--format=csv,noheader,nounits"];
-  const { status, stdout, stderr } = await capture("nvidia-smi", args, { ...probeSettings(env), signal });
-  if (status !== 0)
+/** The most that is in use on an idle card. Windows' desktop holds up to 3 GiB, and more where there is room. */
+function idleBytes({ card }: Device, desktop: boolean): number {
+  return desktop ? Math.max(4 * GiB, (card?.memoryBytes ?? 0) / 4) : GiB;
+}
+
+function appOf([uuid = "", pid = "", used, ...words]: string[], devices: readonly Device[], host: Host): App {
+  const command = words.join(",");
+  const partitioned = devices.some(({ card, slice }) => slice && card?.uuid === uuid);
+  const environment = partitioned ? `\0${host.read(`/proc/${Number(pid)}/environ`)}` : "";
+  const slice = /\0CUDA_VISIBLE_DEVICES=(MIG-[^,\0]+)/.exec(environment)?.[1];
+  return {
+    on: devices.find(({ key }) => key === slice)?.key ?? uuid,
+    command,
+    process: {
+      pid: parseWhole(pid) ?? null,
+      name: command.split("/").at(-1) || null,
+      memoryBytes: bytesIn(used),
+    },
+  };
+}
+
+function bytesIn(cell = ""): number | null {
+  return parseWhole(cell) === undefined ? null : Number(cell) * MiB;
+}
+
+/** `lost` gains the address of each card that a query finds to be lost. */
+function asker(
+  devices: readonly Device[],
+  env: Env,
+  signal: AbortSignal | undefined,
+): { query(fields: string): Promise<string[][]>; lost: Set<string> } {
+  const addresses = devices.map(({ card }) => card?.pciAddress);
+  const lost = new Set<string>();
+  const query = async (fields: string): Promise<string[][]> => {
+    const known = lost.size;
+    const only = withoutLost(addresses, lost);
+    if (!only) return [];
+    const settings = { ...probeSettings(env), signal };
+    const { status, stdout, stderr } = await capture("nvidia-smi", [fields, CSV, ...only], settings);
+    noteLost(stdout + stderr, lost);
+    if (status === 0) return cellsOf(stdout);
+    if (lost.size > known) return query(fields);
     throw new Error(`nvidia-smi exited with status ${status}: ${(stdout + stderr).trim().split("\n")[0]}`);
-  return stdout.split("\n").map((line) => line.split(",").map((cell) => cell.trim()));
+  };
+  return { query, lost };
 }
 
 function inContainer({ sysroot }: Host): boolean {
@@ -77,7 +143,9 @@ export async function nvidiaLoads(
   env: Env,
   signal: AbortSignal,
 ): Promise<Load[]> {
-  const rows = await query("--query-gpu=uuid,pci.bus_id,memory.used,utilization.gpu", env, signal);
+  const rows = await asker(devices, env, signal).query(
+    "--query-gpu=uuid,pci.bus_id,memory.used,utilization.gpu",
+  );
   return devices.map(({ card, slice }): Load => {
     if (slice || !card) return { uuid: slice?.uuid ?? null, memoryBytes: null, utilization: null };
     const isCard = ([uuid, address = ""]: string[]): boolean =>
