@@ -76,6 +76,8 @@ export function replay(host: Host, text: string): Host | undefined {
   return {
     ...host,
     env: (name) => (Object.hasOwn(variables, name) ? String(variables[name]) : undefined),
+    // A device that was there but could not be opened is saved as a directory.
+    reachable: (path) => host.read(path, { mayBeDenied: true }) !== undefined && host.reachable(path),
     probe: (command, args) =>
       commands[[command, ...args].join(" ")] ?? {
         ok: false,

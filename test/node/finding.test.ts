@@ -1,15 +1,27 @@
 // Machines whose cards do not show in the usual way.
 
-import { existsSync, readFileSync, renameSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { openHost } from "../../src/host/host.js";
+import { record } from "../../src/host/snapshot.js";
 import { getJob, getNode, plan } from "../../src/index.js";
+import { detect } from "../../src/job/job.js";
 import { saveSnapshot } from "../../src/job/snapshot.js";
 import { batch } from "../job/support.js";
-import { BUSY, smi, take } from "../lease/support.js";
+import { BUSY, smi, take, uuid } from "../lease/support.js";
 import { scratch } from "../support/allot.js";
 import { machine } from "../support/machine.js";
-import { amdFiles, driverFiles, intelFiles, KFD, nvidiaBox, RADEON, RYZEN_CHIP } from "./support.js";
+import {
+  amdFiles,
+  deviceFiles,
+  driverFiles,
+  intelFiles,
+  KFD,
+  nvidiaBox,
+  RADEON,
+  RYZEN_CHIP,
+} from "./support.js";
 
 const now = { wait: false };
 const TWO = [{}, {}];
@@ -45,10 +57,33 @@ describe("with the driver's files but no device files", () => {
     expect(getJob({ env }).gpus).toBe(2);
   });
 
-  test("a container that was given no card has none, and starts no program", () => {
-    const env = nvidiaBox(TWO, driverFiles(TWO));
-    expect([getJob({ env }).gpus, wasAsked(env)]).toEqual([0, false]);
+  test("a host whose boot made only the first card's has them all", () => {
+    const made = { "/dev/nvidiactl": "", "/dev/nvidia0": "", "/usr/bin/nvidia-modprobe": "" };
+    expect(jobOf(nvidiaBox(TWO, { ...driverFiles(TWO), ...made })).gpus).toBe(2);
   });
+
+  test("a card whose file is denied is not asked about, in a snapshot either", () => {
+    const env = nvidiaBox(TWO, { ...driverFiles(TWO), ...deviceFiles(TWO), "/usr/bin/nvidia-modprobe": "" });
+    const machineHost = openHost(env);
+    const reachable = (path: string): boolean => path !== "/dev/nvidia0" && machineHost.reachable(path);
+    const { host, recording } = record({ ...machineHost, reachable });
+    expect([detect(host).job.gpus, wasAsked(env)]).toEqual([1, false]);
+    expect(recording.entries).toContain("/dev/nvidia0");
+
+    const snapshot = scratch();
+    saveSnapshot(snapshot, env);
+    rmSync(join(snapshot, "dev/nvidia0"));
+    mkdirSync(join(snapshot, "dev/nvidia0"));
+    expect(getJob({ env: { ALLOT_SYSROOT: snapshot } }).gpuUuids).toEqual([uuid(1)]);
+  });
+
+  test.each([{}, { "/usr/bin/nvidia-modprobe": "", "/.dockerenv": "" }])(
+    "a container that was given no card has none, and starts no program: %j",
+    (image) => {
+      const env = nvidiaBox(TWO, { ...driverFiles(TWO), ...image });
+      expect([getJob({ env }).gpus, wasAsked(env)]).toEqual([0, false]);
+    },
+  );
 });
 
 test.each([

@@ -11,6 +11,8 @@ const CONTROL = "/dev/nvidiactl";
 const JETSON_DEVICES = ["/dev/nvgpu/igpu0/ctrl", "/dev/nvhost-ctrl-gpu"];
 /** In a WSL distribution, and in a container inside one. */
 const WSL_TOOLS = ["/usr/lib/wsl/lib/nvidia-smi", "/usr/bin/nvidia-smi"];
+/** Docker's, Podman's and a pod's. An image can hold nvidia-modprobe too. */
+const CONTAINER_MARKS = ["/.dockerenv", "/run/.containerenv", "/var/run/secrets"];
 
 export interface Listing {
   cards: Gpu[];
@@ -39,7 +41,7 @@ export function findCards(host: Host, detail: boolean): Listing | undefined {
   const entries = found.filter(({ excluded }) => !excluded);
   const cards = entries.map(({ card }, index) => Object.assign(card, { index }));
   const source = `${PROC}/gpus`;
-  const reason = cards.some(({ reachable }) => reachable) ? undefined : makeDeviceFiles(host, entries);
+  const reason = awaitsDeviceFiles(host, entries) ? makeDeviceFiles(host, entries) : undefined;
   if (reason) return uncounted(host, source, "their device files are not made yet", reason);
   return { cards, source, lacks: "detail", partitioned };
 }
@@ -70,10 +72,16 @@ function jetsonListing(host: Host, source: string, detail: boolean): Listing {
 
 /**
  * On a headless host the first program to use the driver makes its device files, through nvidia-modprobe.
- * A container that was given no card has neither. Returns the reason if it stays unknown what can be opened.
+ * In a container a missing file is a card that it was not given, and a device cgroup leaves the file in place.
  */
+function awaitsDeviceFiles(host: Host, entries: readonly Entry[]): boolean {
+  const closed = entries.filter(({ card }) => !card.reachable);
+  if (closed.length === 0 || !host.exists("/usr/bin/nvidia-modprobe")) return false;
+  return closed.some(({ file }) => !host.exists(file)) && !CONTAINER_MARKS.some((path) => host.exists(path));
+}
+
+/** Returns the reason if it stays unknown what can be opened. */
 function makeDeviceFiles(host: Host, entries: readonly Entry[]): string | undefined {
-  if (!host.exists("/usr/bin/nvidia-modprobe") || host.exists(CONTROL)) return undefined;
   const cards = entries.map(({ card }) => card);
   const listed = listCards(host, cards);
   for (const { card, file } of entries) {
