@@ -96,6 +96,23 @@ export function checkPartition(
   );
 }
 
+/** Why a request is outside what a partition allows one job over all of its nodes. */
+export function checkTotals(request: RequestFields, { wholeJob }: PartitionState): string[] {
+  if (!wholeJob) return [];
+  const { nodes, cpusPerNode, gpusPerNode, memoryBytesPerNode } = fullShapeOf(request);
+  const amounts = [
+    ["cpus", cpusPerNode, (amount: number) => count(amount, "CPU")],
+    ["gpus", gpusPerNode, (amount: number) => count(amount, "GPU")],
+    ["memoryBytes", memoryBytesPerNode, (amount: number) => `${showMemory(amount)} of memory`],
+  ] as const;
+  return amounts.flatMap(([key, perNode, show]) => {
+    const [least, most] = [wholeJob.least[key] ?? 0, wholeJob.most[key] ?? Infinity];
+    if (perNode === null) return [];
+    if (perNode * nodes > most) return `it allows a job at most ${show(most)}`;
+    return perNode * nodes < least ? `it takes only jobs of ${show(least)} or more` : [];
+  });
+}
+
 /** A job gets one model, as its scheduler spells it. The very name wins; else the shortest that holds it comes first. */
 function byModel(offers: readonly Offer[], typed: string): Offer[][] {
   const find = modelFinder(typed);

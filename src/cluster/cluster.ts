@@ -26,7 +26,7 @@ export interface Cluster {
 }
 
 /**
- * A Slurm partition or a Grid Engine queue. Where the scheduler has none, all nodes are in one called `default`.
+ * A Slurm partition, or another scheduler's queue. Where the scheduler has none, all nodes are in one called `default`.
  * A limit that is `null` does not apply.
  *
  * @example
@@ -62,7 +62,7 @@ export interface ClusterOptions {
 
 /**
  * Describes the cluster that this machine submits to, or this machine where there is none.
- * It makes at most four calls to the scheduler, however many nodes there are.
+ * It makes the same few calls to the scheduler, however many nodes there are.
  *
  * @example
  * const { partitions } = await getCluster({ gpuType: "a100" });
@@ -81,7 +81,7 @@ export async function getCluster(options: ClusterOptions = {}): Promise<Cluster>
 
   const find = gpuType === undefined ? undefined : modelFinder(gpuType);
   const partitions = pools.flatMap((pool): Partition[] => {
-    const { nodes, ...rest } = pool;
+    const { nodes, wholeJob: _, ...rest } = pool;
     const nodeKinds = kindsOf(find ? nodes.filter((node) => find(node).length > 0) : nodes);
     return find && nodeKinds.length === 0 ? [] : [{ ...rest, name: nameOf(pool), nodeKinds }];
   });

@@ -1,7 +1,7 @@
 import type { MutableRequest, RequestFields } from "../request/fields.js";
 import type { Dialects } from "../request/profile-format.js";
 import { fullShapeOf } from "../request/shape.js";
-import type { FitRules, PartitionState } from "../schedulers/kit/inventory.js";
+import type { FitRules, JobTotals, PartitionState } from "../schedulers/kit/inventory.js";
 import { formatMemory, MiB } from "../units/memory.js";
 import { least, type Offer } from "./offers.js";
 
@@ -17,13 +17,14 @@ export function fillShare(
   { memoryStep, canPair = () => true }: FitRules,
   profile: Dialects,
 ): MutableRequest {
-  const { tasksPerNode, cpusPerNode: asked, gpusPerNode, memoryBytesPerNode } = fullShapeOf(request);
+  const { nodes, tasksPerNode, cpusPerNode: asked, gpusPerNode, memoryBytesPerNode } = fullShapeOf(request);
   const perCpuLimit = pool.maxMemoryBytesPerCpu ?? Infinity;
   // Multiplies before it divides: a third of 192 must not come to 63.999.
   const part = (whole: number, taken: number, of: number): number => {
     if (request.exclusive) return whole;
     return taken > 0 && of < Infinity ? Math.floor((whole * taken) / of) : 0;
   };
+  const mostPerNode = (key: keyof JobTotals): number => (pool.wholeJob?.most[key] ?? Infinity) / nodes;
   const draft: MutableRequest = {};
 
   let cpus = asked;
@@ -36,7 +37,7 @@ export function fillShare(
         part(offer.cpus, memory, offer.memoryBytes),
       );
       const wholeCores = share - (share % offer.node.cpusPerCore);
-      return Math.min(wholeCores, Math.floor(offer.memoryBytes / perCpu));
+      return Math.min(wholeCores, Math.floor(offer.memoryBytes / perCpu), mostPerNode("cpus"));
     });
     const forMemory = Math.min(
       Math.ceil(memory / perCpuLimit / tasksPerNode),
@@ -55,7 +56,10 @@ export function fillShare(
       const mebibytes = Math.floor(whole / MiB);
       return Math.max(part(mebibytes, gpusPerNode, gpus), part(mebibytes, cpus, all));
     });
-    const allowed = Math.min(fair, Math.floor((cpus * perCpuLimit) / MiB));
+    const allowed = Math.min(
+      fair,
+      Math.floor(Math.min(cpus * perCpuLimit, mostPerNode("memoryBytes")) / MiB),
+    );
     const mebibytes = allowed - (allowed % (memoryStep?.(cpus, profile) ?? 1));
     if (mebibytes > 0 && mebibytes < Infinity) draft.memory = formatMemory(mebibytes * MiB);
   }

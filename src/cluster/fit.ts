@@ -7,7 +7,7 @@ import { FIT_RULES } from "../schedulers/tables/inventory.js";
 import { parseMemory, showMemory } from "../units/memory.js";
 import { sum } from "../units/numbers.js";
 import { type Scheduler, TITLES } from "../units/scheduler.js";
-import { checkPartition } from "./check-partition.js";
+import { checkPartition, checkTotals } from "./check-partition.js";
 import { fillShare } from "./fill.js";
 import { nameOf } from "./inventory.js";
 import { least, type Offer, offersOf } from "./offers.js";
@@ -84,6 +84,9 @@ function weigh(
     ...modelOf(asked, offers, rules, profile),
     partition: pool.name,
   });
+
+  const outside = checkTotals(filled, pool);
+  if (outside.length > 0) return no(outside);
 
   const perCpu = pool.maxMemoryBytesPerCpu ?? Infinity;
   if ((memoryBytesPerNode ?? 0) > perCpu * fullShapeOf(asked.memoryPerCpu ? asked : filled).cpusPerNode) {

@@ -13,12 +13,6 @@ export async function readInventory(
   options.signal?.throwIfAborted();
   const load =
     scheduler === "local" ? async () => (await import("./local.js")).localInventory : INVENTORIES[scheduler];
-  if (!load) {
-    const able = Object.entries(INVENTORIES).flatMap(([name, reader]) => (reader ? name : []));
-    throw new AllotError("unsupported", `allot cannot list the nodes of ${scheduler}`, {
-      hint: `it can for local, ${able.join(", ")}`,
-    });
-  }
   const inventory = await (await load())({ ...options, hidden: partition !== undefined });
   const pools = inventory.partitions.toSorted((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1));
   const names = pools.map(nameOf);

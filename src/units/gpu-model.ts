@@ -13,5 +13,7 @@ export function namesModel(typed: string, model: string): boolean {
 
 /** A MIG profile such as `3g.40gb` is one word, so that `40gb` does not name it. */
 function wordsOf(name: string): string[] {
-  return name.toLowerCase().match(/[a-z\d]+(?:\.\d+gb)?/g) ?? [];
+  // LSF writes names with no spaces, such as TeslaV100.
+  const spaced = name.replace(/(?<=[a-z]{4})(?=[A-Z])|(?<=[A-Z]{6})(?=[A-Z]\d)/g, " ");
+  return spaced.toLowerCase().match(/[a-z\d]+(?:\.\d+gb)?/g) ?? [];
 }

@@ -39,10 +39,6 @@ test("cluster prints a table, and narrows it", async () => {
     status: 1,
     stdout: "",
   });
-  expect(await allot(words("cluster --to lsf"))).toMatchObject({
-    status: 1,
-    stderr: expect.stringMatching(/cannot list the nodes of lsf/),
-  });
 });
 
 test("with no scheduler, the cluster is this machine", async () => {

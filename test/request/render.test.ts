@@ -40,7 +40,7 @@ test.each([
   [
     "lsf",
     {},
-    "-n 32 -R span[ptile=16] -R rusage[mem=64GB/host] -gpu num=2/host -W 26:00 -q gpu -env all, ALLOT_TASKS=8, ALLOT_CPUS_PER_TASK=4",
+    "-n 32 -R span[ptile=16] -R rusage[mem=64GB/host] -gpu num=2/host:j_exclusive=yes -W 26:00 -q gpu -env all, ALLOT_TASKS=8, ALLOT_CPUS_PER_TASK=4",
   ],
 ])("the arguments for %s %j", (to, dialect, line) => {
   expect(write(JOB, to, {}, { [to]: dialect }).args.join(" ")).toBe(line);

@@ -13,7 +13,7 @@ export const clusterCommand: Command = {
   summary: "Show the cluster's partitions, their nodes, and what is free",
   usage: "[--partition NAME] [--gpu-type MODEL] [--json]",
   details: `
-It asks Slurm, Grid Engine, HTCondor or Kubernetes; where there is none, it shows this machine.
+It asks the scheduler; where there is none, it shows this machine.
 CPUS, MEMORY and GPUS are for each node; IDLE and FREE are for all nodes of the row.`,
   flags: {
     partition: { value: "NAME", help: "only this partition or queue" },

@@ -40,6 +40,9 @@ export const NO_LIMITS: Limits = {
   maxMemoryBytesPerCpu: null,
 };
 
+/** Amounts over all of a job's nodes. `null` is no limit. */
+export type JobTotals = Record<"cpus" | "gpus" | "memoryBytes", number | null>;
+
 /** A partition, with each of its nodes. */
 export interface PartitionState extends Limits {
   /** `null` where the scheduler has no partitions, and this is all of its nodes. */
@@ -48,6 +51,7 @@ export interface PartitionState extends Limits {
   default: boolean;
   /** Whether it takes and starts jobs now. */
   up: boolean;
+  wholeJob?: { least: JobTotals; most: JobTotals };
   nodes: NodeState[];
 }
 

@@ -1,4 +1,4 @@
-// Not run against LSF. docs/submit.md says what was checked, and against what.
+// Not run against LSF. docs/schedulers.md says what was checked, and against what.
 
 import { join } from "node:path";
 import { parseWhole } from "../../units/numbers.js";
@@ -121,13 +121,16 @@ function endOf(reason: string): JobState | undefined {
   return ENDS.find(([pattern]) => pattern.test(reason))?.[1];
 }
 
-/** `bjobs -json`, in which every value is text. */
-export function parseLsfJobs(text: string): Report[] {
+/** The output of a client's `-json`, in which every value is text. */
+export function recordsIn(client: string, text: string): Partial<Record<string, string>>[] {
   // While LSF is slow to answer, its clients say so ahead of their output.
   const json = text.replace(/^.*(please wait|still trying)[ .]*$/gim, "").trim();
   if (!text.trim() || /^no .*job found/i.test(json)) return [];
-  const { RECORDS = [] } = jsonFrom<{ RECORDS?: Partial<Record<string, string>>[] }>("bjobs", json);
-  return RECORDS.flatMap(({ JOBID: id, STAT = "", ...job }): Report[] => {
+  return jsonFrom<{ RECORDS?: Partial<Record<string, string>>[] }>(client, json).RECORDS ?? [];
+}
+
+export function parseLsfJobs(text: string): Report[] {
+  return recordsIn("bjobs", text).flatMap(({ JOBID: id, STAT = "", ...job }): Report[] => {
     if (!id || job.ERROR) return [];
     const ends: Record<string, JobState> = {
       DONE: "completed",

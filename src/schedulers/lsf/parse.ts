@@ -186,7 +186,10 @@ function readGpus(reading: Reading, options: Settings, { rusage }: Requirements,
       if (part !== "-" && part !== "") settings.add(item(part, line));
     settings.take("num", count);
     settings.take("gmodel", (gpuType) => set(reading, { gpuType }));
-    for (const rest of settings.rest()) keep(reading, "gpu", rest, true);
+    const others = [...settings.rest()];
+    // Cards of its own are what every request gets, unless it names a mode.
+    const implied = others.some((rest) => rest.startsWith("mode=")) ? undefined : "j_exclusive=yes";
+    for (const rest of others) if (rest !== implied) keep(reading, "gpu", rest, true);
   });
 }
 

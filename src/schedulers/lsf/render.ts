@@ -114,5 +114,7 @@ function gpus(context: Context): string | undefined {
     return undefined;
   }
   const model = gpuModel(context) ? [`gmodel=${listSafe(context, "gpuType")}`] : [];
-  return [`num=${context.shape.gpusPerNode}/host`, ...model, ...settings].join(":");
+  // Unless the site says otherwise, LSF lets other jobs onto the same cards.
+  const own = settings.some((setting) => /(^|:)(mode|j_exclusive)=/.test(setting)) ? [] : ["j_exclusive=yes"];
+  return [`num=${context.shape.gpusPerNode}/host`, ...own, ...model, ...settings].join(":");
 }

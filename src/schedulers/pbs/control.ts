@@ -1,4 +1,4 @@
-// docs/submit.md says what was checked, and against what.
+// docs/schedulers.md says what was checked, and against what.
 
 import { parseWhole } from "../../units/numbers.js";
 import {
@@ -20,6 +20,7 @@ import {
   respell,
   sizeBytes,
 } from "../kit/control-steps.js";
+import { parsePbsObjects } from "./attributes.js";
 
 const GONE = /(unknown|nonexistent) job id|job has finished|invalid for (state|finished)/i;
 
@@ -142,46 +143,42 @@ const LIMITS: Record<"pro" | "torque", Record<number, JobState>> = {
   torque: { [-10]: "out-of-memory", [-11]: "timeout", [-12]: "timeout" },
 };
 
-/** `qstat -f`, whose long values go on after a line break and a tab. */
+/** The output of `qstat -f`. */
 export function parsePbsJobs(text: string): Report[] {
-  return text
-    .replaceAll("\n\t", "")
-    .split(/^Job Id: /m)
-    .flatMap((block): Report[] => {
-      const [, id, index] = /^(\d+)(?:\[(\d*)\])?/.exec(block) ?? [];
-      if (id === undefined) return [];
-      const field = (name: string): string | undefined =>
-        new RegExp(`^ +${name} = (.*)`, "m").exec(block)?.[1];
-      const letter = field("job_state") ?? "";
-      const torque = field("exit_status");
-      const over = /[FXC]/.test(letter);
-      // An element that never ran, or whose run the server has forgotten, is shown with its array's status.
-      const blank = over && Boolean(index) && !torque && field("exec_host") === undefined;
-      const status = blank ? Number.NaN : Number(torque ?? field("Exit_status") ?? Number.NaN);
-      const state = over
-        ? endOf(status, LIMITS[torque ? "torque" : "pro"])
-        : /[RESU]/.test(letter)
-          ? "running"
-          : "pending";
-      const waits = field("comment") ?? (letter === "H" ? "held" : undefined);
-      return [
-        {
-          id,
-          index: parseWhole(index ?? ""),
-          state,
-          // An array's own entry says little of any one element.
-          guess: index === "",
-          blank,
-          vague: state === "cancelled",
-          reason: state === "pending" ? waits : undefined,
-          exitCode: hasEnded(state) && status >= 0 ? (status > 256 ? status - 128 : status) : undefined,
-          tag: field("Output_Path"),
-          seconds: clockSeconds(field("resources_used.walltime")),
-          cpuSeconds: clockSeconds(field("resources_used.cput")),
-          memoryBytes: sizeBytes(field("resources_used.mem")),
-        },
-      ];
-    });
+  return parsePbsObjects(text).flatMap(({ name, attributes }): Report[] => {
+    const [, id, index] = /^(\d+)(?:\[(\d*)\])?/.exec(name) ?? [];
+    if (id === undefined) return [];
+    const field = (attribute: string): string | undefined => attributes.get(attribute);
+    const letter = field("job_state") ?? "";
+    const torque = field("exit_status");
+    const over = /[FXC]/.test(letter);
+    // An element that never ran, or whose run the server has forgotten, is shown with its array's status.
+    const blank = over && Boolean(index) && !torque && field("exec_host") === undefined;
+    const status = blank ? Number.NaN : Number(torque ?? field("Exit_status") ?? Number.NaN);
+    const state = over
+      ? endOf(status, LIMITS[torque ? "torque" : "pro"])
+      : /[RESU]/.test(letter)
+        ? "running"
+        : "pending";
+    const waits = field("comment") ?? (letter === "H" ? "held" : undefined);
+    return [
+      {
+        id,
+        index: parseWhole(index ?? ""),
+        state,
+        // An array's own entry says little of any one element.
+        guess: index === "",
+        blank,
+        vague: state === "cancelled",
+        reason: state === "pending" ? waits : undefined,
+        exitCode: hasEnded(state) && status >= 0 ? (status > 256 ? status - 128 : status) : undefined,
+        tag: field("Output_Path"),
+        seconds: clockSeconds(field("resources_used.walltime")),
+        cpuSeconds: clockSeconds(field("resources_used.cput")),
+        memoryBytes: sizeBytes(field("resources_used.mem")),
+      },
+    ];
+  });
 }
 
 /** With no status it never ran. 256 and a signal's number is what qdel leaves, and on older servers a limit too. */

@@ -1,18 +1,19 @@
 import type { ClusterScheduler, Scheduler } from "../../units/scheduler.js";
+import { fluxFitRules } from "../flux/fit.js";
 import { gridengineFitRules } from "../gridengine/fit.js";
 import { htcondorFitRules } from "../htcondor/fit.js";
 import type { FitRules, Inventory, InventoryOptions } from "../kit/inventory.js";
+import { pbsFitRules } from "../pbs/fit.js";
 import { slurmFitRules } from "../slurm/fit.js";
 
 type InventoryReader = (options: InventoryOptions) => Promise<Inventory>;
 
-/** `null` where allot cannot list the nodes. */
-export const INVENTORIES: Record<ClusterScheduler, (() => Promise<InventoryReader>) | null> = {
+export const INVENTORIES: Record<ClusterScheduler, () => Promise<InventoryReader>> = {
   slurm: async () => (await import("../slurm/inventory.js")).slurmInventory,
   gridengine: async () => (await import("../gridengine/inventory.js")).gridEngineInventory,
-  pbs: null,
-  lsf: null,
-  flux: null,
+  pbs: async () => (await import("../pbs/inventory.js")).pbsInventory,
+  lsf: async () => (await import("../lsf/inventory.js")).lsfInventory,
+  flux: async () => (await import("../flux/inventory.js")).fluxInventory,
   htcondor: async () => (await import("../htcondor/inventory.js")).htcondorInventory,
   kubernetes: async () => (await import("../kubernetes/inventory.js")).kubernetesInventory,
 };
@@ -21,9 +22,9 @@ export const FIT_RULES: Record<Scheduler, FitRules> = {
   local: { oneNode: true },
   slurm: slurmFitRules,
   gridengine: gridengineFitRules,
-  pbs: {},
+  pbs: pbsFitRules,
   lsf: {},
-  flux: {},
+  flux: fluxFitRules,
   htcondor: htcondorFitRules,
   kubernetes: {},
 };
