@@ -10,8 +10,8 @@ import type { CodeVersion, JobRecord } from "../record/format.js";
 import type { JobSpec } from "../record/spec.js";
 import type { SubmissionState } from "../record/submission.js";
 import { editableWarnings } from "./editable.js";
-import { isByproduct, isSource, isWithin } from "./files.js";
-import { changedPaths, type GitCall, headOf, treeAround } from "./git.js";
+import { entriesIn, isByproduct, isSource, isWithin, statOrNone } from "./files.js";
+import { changedPaths, type GitCall, type GitPath, headOf, treeAround } from "./git.js";
 import { listTree } from "./listing.js";
 import { FrozenPaths } from "./redirect.js";
 import { ResultList } from "./results.js";
@@ -87,7 +87,7 @@ async function liveVersion(root: string, input: CodeInput): Promise<CodeVersion 
   if (!head) return null;
   try {
     const isLeftOut = leftOut(root, join(head.gitDirectory, COPIES), input.state);
-    const edited = changes?.some(({ path, isTracked }) => isTracked || !isLeftOut(path)) ?? null;
+    const edited = changes ? hasEdits(root, changes, isLeftOut) : null;
     return { commit: head.commit, edited, frozen: false };
   } catch {
     return { commit: head.commit, edited: null, frozen: false };
@@ -113,7 +113,7 @@ async function freeze(realRoot: string, input: CodeInput): Promise<PreparedCode>
 
   const frozen = [...listing.files, ...listing.links].map(({ path }) => path);
   const python = { command: spec.command, env: { ...env, ...spec.variables }, cwd, root };
-  const edited = changes.some(({ path, isTracked }) => isTracked || !isLeftOut(path));
+  const edited = hasEdits(realRoot, changes, isLeftOut);
   return {
     recorded: { code: { commit, edited, frozen: true }, frozen: { root, directory, copies } },
     notes: editableWarnings(new FrozenPaths([root, realRoot], frozen), python),
@@ -144,6 +144,16 @@ function leftOut(root: string, copies: string, state: string): (path: string) =>
   const results = new ResultList(root, copies);
   const records = relative(root, readOrEmpty(() => realpathSync.native(state)) || state);
   return (path) => isByproduct(path) || isWithin(path, records) || (!isSource(path) && results.has(path));
+}
+
+/** A new directory that holds only logs and results is no edit. */
+function hasEdits(root: string, changes: readonly GitPath[], isLeftOut: (path: string) => boolean): boolean {
+  const isNew = (path: string): boolean => {
+    if (isLeftOut(path)) return false;
+    if (!statOrNone(join(root, path))?.isDirectory()) return true;
+    return entriesIn(join(root, path)).some(({ name }) => isNew(`${path}/${name}`));
+  };
+  return changes.some(({ path, isTracked }) => isTracked || isNew(path));
 }
 
 function takesCopies(gitDirectory: string): boolean {

@@ -9,7 +9,7 @@ import { makePrivateDirectories, namesIn, writeAtomically } from "../../system/f
 import { MiB } from "../../units/memory.js";
 import { quoted } from "../../units/words.js";
 import { readJson } from "../record/journal.js";
-import { digestOf, hardLinked, raw, versionOfFile } from "./files.js";
+import { digestOf, entriesIn, hardLinked, raw, statOrNone, versionOfFile } from "./files.js";
 import type { ListedFile, TreeListing } from "./listing.js";
 
 const FROZEN = "frozen";
@@ -18,6 +18,7 @@ const MANIFEST = "manifest";
 const PACK_BYTES = MiB;
 /** A file that changed this recently could change again and keep its times. */
 const SETTLED_MS = 2000;
+const ABANDONED_MS = 3_600_000;
 
 /** Where some content is. */
 export interface Stored {
@@ -115,6 +116,7 @@ export function contentReader(spool: string): (stored: Stored) => Buffer {
 
 /** Frees the packs that no record has. */
 export function pruneStore(state: string): void {
+  removeAbandonedDrafts(state);
   const packs = join(state, FROZEN, "packs");
   const unused = namesIn(packs).filter(
     (name) => !name.endsWith(".json") && statSync(join(packs, name), { throwIfNoEntry: false })?.nlink === 1,
@@ -122,6 +124,15 @@ export function pruneStore(state: string): void {
   for (const name of unused.flatMap((pack) => [`${pack}.json`, pack]))
     rmSync(join(packs, name), { force: true });
   if (unused.length > 0) rmSync(join(state, FROZEN, "seen"), { recursive: true, force: true });
+}
+
+/** The record of a submission that was killed while it stored its code would hold its packs for good. */
+function removeAbandonedDrafts(state: string): void {
+  for (const { name } of entriesIn(join(state, "jobs"))) {
+    const draft = join(state, "jobs", name);
+    const frozen = name.startsWith(".") ? statOrNone(join(draft, FROZEN)) : undefined;
+    if (frozen && Date.now() - frozen.mtimeMs > ABANDONED_MS) rmSync(draft, { recursive: true, force: true });
+  }
 }
 
 /** Gathers the packs of one submission in `own`, from `shared` where that has the content already. */

@@ -16,10 +16,10 @@ import {
   utimesSync,
 } from "node:fs";
 import { dirname, extname, join } from "node:path";
-import { errno } from "../../errors.js";
-import { randomName } from "../../system/files.js";
-import { MiB } from "../../units/memory.js";
-import { isMissing, raw, statOrNone, targetOf, versionOfFile } from "./files.js";
+import { errno } from "../../../errors.js";
+import { randomName } from "../../../system/files.js";
+import { MiB } from "../../../units/memory.js";
+import { isMissing, raw, statOrNone, targetOf, versionOfFile } from "../files.js";
 
 /** Moves a file or a link. False if `to` is taken. */
 export function moveUnlessTaken(from: string, to: string, stats: Stats): boolean {

@@ -3,6 +3,7 @@
 
 import {
   chmodSync,
+  cpSync,
   mkdirSync,
   readFileSync,
   renameSync,
@@ -13,10 +14,11 @@ import {
   symlinkSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
-import { errno } from "../../errors.js";
-import { tolerate } from "../../system/files.js";
+import { errno } from "../../../errors.js";
+import { randomName, tolerate } from "../../../system/files.js";
 import {
   BYTECODE,
+  type DirectoryEntry,
   entriesIn,
   isMissing,
   isWithin,
@@ -25,11 +27,19 @@ import {
   statOrNone,
   targetOf,
   versionOfFile,
-} from "./files.js";
-import { type FrozenTree, type Linked, looksAsFrozen } from "./fill.js";
+} from "../files.js";
+import type { ResultList } from "../results.js";
+import { contentReader, type FrozenFile, type Stored } from "../store.js";
 import { areEqual, labelled, moveOver, moveUnlessTaken } from "./move.js";
-import type { ResultList } from "./results.js";
-import { contentReader, type FrozenFile, type Stored } from "./store.js";
+import { type FrozenTree, isFrozenIn, looksAsFrozen } from "./tree.js";
+
+/** A real file or directory that a copy has a link to. */
+export interface Linked {
+  /** Where it is. That differs from its place in the copy for a result that was kept under another name. */
+  real: string;
+  /** `null` for a directory. */
+  version: string | null;
+}
 
 /** A working copy that a job has run in. */
 export interface UsedCopy {
@@ -64,8 +74,7 @@ class Collection {
   run(): void {
     const made = this.madeIn("/");
     const replaced = new Set(made.flatMap((place) => this.copy.linked.get(place)?.real ?? []));
-    // A link to a directory that cannot be read is only left as it is.
-    for (const place of made) tolerate(() => this.mendLinks(place, replaced));
+    for (const place of made) this.mendLinks(place, replaced);
     for (const place of made) this.deliver(place, this.copy.linked.get(place)?.real ?? place);
     if (this.failures.length > 0) throw this.failures[0];
   }
@@ -106,20 +115,18 @@ class Collection {
     const { base, realBase } = this.copy;
     const path = base + place;
     if (!statOrNone(path)?.isSymbolicLink()) {
-      for (const { name, isDirectory, isLink } of entriesIn(path))
+      for (const { name, isDirectory, isLink } of readableEntriesIn(path))
         if (isDirectory || isLink) this.mendLinks(join(place, name), replaced);
       return;
     }
     const target = targetOf(path);
     const prefix = [base, realBase].find((each) => isWithin(target, each));
-    if (prefix === undefined && !replaced.has(target)) return;
-    rmSync(raw(path));
-    try {
-      // After `mv out old; mkdir out` it is the link that has moved. The real one follows it, or would be written over.
-      if (replaced.delete(target)) renameSync(raw(target), raw(path));
-    } finally {
-      if (!statOrNone(path)) symlinkSync(raw(target.slice(prefix?.length) || "/"), raw(path));
-    }
+    if (prefix !== undefined) {
+      // The draft is outside the copy's files, where it would be taken for a result.
+      const draft = join(dirname(base), `.${randomName()}`);
+      symlinkSync(raw(target.slice(prefix.length) || "/"), draft);
+      renameSync(draft, raw(path));
+    } else if (replaced.delete(target)) followLink(path, target);
   }
 
   private deliver(place: string, real: string): void {
@@ -140,7 +147,7 @@ class Collection {
   private deliverFile(place: string, real: string, stats: Stats): void {
     const { base, tree, label, onContinued } = this.copy;
     const from = base + place;
-    if (tree.files.has(place) || tree.links.has(place)) onContinued(place, real);
+    if (isFrozenIn(tree, place)) onContinued(place, real);
     if (moveUnlessTaken(from, real, stats)) {
       this.noteResult(real);
       return;
@@ -221,5 +228,26 @@ function claimDirectory(from: string, to: string): boolean {
   } catch (error) {
     if (statOrNone(to)) return false;
     throw error;
+  }
+}
+
+/** A directory that cannot be read is moved as it is. */
+function readableEntriesIn(directory: string): DirectoryEntry[] {
+  try {
+    return entriesIn(directory);
+  } catch (error) {
+    if (errno(error) === "EACCES") return [];
+    throw error;
+  }
+}
+
+/** After `mv out old; mkdir out` only a link has moved. What it names takes its place, or would be written over. */
+function followLink(link: string, real: string): void {
+  if (!statOrNone(real)) return;
+  rmSync(raw(link));
+  try {
+    renameSync(raw(real), raw(link));
+  } catch {
+    cpSync(real, link, { recursive: true, preserveTimestamps: true, verbatimSymlinks: true });
   }
 }
