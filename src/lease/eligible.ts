@@ -54,7 +54,9 @@ export function eligible(request: GpuRequest, detection: Detection): Device[] {
   const listed = (describe: (device: Device) => string): string =>
     [...new Set(devices.map(describe))].join(", ");
 
-  narrow(devices, `(${detection.job.sources.gpus})`, "allot job --explain shows each limit");
+  const hasUnusable = detection.survey?.reachable.some(whyUnusable);
+  const look = hasUnusable ? "allot leases shows each card" : "allot job --explain shows each limit";
+  narrow(devices, `(${detection.job.sources.gpus})`, look);
   if (gpuIds) {
     const named = new Set(gpuIds.flatMap((id) => byId(id, detection)));
     narrow([...named], `among ${gpuIds.join(",")}`, "name more GPUs, or ask for fewer");
