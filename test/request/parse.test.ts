@@ -254,3 +254,48 @@ describe("converting", () => {
     expect(convert(text, "htcondor").output).toBe(text.replace("queue", "request_cpus = 1\nqueue"));
   });
 });
+
+describe("sbatch's later options", () => {
+  test.each([
+    ["2-8:2", 2],
+    ["8,4,6", 4],
+    ["3,5-9:2", 3],
+  ])("--nodes=%s is read as %i, and written as it was", (sizes, nodes) => {
+    const text = script(`#SBATCH --nodes=${sizes}`);
+    const { request } = read(text);
+    expect([shapeOf(request).nodes, findings(text)]).toEqual([nodes, []]);
+    expect(write(request, "slurm").output.match(/--nodes=.*/g)).toEqual([`--nodes=${sizes}`]);
+    expect(write(request.update({ nodes: 1 }), "slurm").output.match(/--nodes=.*/g)).toEqual(["--nodes=1"]);
+  });
+
+  test.each(["2,", "2-8:0", "8-2:2", "2:2"])("--nodes=%s is refused", (sizes) => {
+    expect(findings(script(`#SBATCH --nodes=${sizes}`))).toHaveLength(1);
+  });
+
+  test.each(["--resources=flat:1", "--container-type=oci", "--mem-update=10@5", "--context=a", "--external"])(
+    "%s is kept",
+    (option) => {
+      const text = script("#SBATCH --ntasks=1", `#SBATCH ${option}`);
+      expect(findings(text)).toEqual([]);
+      expect(write(read(text).request, "slurm").output).toContain(`#SBATCH ${option}\n`);
+    },
+  );
+});
+
+test.each([
+  [{ numProcPerNode: 1 }, { "nvidia.com/gpu": 4 }, undefined, 8],
+  [{}, { "nvidia.com/gpu": 4 }, undefined, 8],
+  [{ numProcPerNode: 1 }, {}, undefined, 2],
+  [{ numProcPerNode: 2 }, { "nvidia.com/gpu": 4 }, undefined, 4],
+  [{ numProcPerNode: 1 }, { "nvidia.com/gpu": 4 }, 1, 2],
+])(
+  "an MPI TrainJob on two nodes: runtime %j, limits %j, its own count %s",
+  (mpi, gpus, numProcPerNode, tasks) => {
+    const object = (kind, spec) =>
+      JSON.stringify({ apiVersion: "trainer.kubeflow.org/v1alpha1", kind, metadata: { name: "mpi" }, spec });
+    const trainer = { numNodes: 2, numProcPerNode, resourcesPerNode: { limits: { cpu: 16, ...gpus } } };
+    const runtime = object("ClusterTrainingRuntime", { mlPolicy: { numNodes: 1, mpi } });
+    const text = `---\n${runtime}\n---\n${object("TrainJob", { runtimeRef: { name: "mpi" }, trainer })}\n`;
+    expect(shapeOf(read(text).request).tasks).toBe(tasks);
+  },
+);

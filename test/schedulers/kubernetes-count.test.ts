@@ -249,3 +249,11 @@ test.each([
 ])("bad input %# names its cause", (input, message) => {
   expect(() => countGpus(input)).toThrow(message);
 });
+
+test.each([
+  ["mig.nvidia.com", 2],
+  ["gpu.amd.com", 2],
+  ["compute-domain-daemon.nvidia.com", 0],
+])("the DeviceClass %s, asked for as a resource", (name, gpus) => {
+  expect(countGpus({ limits: { [`deviceclass.resource.kubernetes.io/${name}`]: 2 } }).gpus).toBe(gpus);
+});

@@ -1,5 +1,6 @@
 import type { Data } from "../../request/data.js";
 import { sum } from "../../units/numbers.js";
+import { GPU_CLASS } from "./devices.js";
 import { field, listAt, mapAt, textAt, wholeAt } from "./fields.js";
 import { type Manifest, objectLabel, type Workload } from "./manifest.js";
 
@@ -13,7 +14,6 @@ export interface DeviceClaim {
   shared?: Data;
 }
 
-const GPU_CLASS = /gpu|(^|[.-])mig([.-]|$)/i;
 const OTHER_CLASS = /(^|[.-])(compute-domain|imex|tpu|fpga|rdma|nic|net|dranet|sriov\w*|cpu)([.-]|$)/i;
 
 export function claimsOf({ spec, object, label }: Workload, manifest: Manifest): DeviceClaim[] {

@@ -11,6 +11,11 @@ export interface Meaning {
 
 const gpu = (reason: string, more?: Partial<Meaning>): Meaning => ({ kind: "gpu", reason, ...more });
 
+/** The names of the DeviceClasses that give GPUs. */
+export const GPU_CLASS = /gpu|(^|[.-])mig([.-]|$)/i;
+/** Under this, a container may ask for devices of any class as it does for a resource. */
+const BY_CLASS = "deviceclass.resource.kubernetes.io/";
+
 /** What the rule below cannot know. */
 const KNOWN: [RegExp, string, Partial<Meaning>?][] = [
   [/\/mig-(\d+c\.)?\d+g\.\d+gb/, "MIG slices", { namesModel: true }],
@@ -40,6 +45,7 @@ export function meaningOf(resource: string): Meaning {
   const known = KNOWN.find(([pattern]) => pattern.test(name));
   if (known) return gpu(known[1], known[2]);
   const unit = name.slice(name.lastIndexOf("/") + 1);
+  if (name.startsWith(BY_CLASS) && GPU_CLASS.test(unit)) return gpu("devices of a class of GPUs");
   if (unit === name && !unit.includes("gpu")) return { kind: "other", reason: "not a device" };
 
   const words = unit.split(/[-_.]/);

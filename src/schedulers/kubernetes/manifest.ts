@@ -64,4 +64,6 @@ export interface Workload {
   /** The nearest map around the template that has a `template`: a Job's own spec, for one. */
   parent?: Data;
   tasksPerNode?: number;
+  /** It has a task for each GPU instead, if it has any. */
+  taskPerGpu?: boolean;
 }

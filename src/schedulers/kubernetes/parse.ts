@@ -134,9 +134,10 @@ function quantities(
   const cpus = wholeUnits(milliCpus) || undefined;
   if (milliCpus % 1000n !== 0n)
     notes.add(`${label}: ${Number(milliCpus) / 1000} CPUs are rounded up to ${cpus}`);
+  const tasksPerNode = (workload.taskPerGpu && gpus) || workload.tasksPerNode;
   return {
     nodes,
-    ...tasksAndCpus(workload, cpus, variables, notes),
+    ...tasksAndCpus({ ...workload, tasksPerNode }, cpus, variables, notes),
     gpusPerNode: gpus || undefined,
     memory: memory ? formatMemory(wholeUnits(memory)) : undefined,
   };

@@ -54,6 +54,11 @@ export function trainingOf(
     spec: { ...spec, containers: [merged, ...containers.filter((container) => container !== base)] },
     parent: mapAt(main, "template.spec", label),
     tasksPerNode: tasksOf(trainer, policy, label),
+    // Kubeflow reads an MPI runtime's 1, which is also its default, that way.
+    taskPerGpu:
+      policy.mpi !== undefined &&
+      trainer.numProcPerNode === undefined &&
+      (textAt(policy, "mpi.numProcPerNode") ?? "1") === "1",
   };
   return { nodes, others: jobs.filter((job) => job !== main && job !== launcher) };
 }

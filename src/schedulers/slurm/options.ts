@@ -1,4 +1,4 @@
-/** sbatch's long options, from 22.05 to 24.11. `=` takes a value, `?` may take one; after `,` is the short form. */
+/** sbatch's long options, from 20.11 to 26.05. `=` takes a value, `?` may take one; after `,` is the short form. */
 const SPEC = `account=,A acctg-freq= array=,a batch= bb= bbf= begin=,b chdir=,D cluster-constraint= clusters=,M
 comment= consolidate-segments constraint=,C container= container-id= contiguous core-spec=,S cores-per-socket=
 cpu-freq= cpus-per-gpu= cpus-per-task=,c deadline= delay-boot= dependency=,d distribution=,m error=,e exclude=,x
@@ -10,7 +10,8 @@ ntasks-per-core= ntasks-per-gpu= ntasks-per-node= ntasks-per-socket= ntasks-per-
 output=,o overcommit,O oversubscribe,s parsable partition=,p power= prefer= priority= profile= propagate? qos=,q
 quiet,Q reboot requeue reservation= resv-ports? segment= signal= sockets-per-node= spread-job spread-segments stepmgr
 switches= tasks-per-node= test-only thread-spec= threads-per-core= time=,t time-min= tmp= tres-bind=
-tres-per-task= uid= usage use-min-nodes verbose,v version,V wait,W wait-all-nodes= wckey= wrap= cluster=`;
+tres-per-task= uid= usage use-min-nodes verbose,v version,V wait,W wait-all-nodes= wckey= wrap= cluster=
+autocomplete= container-type= context= external mem-update= resources=`;
 
 const ALIASES = new Map([
   ["tasks-per-node", "ntasks-per-node"],

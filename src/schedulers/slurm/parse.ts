@@ -230,10 +230,16 @@ function slurmTime(text: string): number {
   return ((Number(days ?? 0) * 24 + hours) * 60 + minutes) * 60 + seconds;
 }
 
+/** A number or a range; from 23.02 also `2,4,8` and `2-8:2`. */
 function nodeCount(reading: Reading, text: string): number {
-  const [, low = text, high] = /^(\d+)-(\d+)$/.exec(text) ?? [];
-  const least = whole(low, "--nodes");
-  if (high !== undefined && whole(high, "the end of --nodes", least) > least) {
+  const ranges = text.split(",").map((part) => {
+    const [, low = part, high, step = "1"] = /^(\d+)-(\d+)(?::(\d+))?$/.exec(part) ?? [];
+    const first = whole(low, "--nodes");
+    whole(step, "the step of --nodes");
+    return { first, last: high === undefined ? first : whole(high, "the end of --nodes", first) };
+  });
+  const least = ranges.reduce((fewest, { first }) => Math.min(fewest, first), Infinity);
+  if (ranges.some(({ last }) => last > least)) {
     keep(reading, "nodes", text);
     reading.notes.push(`--nodes=${text} is read as its least, ${least}`);
   }

@@ -81,15 +81,16 @@ function renderSlurm(context: Context): Written {
   });
 }
 
-/** A script may have left the count to Slurm, or given a range. That holds until the request says otherwise. */
+/** A script may have left the count to Slurm, or given a range or a list. That holds until the request says otherwise. */
 function nodes(context: Context): number | string | undefined {
   const { request, shape, extras } = context;
   const extra = extras.get("nodes");
-  const least = /^(\d+)-\d+$/.exec(String(extra))?.[1];
+  const choices = /^\d+[-,][\d,:-]+$/.test(String(extra)) ? String(extra).split(",") : undefined;
+  const least = choices?.reduce((fewest, part) => Math.min(fewest, Number.parseInt(part, 10)), Infinity);
   if (extra !== false && least === undefined) return shape.nodes;
   extras.delete("nodes");
   if (extra === false) return request.nodes || shape.nodes > 1 ? shape.nodes : undefined;
-  return Number(least) === shape.nodes ? String(extra) : shape.nodes;
+  return least === shape.nodes ? String(extra) : shape.nodes;
 }
 
 /** Always per node: GPUs per task would bind each task to its card, which breaks NCCL. */
