@@ -6,6 +6,7 @@ import { getCluster } from "../../src/cluster/cluster.js";
 import { vendorOf } from "../../src/node/vendors.js";
 import { parseGres } from "../../src/schedulers/slurm/inventory.js";
 import { MiB } from "../../src/units/memory.js";
+import { standIns } from "../submit/support.js";
 import { scratch } from "../support/allot.js";
 
 const kindsIn = async (env, options = {}) =>
@@ -43,6 +44,27 @@ test.each([
   ["(null)", {}],
 ])("GRES %s", (text, counts) => {
   expect(Object.fromEntries(parseGres(text))).toEqual(counts);
+});
+
+test.each([
+  ["gpu:ampere:6(S:0-1),gpu:1g.10gb:28(S:0-1)", "gpu:ampere:2(IDX:0,3),gpu:1g.10gb:0(IDX:N/A)", 34, 32],
+  ["gpu:4(S:0-1)", "gpu:(null):3(IDX:0-2)", 4, 1],
+  ["gpu:3090:4(S:0)", "gpu:3090:3(IDX:0-1,3)", 4, 1],
+  ["gpu:a40:4(S:0-1),shard:a40:16(S:0-1)", "gpu:a40:0(IDX:N/A),shard:a40:5(4/4,1/4,0/4,0/4)", 4, 2],
+  ["gpu:4,shard:16", "gpu:(null):1(IDX:3),shard:(null):5(4/4,1/4,0/4,0/4)", 4, 1],
+  ["gpu:4,shard:16", "gpu:1(IDX:3),shard:1(0/4,1/4,0/4,0/4)", 4, 2],
+  [
+    "gpu:a100:2,gpu:v100:2,mps:400",
+    "gpu:a100:0(IDX:N/A),gpu:v100:0(IDX:N/A),shard:0,mps:a100:1(IDX:0),mps:v100:0(IDX:N/A)",
+    4,
+    3,
+  ],
+])("a Slurm node with %s, of which %s is used", async (gres, used, gpus, free) => {
+  const node = `NodeName=g1 CPUAlloc=4 CPUTot=32 Gres=${gres} GresUsed=${used} RealMemory=256000 State=MIXED+PLANNED Partitions=gpu`;
+  const { env } = standIns({
+    scontrol: `case "$*" in *node) echo '${node}' ;; *partition) echo 'PartitionName=gpu State=UP' ;; esac`,
+  });
+  expect(await kindsIn(env, { to: "slurm" })).toMatchObject([{ gpus, free: { gpus: free } }]);
 });
 
 test("a model's name tells its vendor, or nothing", () => {

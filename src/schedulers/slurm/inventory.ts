@@ -11,6 +11,7 @@ import {
   unreadable,
 } from "../kit/inventory.js";
 import { slurmControl } from "./control.js";
+import { cardsSharedIn } from "./gres.js";
 
 /** Not sinfo, which leaves out the cores and the memory that a node keeps for itself. */
 export async function slurmInventory({ env, signal, hidden }: InventoryOptions): Promise<Inventory> {
@@ -90,6 +91,10 @@ function nodeReader(): (line: string) => NodeState {
   const gpusIn = once((text): GpuState[] => {
     const [installed = "", used = "", features = ""] = text.split(" ");
     const busy = parseGres(used);
+    // A card with one shard in use cannot be given whole.
+    for (const { type, cards } of cardsSharedIn(used)) {
+      if (cards.length > 0) busy.set(type, (busy.get(type) ?? 0) + cards.length);
+    }
     // With no type, sites name the card in a feature; `a100` is a model, but `intel` is as often the CPU.
     const hint = features.split(",").find((feature) => /^(nvidia|[rg]tx|[ahvl]\d\d|mi\d{3})/i.test(feature));
     return [...parseGres(installed)].map(([model, count]) => ({
