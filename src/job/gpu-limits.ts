@@ -2,12 +2,19 @@ import { warn } from "../host/host.js";
 import type { Host } from "../host/types.js";
 import type { Bound } from "../node/cpus.js";
 import { type Device, type Survey, visibleIn, whyUnusable } from "../node/gpu.js";
-import type { GpuShare } from "../schedulers/kit/detect.js";
+import type { Allocation, GpuShare } from "../schedulers/kit/detect.js";
 
 export interface GpuLimits {
   bounds: Bound[];
   /** What this process may use, in its runtime's order. `null` if there are cards that cannot be counted. */
   devices: Device[] | null;
+}
+
+/** A scheduler that does not hand out this node's cards sets no limit on them. */
+export function withUnmanagedGpus(allocation: Allocation, survey: Survey | undefined): Allocation {
+  const hasCards = Boolean(survey?.uncounted) || Boolean(survey?.reachable.length);
+  const isUnmanaged = hasCards && allocation.gpus?.value === 0 && allocation.leavesGpusAlone?.();
+  return isUnmanaged ? { ...allocation, gpus: undefined } : allocation;
 }
 
 export function gpuLimits(host: Host, survey: Survey | undefined, share: GpuShare | undefined): GpuLimits {

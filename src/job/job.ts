@@ -9,7 +9,7 @@ import { detectAllocation } from "../schedulers/tables/detect.js";
 import type { Env } from "../units/env.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { type CpuLimits, cpuLimits } from "./cpu-limits.js";
-import { gpuLimits } from "./gpu-limits.js";
+import { gpuLimits, withUnmanagedGpus } from "./gpu-limits.js";
 import { detectLaunches, type Launch } from "./launchers.js";
 import { agreedPort } from "./port.js";
 import { type OwnTask, parsePort, readOwnTask } from "./task-variables.js";
@@ -46,20 +46,21 @@ export interface Detection {
 /** With `detail`, the vendor's tool is asked for each card's memory and MIG slices. */
 export function detect(host: Host, detail = false): Detection {
   const machine = hostname(host);
-  const { scheduler, allocation } = detectAllocation(host, machine);
+  const { scheduler, allocation: told } = detectAllocation(host, machine);
+  const survey = surveyFirst(host, detail);
+  const allocation = withUnmanagedGpus(told, survey);
   const { task } = allocation;
   const name = allocation.host ?? machine;
   const scope = [scheduler, allocation.id, allocation.arrayIndex, task?.step, task?.rank, name]
     .join(":")
     .replace(/\s/g, "");
   const own = readOwnTask(host, scope);
-  const found = detectLaunches(host, task);
+  const found = detectLaunches(host, allocation);
   const launches = found.filter(({ signature }) => !own?.signatures.includes(signature));
 
   const cgroup = cgroupLimits(host);
   const cpu = cpuLimits(host, cgroup.cpus, allocation, own, launches);
   const installed = installedMemory(host);
-  const survey = surveyFirst(host, detail);
   const { devices, bounds: gpuBounds } = gpuLimits(host, survey, allocation.gpus);
   const cpus = tightest("cpus", cpu.bounds);
   const memory = tightest("memoryBytes", [...(allocation.memory ?? []), installed, ...cgroup.memory]);
@@ -146,6 +147,7 @@ function placeInJob(
     port:
       (torch ? variable(host, "MASTER_PORT", parsePort) : undefined) ??
       own?.port ??
+      allocation.operator?.port ??
       agreedPort(host, allocation.id, allocation.arrayIndex, launched),
     scratchDir:
       allocation.scratchDir ||

@@ -12,7 +12,10 @@ export interface NodeShare {
 /** Every node of the job. Where the scheduler does not say what another node holds, it is taken to be like this one. */
 export function jobNodes(host: Host, { job, allocation }: Detection): NodeShare[] {
   const elsewhere = job.hosts.length > 1 || job.kind === "login";
-  const gpus = elsewhere ? LAUNCHING[job.scheduler].gpusByHost?.(host, job.id ?? "") : undefined;
+  // Cards that the scheduler does not hand out are in none of its lists.
+  const isLeftAlone = allocation.leavesGpusAlone !== undefined && allocation.gpus === undefined;
+  const gpus =
+    elsewhere && !isLeftAlone ? LAUNCHING[job.scheduler].gpusByHost?.(host, job.id ?? "") : undefined;
   return job.hosts.map((name, index) => {
     const here = name === job.host && job.kind !== "login";
     return {

@@ -8,8 +8,8 @@ import { makeDirectories } from "../system/files.js";
 import type { Env } from "../units/env.js";
 import { detect } from "./job.js";
 
-// HTCondor's job ad can hold the user's whole environment and command line.
-const PRIVATE_LINES = /^(Environment|Env|Args|Arguments|\w*ClaimId\w*)[ \t]*=.*\n?/gim;
+// HTCondor's job ad can hold the user's whole environment and command line, and slurm.conf a password.
+const PRIVATE_LINES = /^(Environment|Env|Args|Arguments|\w*ClaimId\w*|\w+Pass)[ \t]*=.*\n?/gim;
 
 /** Saves what `job` and `node` read, so that `ALLOT_SYSROOT=directory` gives the same answers elsewhere. */
 export function saveSnapshot(directory: string, env: Env): { files: string[]; variables: string[] } {

@@ -2,6 +2,7 @@ import { AllotError } from "../errors.js";
 import type { Host } from "../host/types.js";
 import type { Detection } from "../job/job.js";
 import type { Resources } from "../request/resources.js";
+import type { Operator } from "../schedulers/kit/detect.js";
 import { LAUNCHING } from "../schedulers/tables/launch.js";
 import type { Env } from "../units/env.js";
 import { count } from "../units/words.js";
@@ -37,8 +38,11 @@ export interface PendingPlan {
 export function pendingForJob(host: Host, detection: Detection, given: PlanOptions, env: Env): PendingPlan {
   const { job, allocation } = detection;
   const ownLauncher = launcherIn(given.command);
-  const options = { ...given, framework: given.framework ?? impliedBy(ownLauncher, job.hosts.length) };
-  const framework = options.framework && FRAMEWORK_TABLE[options.framework];
+  const name = given.framework ?? impliedBy(ownLauncher, job.hosts.length);
+  const framework = name && FRAMEWORK_TABLE[name];
+  const operator = job.kind === "batch" ? allocation.operator : undefined;
+  const options = { ...given, framework: name, ...(framework && workersOf(operator, given, ownLauncher)) };
+  if (framework?.variables) refuseUnknownRanks(detection);
   if (job.gpus === null && asksForGpus(options, framework) && (options.gpus ?? options.gpusPerNode) !== 0) {
     throw new AllotError("failed", `the GPUs cannot be counted: ${job.sources.gpus}`, {
       hint: "mend the driver, or run without them by --gpus 0",
@@ -47,15 +51,43 @@ export function pendingForJob(host: Host, detection: Detection, given: PlanOptio
   const perNode = ownLauncher?.name === "torchrun" || Boolean(framework?.perNode);
   const capacity = liveCapacity(host, detection, options, perNode);
   const { presetThreads = [] } = LAUNCHING[job.scheduler];
-  const inherited = inheritedFrom(
-    env,
-    presetThreads.filter((name) => env[name] === `${allocation.cpus?.value}`),
-  );
+  const inherited = inheritedFrom(env, [
+    ...presetThreads.filter((each) => env[each] === `${allocation.cpus?.value}`),
+    ...(operator?.variables ?? []),
+  ]);
   // Cards that cannot be counted are left as they are, not hidden.
   return pendingPlan({ ...capacity, ownsGpus: capacity.ownsGpus && job.gpus !== null }, options, inherited, {
     host,
     detection,
   });
+}
+
+/** An operator's count is for a framework's tasks. Any other command may be the script that starts those. */
+function workersOf(
+  operator: Operator | undefined,
+  { tasks, tasksPerNode }: PlanOptions,
+  ownLauncher: OwnLauncher | undefined,
+): PlanOptions {
+  const isCounted = (tasks ?? tasksPerNode ?? ownLauncher?.workers ?? ownLauncher?.each) !== undefined;
+  return operator?.workersPerNode && !isCounted ? { tasksPerNode: operator.workersPerNode } : {};
+}
+
+/** With a guess, each node would train alone or wait for ever. */
+function refuseUnknownRanks({ job, allocation, launches }: Detection): void {
+  if (job.kind === "batch" && allocation.operator?.unplaced) {
+    throw new AllotError("failed", allocation.operator.unplaced, {
+      hint: "leave out --framework, and let torchrun find the others: allot run -- torchrun ...",
+    });
+  }
+  if (launches.at(-1)?.isFloor) {
+    throw new AllotError(
+      "failed",
+      "the launcher does not say how many tasks it started, which the framework must know",
+      {
+        hint: "set WORLD_SIZE to their number",
+      },
+    );
+  }
 }
 
 export function pendingForRequest(request: Resources, given: PlanOptions, env: Env): PendingPlan {

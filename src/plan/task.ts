@@ -7,6 +7,7 @@ import { askedNames, type Mask, maskOf, NAMES_VARIABLE } from "../node/gpu-names
 import { quoted } from "../units/words.js";
 import type { Framework, LauncherPart } from "./frameworks/framework.js";
 import type { Inherited } from "./inherited-variables.js";
+import { launcherIn } from "./launcher-detect.js";
 import type { Placement } from "./placement.js";
 import type { TaskLayout } from "./task-layout.js";
 import { planThreads } from "./threads.js";
@@ -26,13 +27,13 @@ export interface TaskContext {
 
 /** `reserved` is false where a launcher, and not allot, will set the framework's variables. */
 export function taskOf(given: Placement, context: TaskContext, reserved = true): Task {
-  const { framework, layout } = context;
+  const { framework, layout, inherited } = context;
   const own = given.devices && given.gpuPlaces.flatMap((place) => given.devices?.[place] ?? []);
   // A process that is shown a MIG slice can use nothing else, so each sees only its own, as if a launcher had bound it.
   const sliced = given.devices?.some(({ slice }) => slice);
   const placement =
     own && sliced ? { ...given, devices: own, gpuPlaces: [...own.keys()], isolated: true } : given;
-  const variables = reserved ? (framework?.variables?.(placement, layout) ?? {}) : {};
+  const variables = reserved ? (framework?.variables?.(placement, layout, inherited) ?? {}) : {};
   const { threads, env } = environment(
     placement,
     placement.cpus,
@@ -93,6 +94,9 @@ function environment(
   }
   const { threads, variables, warning } = planThreads(budget, options, inherited);
   if (warning) warnings.set("threads", warning);
+  // torchrun --nproc-per-node=cpu starts a worker for each CPU that Python counts.
+  if (variables.PYTHON_CPU_COUNT && launcherIn(options.command)?.each)
+    variables.PYTHON_CPU_COUNT = `${placement.cpus}`;
 
   // A task must not take the ranks that allot gave torch for those of a torchrun inside it.
   const torch =
@@ -111,9 +115,15 @@ function environment(
     { ...placement, headHost: layout.headHost, port: layout.port, signatures },
     detection?.scope ?? "",
   );
+  const stale = Object.fromEntries(detection?.allocation.stale?.map((name) => [name, null]) ?? []);
   return {
     threads,
-    env: { ...own, ...mask?.variables, ...inherited.listed({ ...places, ...reserved, ...variables }) },
+    env: {
+      ...stale,
+      ...own,
+      ...mask?.variables,
+      ...inherited.listed({ ...places, ...reserved, ...variables }),
+    },
   };
 }
 

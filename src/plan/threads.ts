@@ -18,6 +18,8 @@ const NATIVE_TOO = ["NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS", "NUMEXPR_MAX_THR
 const LANGUAGE = ["JULIA_NUM_THREADS", "MC_CORES"];
 /** Runtimes that call no BLAS. */
 const WHOLE = ["GOMAXPROCS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS", "UV_THREADPOOL_SIZE"];
+/** What joblib, and Python from 3.13, take for the machine's CPUs. Their pools of processes are that large by default. */
+const CPU_COUNTS = ["LOKY_MAX_CPU_COUNT", "PYTHON_CPU_COUNT"];
 
 type Pools = { language: number; native: number };
 type Mode = "native" | "language" | "off" | Pools;
@@ -71,6 +73,7 @@ export function planThreads(cpus: number, options: PlanOptions, inherited: Inher
     [[...NATIVE, ...NATIVE_TOO], size("OMP_NUM_THREADS") || native],
     [LANGUAGE, language],
     [WHOLE, budget],
+    [CPU_COUNTS, cpus],
   ];
   const variables: Record<string, string> = {};
   const preset = Object.values(LAUNCHING).flatMap(({ presetThreads = [] }) => presetThreads);
@@ -85,7 +88,7 @@ export function planThreads(cpus: number, options: PlanOptions, inherited: Inher
 
   const threads = { language, native };
   const allowed = Math.max(cpus, budget);
-  const alone = [...NATIVE_TOO.slice(0, 2), ...WHOLE.slice(0, 3)];
+  const alone = [...NATIVE_TOO.slice(0, 2), ...WHOLE.slice(0, 3), ...CPU_COUNTS];
   const most = Math.max(language * native, largest(alone));
   if (most <= allowed) return { threads, variables };
   const pooled = language * native > allowed ? [...LANGUAGE, ...NATIVE].filter((name) => size(name) > 1) : [];

@@ -103,9 +103,10 @@ export async function announce(
     const what = launcher && !supplied ? `${ownLauncher}${perNode}, for ` : "";
     supervision.say(`starting ${what}${count(worldSize, "task")} on ${where}`);
   }
-  // A made-up machine's peers have no addresses.
+  // A made-up machine's peers have no addresses, and an operator's need none but the head's, which frameworks wait for.
   if (
     detection.allocation.onEachNode &&
+    !detection.allocation.operator &&
     nodes.length > 1 &&
     !host.sysroot &&
     detection.job.kind === "batch"

@@ -20,6 +20,23 @@ describe("on the real Slurm", () => {
     ]);
   });
 
+  test("Lightning's tasks add up, though allot starts them here in a job of one task", async () => {
+    const script = `"$ALLOT" run --framework torch --tasks 2 -- python ${ROOT}test/clusters/programs/lightning_sum.py`;
+    const { stdout, stderr } = await sbatch("-n1 -c2 -w node3", script);
+    expect(
+      sorted(stdout).filter((line) => line.startsWith("result")),
+      stderr,
+    ).toEqual(["result 0/2 sum 3", "result 1/2 sum 3"]);
+  });
+
+  test("a job that plain sbatch sent from inside another starts its tasks", async () => {
+    const inner = `env | grep -c ^SLURM_MEM_PER; "$ALLOT" run "$ALLOT" job memoryBytes; "$ALLOT" run srun echo typed`;
+    const outer = `srun sbatch --quiet --wait -w node3 -n2 --mem=200M -o inner --wrap '${inner}'; cat inner`;
+    const { stdout } = await sbatch("-w node1 --mem-per-cpu=300M", outer);
+    const lines = sorted(stdout).filter((line) => !line.startsWith("allot: starting"));
+    expect(lines).toEqual(["2", "209715200", "209715200", "typed", "typed"]);
+  });
+
   test("3 nodes of 4 CPUs give three tasks of 4, and Julia has the planned threads", async () => {
     const julia = `julia -e 'using LinearAlgebra; println(gethostname(), " ", Threads.nthreads(), " ", BLAS.get_num_threads())'`;
     const { stdout, stderr } = await sbatch(

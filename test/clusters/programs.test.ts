@@ -25,6 +25,11 @@ describe("thread pools", () => {
     "-c",
     "import numpy, threadpoolctl; print(*{pool['num_threads'] for pool in threadpoolctl.threadpool_info()})",
   ];
+  const pools = [
+    "python",
+    "-c",
+    "import joblib, multiprocessing, os; print(joblib.effective_n_jobs(-1), multiprocessing.cpu_count(), os.process_cpu_count())",
+  ];
   const julia = [
     "julia",
     "-e",
@@ -35,6 +40,7 @@ describe("thread pools", () => {
     ["NumPy", [], numpy, ["2"]],
     ["NumPy", ["--tasks", "2"], numpy, ["1", "1"]],
     ["NumPy", ["--threads", "language"], numpy, ["1"]],
+    ["Python's pools", ["--tasks", "2"], pools, ["1 1 1", "1 1 1"]],
     ["Julia", [], julia, ["1 2"]],
     ["Julia", ["--threads", "language"], julia, ["2 1"]],
     [
@@ -99,6 +105,20 @@ describe("frameworks on one node", () => {
       { GLOO_SOCKET_IFNAME: "lo" },
     );
     expect(lines).toEqual([0, 1].map((rank) => expect.stringMatching(`^rank ${rank} of 2 on .*: sum 3$`)));
+  });
+
+  test("JAX's processes add up, on CPUs", async () => {
+    const files = { "/proc/sys/kernel/hostname": "127.0.0.1" };
+    const args = [
+      "--framework",
+      "jax",
+      "--tasks",
+      "2",
+      clusterEnv("tools").JAX_PYTHON,
+      `${PROGRAMS}/jax_sum.py`,
+    ];
+    const results = (await run({ cpus: 2, files }, args)).filter((line) => line.startsWith("result"));
+    expect(results).toEqual(["result 0/2 sum 3", "result 1/2 sum 3"]);
   });
 
   test("the Julia example's workers have the planned Julia and BLAS threads", async () => {

@@ -56,12 +56,24 @@ test("a Slurm task knows its job, its ranks and where to meet", () => {
   });
 });
 
-test("the usual case starts no process", () => {
+const POD = { KUBERNETES_SERVICE_HOST: "192.0.2.1", JOB_COMPLETION_INDEX: "1" };
+
+test.each([
+  ["no scheduler", {}, 8],
+  ["a Slurm batch script", batch({ nodes: 2, gpus: 2 }), 2],
+  ["a Slurm task", step(1, 2, { gpus: 2 }), 2],
+  ["a Slurm job that asked for no GPU", batch({ cpus: 48 }), 0],
+  ["a Slurm job with shards", batch({ gpus: 1, SLURM_SHARDS_ON_NODE: "2" }), 1],
+  ["salloc's shell", { SLURM_JOB_ID: "76", SLURM_JOB_NODELIST: "node1" }, 0],
+  ["a pod", { ...POD, ALLOT_NODES: "2", ALLOT_JOB_NAME: "train" }, 8],
+  ["a TrainJob's pod", { ...POD, PET_NNODES: "2", PET_NODE_RANK: "1", PET_MASTER_ADDR: "t-node-0-0.t" }, 8],
+])("the usual case starts no process: %s", (_, env, gpus) => {
+  const files = { "/etc/slurm/slurm.conf": "GresTypes=gpu\n" };
   const host: Host = {
-    ...openHost({ ...machine({ gpus: 8 }), ...batch({ gpus: 2 }) }),
+    ...openHost({ ...machine({ gpus: 8, files }), ...env }),
     probe: () => expect.unreachable(),
   };
-  expect(detect(host).job).toMatchObject({ kind: "batch", gpus: 2 });
+  expect(detect(host).job).toMatchObject({ gpus, warnings: [] });
 });
 
 test("with no /proc and /sys, as on macOS and Windows, Node's own numbers are used", () => {

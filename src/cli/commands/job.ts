@@ -43,7 +43,7 @@ export const jobCommand: Command = {
 
 const LABELS: Record<Limit["resource"], string> = { cpus: "CPUs", memoryBytes: "Memory", gpus: "GPUs" };
 
-function describe({ job, cpu, installedMemory, survey }: Detection): string {
+function describe({ job, allocation, cpu, installedMemory, survey }: Detection): string {
   const installed = survey?.cards.reduce((all, { slices }) => all + (slices.length || 1), 0) ?? 0;
   const ids = job.gpuIds.length > 0 ? ` (${job.gpuIds.join(",")})` : "";
   const gpus = job.gpus === null ? "unknown" : `${job.gpus} of ${Math.max(installed, job.gpus)}`;
@@ -68,13 +68,16 @@ function describe({ job, cpu, installedMemory, survey }: Detection): string {
     (several || job.worldSize > 1) && `Head: ${job.headHost}:${job.port}`,
     job.timeLeftSeconds !== null && `Time left: ${formatTime(job.timeLeftSeconds)}`,
   ];
-  return `${heading(job)}\n${shares}${facts.map((fact) => (fact ? `${fact}\n` : "")).join("")}`;
+  return `${heading(job, Boolean(allocation.interactive))}\n${shares}${facts.map((fact) => (fact ? `${fact}\n` : "")).join("")}`;
 }
 
-function heading({ scheduler, kind, id, name, arrayIndex, host }: Job): string {
-  const what = { task: "A task", batch: "The batch script", login: "The login shell", local: "This process" }[
-    kind
-  ];
+function heading({ scheduler, kind, id, name, arrayIndex, host }: Job, interactive: boolean): string {
+  const what = {
+    task: "A task",
+    batch: interactive ? "A shell" : "The batch script",
+    login: "The login shell",
+    local: "This process",
+  }[kind];
   if (scheduler === "local") return `${what} on ${host}, with no scheduler`;
   const details = [name !== id && name, arrayIndex !== null && `array index ${arrayIndex}`]
     .filter(Boolean)

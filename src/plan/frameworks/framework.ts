@@ -1,6 +1,7 @@
 import type { Host } from "../../host/types.js";
 import type { NodeShare } from "../../job/nodes.js";
 import type { Env } from "../../units/env.js";
+import type { Inherited } from "../inherited-variables.js";
 import type { OwnLauncher } from "../launcher-detect.js";
 import type { Placement } from "../placement.js";
 import type { TaskLayout } from "../task-layout.js";
@@ -21,7 +22,7 @@ export interface Framework {
   /** The variables through which a user may choose where its tasks meet. */
   rendezvous?: { host: string; port: string }[];
   /** Reserved: a user's value that differs is refused. */
-  variables?(placement: Placement, layout: TaskLayout): Record<string, string>;
+  variables?(placement: Placement, layout: TaskLayout, inherited: Inherited): Record<string, string>;
   /** Where a program of its own starts the tasks. */
   launcher?(context: LauncherContext): LauncherPart | undefined;
   /** Its launcher starts once on each node, whatever the command. */

@@ -21,7 +21,7 @@ export function startedLine({ scheduler, host }: Job, env: Env): string {
 /** Starts every task through the scheduler's launcher, each as an allot that sets it up and becomes the command. */
 export async function runAsStep(
   launcher: StepLauncher,
-  { pending, plan, options, env, detection: { job } }: ReadyRun,
+  { pending, plan, options, env, host, detection: { job, allocation } }: ReadyRun,
   supervision: Supervision,
 ): Promise<RunResult> {
   const { program } = launcher;
@@ -35,6 +35,8 @@ export async function runAsStep(
   const { args, variables } = launcher.call(nodes, {
     label: Boolean(options.prefix),
     wholeJob: nodes.length === job.hosts.length,
+    host,
+    allocation,
   });
   const command = [program, ...args, ...taskCommand(pending, { report: true, outputDir: options.outputDir })];
 

@@ -33,11 +33,26 @@ export interface Allocation {
   cpus?: Bound | undefined;
   memory?: Bound[];
   gpus?: GpuShare | undefined;
+  /** Asked only where `gpus` are none and cards can be opened: whether the scheduler just does not hand them out. */
+  leavesGpusAlone?(): boolean;
+  /** Variables of the job that submitted this one, which the scheduler's launcher would trip over. */
+  stale?: string[];
+  operator?: Operator;
   /** Set where the scheduler's own launcher started this process. */
   task?: SchedulerTask | undefined;
   /** Seconds since 1970. */
   endTime?: number | undefined;
   scratchDir?: string | undefined;
+}
+
+/** What a training operator, such as Kubeflow's, has arranged for a framework's tasks. */
+export interface Operator {
+  /** The framework's variables that it set, and that are therefore not the user's. */
+  variables: readonly string[];
+  workersPerNode?: number | undefined;
+  port?: number | undefined;
+  /** Why this node's place among the others is not known. */
+  unplaced?: string;
 }
 
 export interface GpuShare extends Bound {

@@ -36,10 +36,7 @@ export interface Launching {
 export interface StepLauncher {
   program: string;
   /** Its options for exactly these tasks on these nodes, ranks in node order, and what to change in its environment. */
-  call(
-    nodes: readonly StepNode[],
-    options: { label: boolean; wholeJob: boolean },
-  ): { args: string[]; variables: Variables };
+  call(nodes: readonly StepNode[], options: StepOptions): { args: string[]; variables: Variables };
   /** Inside a task: the launch that it belongs to. */
   stepId(env: Env): string | undefined;
   /** The command that signals a launch's tasks. `name` has no SIG. */
@@ -50,6 +47,13 @@ export interface StepLauncher {
   withoutNoise(lines: string): string;
   /** What it needs when the user's own command starts it. */
   variablesFor(cpusPerTask: number, env: Env): Variables;
+}
+
+export interface StepOptions {
+  label: boolean;
+  wholeJob: boolean;
+  host: Host;
+  allocation: Allocation;
 }
 
 /** A launcher that runs one command on one host. */

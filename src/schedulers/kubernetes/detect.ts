@@ -3,6 +3,7 @@ import type { Host } from "../../host/types.js";
 import { MAX_HOSTS } from "../../units/host-list.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
 import type { Allocation, Detector } from "../kit/detect.js";
+import { operatorJob } from "./detect-operator.js";
 
 export const kubernetesDetector: Detector = {
   present: (host) => Boolean(host.env("KUBERNETES_SERVICE_HOST")),
@@ -20,7 +21,10 @@ function detect(host: Host, hostname: string): Allocation {
   const nodes =
     variable(host, "ALLOT_NODES", (text) => (Number(text) <= MAX_HOSTS ? parsePositive(text) : undefined)) ??
     1;
-  if (nodes === 1) return { id: name, name, arrayIndex: index };
+  if (nodes === 1) {
+    const ofOperator = operatorJob(host, { stem, subdomain: () => subdomainOf(host, hostname) });
+    return ofOperator?.hosts ? ofOperator : { id: name, name, arrayIndex: index, ...ofOperator };
+  }
   if (index === undefined || index >= nodes || !name) {
     warn(
       host,

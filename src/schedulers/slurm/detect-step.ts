@@ -6,6 +6,13 @@ import { parsePositive, parseWhole } from "../../units/numbers.js";
 import { parseStat } from "../../units/proc-stat.js";
 import { checkedRanks, type SchedulerTask } from "../kit/detect.js";
 
+const INTERACTIVE_STEP = "4294967290";
+
+/** With use_interactive_step, salloc's shell is a step on the first node. It stands for the whole job, as a batch script does. */
+export function isInteractiveStep(host: Host): boolean {
+  return host.env("SLURM_STEP_ID") === INTERACTIVE_STEP;
+}
+
 /** The task that srun started, if this is one. A batch script has SLURM_PROCID too, but is one process. */
 export function detectStep(
   host: Host,
@@ -14,7 +21,7 @@ export function detectStep(
   perTask: Bound | undefined,
 ): SchedulerTask | undefined {
   const worldSize = variable(host, "SLURM_STEP_NUM_TASKS", parsePositive);
-  if (worldSize === undefined) return undefined;
+  if (worldSize === undefined || isInteractiveStep(host)) return undefined;
   const hosts = variable(host, "SLURM_STEP_NODELIST", (text) => parseHostList(text, "SLURM_STEP_NODELIST"));
   const rank = variable(host, "SLURM_PROCID", parseWhole);
   if (rank === 0 && inheritedByBatch(host)) return undefined;

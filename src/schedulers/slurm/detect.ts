@@ -4,8 +4,10 @@ import type { Bound } from "../../node/cpus.js";
 import { parseHostList, parseRunLengths, sameHost } from "../../units/host-list.js";
 import { MiB } from "../../units/memory.js";
 import { parsePositive, parseWhole, sum } from "../../units/numbers.js";
-import { type Allocation, bound, type Detector, type GpuShare } from "../kit/detect.js";
-import { detectStep } from "./detect-step.js";
+import { type Allocation, bound, type Detector } from "../kit/detect.js";
+import { gpuShare, leavesGpusAlone } from "./detect-gpus.js";
+import { adoptedShare, isAdopted } from "./detect-session.js";
+import { detectStep, isInteractiveStep } from "./detect-step.js";
 
 export const slurmDetector: Detector = { present: (host) => Boolean(jobId(host)), detect };
 
@@ -32,11 +34,12 @@ function detect(host: Host, hostname: string): Allocation {
     scratchDir: host.env("SLURM_TMPDIR"),
   };
 
-  // Only slurmd sets these, so without them this is salloc's shell.
+  // Only slurmd sets these, so without them this is salloc's shell or an adopted session.
   const onNode = bound(variable(host, "SLURM_CPUS_ON_NODE", parsePositive), "SLURM_CPUS_ON_NODE");
   const started = ["SLURMD_NODENAME", "SLURM_CPUS_ON_NODE", "SLURM_PROCID"].some(
     (name) => host.env(name) !== undefined,
   );
+  if (!started && isAdopted(host)) return { id: job.id, ...adoptedShare(host, job.id ?? "", hostname) };
   if (!started) {
     const gpus = { value: 0, source: "a login shell holds none of the job's GPUs" };
     return { ...job, login: true, tasksPerNode: askedTasks(host, hosts), gpus };
@@ -46,17 +49,22 @@ function detect(host: Host, hostname: string): Allocation {
   const name = host.env("SLURMD_NODENAME") || hosts?.find((other) => sameHost(other, hostname)) || hostname;
   const ofJob = bound(cpusPerNode?.[hosts?.indexOf(name) ?? -1], "SLURM_JOB_CPUS_PER_NODE");
   const task = detectStep(host, name, onNode ?? ofJob, cpusPerTask);
-  const gpus = gpuShare(host, task ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS");
+  const gpus = gpuShare(host, task ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS", job.id ?? "", name);
+  const { memory, stale } = memoryShare(host, (onNode ?? ofJob)?.value, gpus?.value);
   return {
     ...job,
     host: name,
-    interactive: host.env("SLURM_PTY_PORT") !== undefined,
+    interactive:
+      host.env("SLURM_PTY_PORT") !== undefined ||
+      (isInteractiveStep(host) && host.env("ENVIRONMENT") !== "BATCH"),
     task,
     gpus,
+    leavesGpusAlone: () => leavesGpusAlone(host, name, (ofJob ?? onNode)?.value),
     // In a step, SLURM_CPUS_ON_NODE and the task counts are the step's.
     cpus: task ? (ofJob ?? onNode) : (onNode ?? ofJob),
     tasksPerNode: task ? undefined : askedTasks(host, hosts),
-    memory: memory(host, (onNode ?? ofJob)?.value, gpus?.value),
+    memory,
+    stale: task ? stale : [...stale, ...staleBinding(host)],
   };
 }
 
@@ -78,35 +86,37 @@ function askedTasks(host: Host, hosts: readonly string[] | undefined): number[] 
   return total === undefined || total === sum(counts) ? counts : undefined;
 }
 
-/** CUDA_VISIBLE_DEVICES leaks between nodes and jobs. This variable does not, and is absent for none. */
-function gpuShare(host: Host, idsName: string): GpuShare | undefined {
-  const source = "SLURM_GPUS_ON_NODE";
-  if (host.env(source) === undefined) return { value: 0, source: `${source} is not set` };
-  const value = variable(host, source, parseWhole);
-  return value === undefined ? undefined : { value, source, ids: host.env(idsName)?.split(",") };
+/** srun tells a task its binding in these, and reads them as options. No batch script has its own. */
+function staleBinding(host: Host): string[] {
+  const names = ["", "_LIST", "_TYPE", "_VERBOSE"].map((suffix) => `SLURM_CPU_BIND${suffix}`);
+  return host.env("SLURM_CPU_BIND_LIST") === undefined ? [] : names;
 }
 
-function memory(host: Host, cpus: number | undefined, gpus: number | undefined): Bound[] {
+function memoryShare(
+  host: Host,
+  cpus: number | undefined,
+  gpus: number | undefined,
+): { memory: Bound[]; stale: string[] } {
   const scopes: [string, number | undefined, string][] = [
     ["SLURM_MEM_PER_NODE", 1, ""],
     ["SLURM_MEM_PER_CPU", cpus, ` × ${cpus}`],
     ["SLURM_MEM_PER_GPU", gpus, ` × ${gpus}`],
   ];
-  const bounds = scopes.flatMap(([name, times = 0, factor]) => {
-    // Zero asks for the whole node.
-    const value = (variable(host, name, parseWhole) ?? 0) * MiB * times;
-    return value > 0 ? [{ value, source: name + factor, name }] : [];
+  const found = scopes.flatMap(([name, times = 0, factor]) => {
+    const mebibytes = variable(host, name, parseWhole);
+    return mebibytes === undefined ? [] : [{ value: mebibytes * MiB * times, source: name + factor, name }];
   });
-  if (bounds.length < 2) return bounds;
+  // Zero asks for the whole node.
+  const limits = (bounds: typeof found): typeof found => bounds.filter(({ value }) => value > 0);
+  if (found.length < 2) return { memory: limits(found), stale: [] };
+
   // A job asks in one scope only. The other came from the job that submitted it, and only Slurm knows which.
   const answer = host.probe("scontrol", ["--oneliner", "show", "job", jobId(host) ?? ""]);
   const scope = answer.ok ? / MinMemory(Node|CPU)=/.exec(answer.stdout)?.[1]?.toUpperCase() : undefined;
   const perGpu = answer.ok && / MemPerTres=\S*gpu/.test(answer.stdout);
-  const own = bounds.filter(({ name }) => name.endsWith(perGpu ? "_GPU" : `_${scope}`));
-  if (own.length > 0) return own;
-  warn(
-    host,
-    `${bounds.map(({ name }) => name).join(" and ")} are both set, so one is stale; took the smaller`,
-  );
-  return bounds;
+  const own = found.find(({ name }) => name.endsWith(perGpu ? "_GPU" : `_${scope}`));
+  const names = found.map(({ name }) => name);
+  if (!own) warn(host, `${names.join(" and ")} are both set, so one is stale; took the smaller`);
+  const kept = own ?? limits(found).sort((a, b) => a.value - b.value)[0];
+  return { memory: limits(own ? [own] : found), stale: names.filter((name) => name !== kept?.name) };
 }

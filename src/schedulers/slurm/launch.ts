@@ -1,8 +1,10 @@
+import type { Host } from "../../host/types.js";
 import { signalNumber } from "../../system/signals.js";
 import type { Variables } from "../../units/env.js";
 import { sum } from "../../units/numbers.js";
-import type { Launching, StepNode } from "../kit/launch.js";
-import { gpusByHost } from "./detect-nodes.js";
+import type { Allocation } from "../kit/detect.js";
+import type { Launching, StepNode, StepOptions } from "../kit/launch.js";
+import { gpusByHost, holdingsOf } from "./detect-nodes.js";
 
 /** srun reads its options from these too, and they describe the job, not this step. */
 const TASK_INPUTS = [
@@ -67,13 +69,13 @@ export const slurmLaunching: Launching = {
 
 function srunCall(
   nodes: readonly StepNode[],
-  { label, wholeJob }: { label: boolean; wholeJob: boolean },
+  { label, wholeJob, host, allocation }: StepOptions,
 ): { args: string[]; variables: Variables } {
   const [first] = nodes;
   const alike = (key: keyof StepNode): boolean => nodes.every((node) => node[key] === first?.[key]);
   const cpusPerTask = nodes.reduce((least, node) => Math.min(least, node.cpusPerTask), Infinity);
   const hosts = nodes
-    .flatMap(({ host, tasks }) => Array<string>(alike("tasks") ? 1 : tasks).fill(host))
+    .flatMap((node) => Array<string>(alike("tasks") ? 1 : node.tasks).fill(node.host))
     .join(",");
   const placement = alike("tasks")
     ? [
@@ -85,7 +87,7 @@ function srunCall(
   // With --cpus-per-task a step gets no more than that for each task. Only --overcommit gives it all of each node.
   const exact = nodes.every(({ tasks, cpus }) => tasks * cpusPerTask === cpus);
   // Slurm refuses GPUs to a step with a node that has none; there, the step inherits the job's request.
-  const named = nodes.every(({ gpus }) => gpus > 0);
+  const named = nodes.every(({ gpus }) => gpus > 0) && holdsWholeGpus(host, allocation);
   const gpus = alike("gpus") ? `--gres=gpu:${first?.gpus}` : `--gpus=${sum(nodes.map((node) => node.gpus))}`;
   const args = [
     `--ntasks=${sum(nodes.map(({ tasks }) => tasks))}`,
@@ -101,6 +103,19 @@ function srunCall(
   ];
   // Tasks report their start on stderr, so it must come back through srun.
   const names = [...TASK_INPUTS, ...GPU_INPUTS, "STDERRMODE"].map((name) => `SLURM_${name}`);
-  const cleared = [...names, "SRUN_ERROR"].map((name) => [name, null]);
+  const cleared = [...names, "SRUN_ERROR", ...(allocation.stale ?? [])].map((name) => [name, null]);
   return { args, variables: { ...Object.fromEntries(cleared), ...(!exact && { SLURM_CPU_BIND: "none" }) } };
+}
+
+/** A step can ask only for what the job holds as gres/gpu. It inherits shards and MPS shares, and cards that Slurm leaves alone. */
+function holdsWholeGpus(host: Host, { id = "", gpus, login }: Allocation): boolean {
+  if (!gpus) return false;
+  // A user with an MPS server of their own sets the second too.
+  const seemsShared = ["SLURM_SHARDS_ON_NODE", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"].some((name) =>
+    host.env(name),
+  );
+  if (!seemsShared && !login) return true;
+  const holdings = holdingsOf(host, id);
+  if (typeof holdings === "string") return !seemsShared;
+  return [...holdings.values()].some(({ wholeGpus }) => wholeGpus > 0);
 }

@@ -21,11 +21,14 @@
 #   SLURM_TEST_DIR    state directory (default /var/tmp/slurm-test). Keep it
 #                     short: it holds Unix sockets. Logs stay there after `down`.
 #   SLURM_TEST_PORT   first of four consecutive TCP ports (default 16817)
+#   SLURM_TEST_GRES   whole (the default); shared: node1's cards also as MPS shares,
+#                     and node2's as shards; none: Slurm is not told of the cards
 #   SLURM_TEST_EXTRA  lines to append to slurm.conf, read when the cluster starts
 set -euo pipefail
 
 DIR=${SLURM_TEST_DIR:-/var/tmp/slurm-test}
 PORT=${SLURM_TEST_PORT:-16817}
+GRES=${SLURM_TEST_GRES:-whole}
 NODES=(node1 node2 node3)
 HERE=$(dirname "$(realpath "$0")")
 DAEMONS=("${NODES[@]}" slurmctld munged) # in the order in which they stop
@@ -63,6 +66,14 @@ write_config() {
     say "$host does not resolve to 127.0.0.1, so Slurm will listen on every interface"
   fi
 
+  local types=GresTypes=gpu gres1=Gres=gpu:a100:2,gpu:v100:2 gres2=Gres=gpu:v100:2
+  case $GRES in
+    whole) ;;
+    shared) types+=,mps,shard gres1+=,mps:400 gres2+=,shard:8 ;;
+    none) types= gres1= gres2= ;;
+    *) die "SLURM_TEST_GRES must be whole, shared or none" ;;
+  esac
+
   cat >"$SLURM_CONF" <<CONF
 ClusterName=test
 SlurmctldHost=$host(127.0.0.1)
@@ -91,7 +102,7 @@ TaskProlog=$DIR/etc/task-prolog
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=500
-GresTypes=gpu
+$types
 
 # React quickly. Heterogeneous jobs are only ever started by the backfill pass.
 SchedulerType=sched/backfill
@@ -104,8 +115,8 @@ MinJobAge=3600
 JobCompType=jobcomp/filetxt
 JobCompLoc=$DIR/log/jobcomp.txt
 
-NodeName=node1 NodeAddr=127.0.0.1 Port=$((PORT + 1)) Sockets=2 CoresPerSocket=4 ThreadsPerCore=1 RealMemory=16000 Gres=gpu:a100:2,gpu:v100:2
-NodeName=node2 NodeAddr=127.0.0.1 Port=$((PORT + 2)) Sockets=1 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=32000 Gres=gpu:v100:2
+NodeName=node1 NodeAddr=127.0.0.1 Port=$((PORT + 1)) Sockets=2 CoresPerSocket=4 ThreadsPerCore=1 RealMemory=16000 $gres1
+NodeName=node2 NodeAddr=127.0.0.1 Port=$((PORT + 2)) Sockets=1 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=32000 $gres2
 NodeName=node3 NodeAddr=127.0.0.1 Port=$((PORT + 3)) Sockets=1 CoresPerSocket=4 ThreadsPerCore=1 RealMemory=8000
 PartitionName=main Nodes=node[1-3] Default=YES MaxTime=INFINITE State=UP
 PartitionName=gpu Nodes=node[1-2] MaxTime=1-00:00:00 State=UP
@@ -116,7 +127,7 @@ CONF
   # allocates the GPU, but leaves CUDA_VISIBLE_DEVICES unset.
   local index
   for index in 0 1 2 3; do ln -s /dev/null "$DIR/dev/nvidia$index"; done
-  cat >"$DIR/etc/gres.conf" <<CONF
+  [[ $GRES == none ]] || cat >"$DIR/etc/gres.conf" <<CONF
 AutoDetect=off
 NodeName=node1 Name=gpu Type=a100 File=$DIR/dev/nvidia[0-1]
 NodeName=node1 Name=gpu Type=v100 File=$DIR/dev/nvidia[2-3]

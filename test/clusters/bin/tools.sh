@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The real programs that the cluster tests and the benchmark run: NumPy, PyTorch,
-# XGBoost and Julia from conda-forge; MPI, R and three more shells from Debian.
+# Lightning, JAX, XGBoost and Julia from conda-forge; MPI, R and three more shells from Debian.
 #
 #   tools.sh up    install what is missing (needs root and micromamba)
 #   tools.sh env   print the exports that put them on PATH
@@ -30,14 +30,18 @@ case ${1:-} in
   up)
     mkdir -p "$dir"
     install_debian "$dir/apt.log" gcc libc6-dev iproute2 openmpi-bin libopenmpi-dev mpich libmpich-dev r-cran-parallelly fish tcsh zsh
-    conda python python=3.12 numpy threadpoolctl joblib pytorch-cpu py-xgboost-cpu
+    # Python reads PYTHON_CPU_COUNT from 3.13.
+    conda python3.13 python=3.13 numpy threadpoolctl joblib pytorch-cpu lightning py-xgboost-cpu
+    # Beside PyTorch it would hold that back by several releases.
+    conda jax python=3.13 jax "jaxlib=*=cpu*"
     conda julia julia
     # Once here, or each test's empty home would compile it again.
     JULIA_DEPOT_PATH=$dir/julia-depot: "$dir/julia/bin/julia" -e 'using Distributed, LinearAlgebra' >>"$dir/julia.log" 2>&1 ||
       die "Julia does not run, see $dir/julia.log"
     ;;
   env)
-    printf 'export PATH=%q:%q:"$PATH"\n' "$dir/python/bin" "$dir/julia/bin"
+    printf 'export PATH=%q:%q:"$PATH"\n' "$dir/python3.13/bin" "$dir/julia/bin"
+    printf 'export JAX_PYTHON=%q\n' "$dir/jax/bin/python"
     printf 'export JULIA_DEPOT_PATH=%q:\n' "$dir/julia-depot"
     ;;
   down) ;;
