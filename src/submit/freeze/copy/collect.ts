@@ -3,7 +3,6 @@
 
 import {
   chmodSync,
-  cpSync,
   mkdirSync,
   readFileSync,
   renameSync,
@@ -11,14 +10,12 @@ import {
   rmSync,
   type Stats,
   statSync,
-  symlinkSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { errno } from "../../../errors.js";
-import { randomName, tolerate } from "../../../system/files.js";
+import { tolerate } from "../../../system/files.js";
 import {
   BYTECODE,
-  type DirectoryEntry,
   entriesIn,
   isMissing,
   isWithin,
@@ -30,6 +27,7 @@ import {
 } from "../files.js";
 import type { ResultList } from "../results.js";
 import { contentReader, type FrozenFile, type Stored } from "../store.js";
+import { mendLinks, withoutArriving } from "./mend-links.js";
 import { areEqual, labelled, moveOver, moveUnlessTaken } from "./move.js";
 import { type FrozenTree, isFrozenIn, looksAsFrozen } from "./tree.js";
 
@@ -72,10 +70,15 @@ class Collection {
   }
 
   run(): void {
-    const made = this.madeIn("/");
-    const replaced = new Set(made.flatMap((place) => this.copy.linked.get(place)?.real ?? []));
-    for (const place of made) this.mendLinks(place, replaced);
-    for (const place of made) this.deliver(place, this.copy.linked.get(place)?.real ?? place);
+    const { base, realBase, linked } = this.copy;
+    const found = this.madeIn("/");
+    const made = [...new Set(found.map(withoutArriving))];
+    const replaced = new Set(made.flatMap((place) => linked.get(place)?.real ?? []));
+    mendLinks(
+      found.map((place) => base + place),
+      { bases: [base, realBase], replaced },
+    );
+    for (const place of made) this.deliver(place, linked.get(place)?.real ?? place);
     if (this.failures.length > 0) throw this.failures[0];
   }
 
@@ -108,25 +111,6 @@ class Collection {
 
   private hasFrozenContent(path: string, stats: Stats, file: FrozenFile): boolean {
     return stats.isFile() && stats.size === file.size && readFileSync(raw(path)).equals(this.read(file));
-  }
-
-  /** Links into the copy would lead nowhere once it has gone. */
-  private mendLinks(place: string, replaced: Set<string>): void {
-    const { base, realBase } = this.copy;
-    const path = base + place;
-    if (!statOrNone(path)?.isSymbolicLink()) {
-      for (const { name, isDirectory, isLink } of readableEntriesIn(path))
-        if (isDirectory || isLink) this.mendLinks(join(place, name), replaced);
-      return;
-    }
-    const target = targetOf(path);
-    const prefix = [base, realBase].find((each) => isWithin(target, each));
-    if (prefix !== undefined) {
-      // The draft is outside the copy's files, where it would be taken for a result.
-      const draft = join(dirname(base), `.${randomName()}`);
-      symlinkSync(raw(target.slice(prefix.length) || "/"), draft);
-      renameSync(draft, raw(path));
-    } else if (replaced.delete(target)) followLink(path, target);
   }
 
   private deliver(place: string, real: string): void {
@@ -228,26 +212,5 @@ function claimDirectory(from: string, to: string): boolean {
   } catch (error) {
     if (statOrNone(to)) return false;
     throw error;
-  }
-}
-
-/** A directory that cannot be read is moved as it is. */
-function readableEntriesIn(directory: string): DirectoryEntry[] {
-  try {
-    return entriesIn(directory);
-  } catch (error) {
-    if (errno(error) === "EACCES") return [];
-    throw error;
-  }
-}
-
-/** After `mv out old; mkdir out` only a link has moved. What it names takes its place, or would be written over. */
-function followLink(link: string, real: string): void {
-  if (!statOrNone(real)) return;
-  rmSync(raw(link));
-  try {
-    renameSync(raw(real), raw(link));
-  } catch {
-    cpSync(real, link, { recursive: true, preserveTimestamps: true, verbatimSymlinks: true });
   }
 }
