@@ -43,6 +43,8 @@ export function liveCapacity(
   const base = { ownsGpus: job.scheduler !== "local", port: job.port };
   const share = { host: job.host, cpus: job.cpus, gpus: job.gpus ?? 0 };
   if (job.kind === "local") return { ...base, nodes: [share], here: 0, start: "here" };
+  if (job.kind === "batch" && allocation.operator && countsForOnePod(options))
+    return { ...base, nodes: [share], here: 0, start: "here" };
   if (job.kind === "task") {
     const start = withinTask(detection, options, perNode);
     if (start !== "each-node") return { ...base, nodes: [share], here: 0, start };
@@ -70,6 +72,11 @@ export function liveCapacity(
     asked: carried("ALLOT_TASKS") ?? allocation.tasksPerNode,
     cpusPerTask: carried("ALLOT_CPUS_PER_TASK") ?? allocation.cpusPerTask,
   };
+}
+
+/** An operator runs the command in every pod. With no framework to join them, `--tasks 1` must not leave a pod out. */
+function countsForOnePod({ framework, tasks, cpus, gpus }: PlanOptions): boolean {
+  return !framework && [tasks, cpus, gpus].some((amount) => typeof amount === "number");
 }
 
 /** A task that is already started is only set up, unless the options plainly ask to divide it. */

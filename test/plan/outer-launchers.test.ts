@@ -57,6 +57,17 @@ describe("Kubeflow", () => {
     expect(ranks(env, { tasksPerNode: 1 })).toEqual(["1/2 t-node-0-0.t:29500"]);
   });
 
+  test("with no framework, a count is for this pod", () => {
+    const tasks = (options) =>
+      started(trainJob(), options).map((own) => `${own.ALLOT_RANK}/${own.ALLOT_WORLD_SIZE}`);
+    expect([{}, { tasks: 1 }, { tasks: 2 }, { gpus: 1 }].map(tasks)).toEqual([
+      ["1/2"],
+      ["0/1"],
+      ["0/2", "1/2"],
+      ["0/1"],
+    ]);
+  });
+
   test("torchrun keeps its place and its head", () => {
     expect(plan({ env: trainJob(), command: ["torchrun", "train.py"] }).launcher.env).toMatchObject({
       ...pet("t-node-0-0.t", "29500"),
