@@ -1,12 +1,13 @@
 import { AllotError, usageError } from "../errors.js";
 import { lowerWords } from "../request/values.js";
 import type { PlannedCall } from "../submit/backends/backend.js";
-import { backendFor } from "../submit/backends/table.js";
+import { backendOfRecord } from "../submit/backends/table.js";
 import { statusOf } from "../submit/follow/status.js";
 import { prepare } from "../submit/prepare.js";
 import { RUN_CHOICES, type RunChoices } from "../submit/record/format.js";
 import { select } from "../submit/record/submission.js";
 import { retryOf } from "../submit/retry.js";
+import { sendPrepared } from "../submit/send.js";
 import { type OpenSpec, type SpecChanges, specOf } from "../submit/spec.js";
 import { readSweep } from "../submit/sweep/read.js";
 import { shellLine } from "../units/shell.js";
@@ -27,9 +28,8 @@ export async function submitCall(call: Call): Promise<number> {
   }
   const prepared = await prepare(open, asFlag);
   const { scheduler } = open.spec;
-  const backend = backendFor(scheduler);
   if (call.has("dry-run")) {
-    const calls = backend.calls(prepared);
+    const calls = backendOfRecord(prepared.record).calls(prepared);
     const output = callsText(calls);
     if (call.has("json")) printJson({ scheduler, calls, output, notes: prepared.notes });
     else {
@@ -39,7 +39,7 @@ export async function submitCall(call: Call): Promise<number> {
     return 0;
   }
 
-  const selection = { submission: await backend.send(prepared), item: null };
+  const selection = { submission: await sendPrepared(prepared), item: null };
   const status = statusOf(selection, () => false);
   if (call.has("json") && !call.has("wait")) {
     printJson({ ...status, items: undefined, notes: prepared.notes });
@@ -63,6 +63,11 @@ export async function specOfCall(call: Call): Promise<OpenSpec | undefined> {
   const changes: SpecChanges = {
     ...runChoices(call),
     after: call.all("after").flatMap((list) => list.split(",")),
+    afterAny: call.all("after-any").flatMap((list) => list.split(",")),
+    retries: call.whole("retries", 0),
+    resume: call.whole("resume", 0),
+    maxMemory: call.text("max-memory"),
+    stall: call.text("stall"),
     output: call.text("output"),
     maxRunning: call.whole("max-running"),
     freeze: call.has("freeze") || undefined,

@@ -5,6 +5,7 @@ import { type OptionKeys, refuseUnknownOptions } from "../units/options.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { quoted } from "../units/words.js";
 import type { RunChoices } from "./record/format.js";
+import type { FinishingChoices } from "./record/spec.js";
 
 /**
  * What a job asks for, where it goes, and what it is given.
@@ -12,7 +13,7 @@ import type { RunChoices } from "./record/format.js";
  * @example
  * const options: SubmitOptions = { request: { gpus: 1, time: "2h" }, framework: "torch" };
  */
-export interface SubmitOptions<Item = unknown> extends RunChoices {
+export interface SubmitOptions<Item = unknown> extends RunChoices, FinishingChoices {
   /** With `each`, it may be a function of the item. */
   request?: RequestLike<Item>;
   /** By default the profile's scheduler, else the one that this machine is set up for, else `local`. */
@@ -27,6 +28,8 @@ export interface SubmitOptions<Item = unknown> extends RunChoices {
   maxRunning?: number;
   /** The ids of jobs that must complete first. */
   after?: string | readonly string[];
+  /** The ids of jobs that must have ended first, however they end. */
+  afterAny?: string | readonly string[];
   /** The file for the job's output, in which `{id}` and `{index}` are filled in. */
   output?: string;
   /** Run the git tree's code as it is now, whatever is edited while the job waits or runs. */
@@ -49,6 +52,11 @@ const SUBMIT_OPTIONS: OptionKeys<SubmitOptions> = {
   each: true,
   maxRunning: true,
   after: true,
+  afterAny: true,
+  retries: true,
+  resume: true,
+  maxMemory: true,
+  stall: true,
   output: true,
   freeze: true,
   framework: true,

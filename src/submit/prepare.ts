@@ -1,31 +1,32 @@
 // From a spec to a record. Everything that can be refused is refused here, and nothing is written.
 
 import { resolve } from "node:path";
-import { AllotError, badInput, unsupported, usageError } from "../errors.js";
+import { badInput, unsupported, usageError } from "../errors.js";
 import { checkOptions } from "../plan/options.js";
 import type { Spell } from "../request/fields.js";
 import { withoutExtras } from "../request/resources.js";
 import { lowerWords } from "../request/values.js";
-import { hasEnded, type OwnOptions } from "../schedulers/kit/control.js";
+import type { OwnOptions } from "../schedulers/kit/control.js";
 import { renderFor } from "../schedulers/render.js";
 import { randomName, stateDirectory } from "../system/files.js";
 import { identify } from "../system/process-id.js";
 import { pickVariables } from "../units/env.js";
 import { quoted } from "../units/words.js";
+import { mayRunAgain } from "./attempts/policy.js";
 import type { Backend, PreparedSubmission } from "./backends/backend.js";
+import { schedulersRequest } from "./backends/scheduler/client-request.js";
+import { onlyPart, partsOf } from "./backends/split.js";
 import { backendFor } from "./backends/table.js";
-import { refresh } from "./follow/poll.js";
-import { selectJobs } from "./follow/unrecorded.js";
+import { earlierJobs } from "./earlier-jobs.js";
+import { finishingOf, timesWarning } from "./finishing.js";
 import { prepareCode } from "./freeze/code.js";
 import { checkedOutput, checkWritable, jobDirectory } from "./paths.js";
-import { type JobRecord, RECORD_VERSION } from "./record/format.js";
+import { type JobRecord, RECORD_VERSIONS } from "./record/format.js";
 import type { JobSpec } from "./record/spec.js";
 import { recordDirectory } from "./record/store.js";
-import { isOver, itemsIn, type Selection } from "./record/submission.js";
 import { basicVariables, callerVariables } from "./record/variables.js";
 import { commonOwnOptions, groupRequests } from "./requests.js";
 import type { OpenSpec } from "./spec.js";
-import { onlyPart, partsOf } from "./split.js";
 import { templateFor } from "./sweep/template.js";
 
 /** `spell` is how an error names a request's field. */
@@ -45,8 +46,11 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
   if (sweep && own.indices)
     throw unsupported("the request makes an array already", "leave out either its array option or --each");
   const places = placesOf(open, own, backend);
-  const renderings = groups.map(({ request }) =>
-    renderFor(withoutExtras(request, scheduler, own.drop), scheduler, profile, {
+  const requests = groups.map(({ request }) => request);
+  const finishing = await finishingOf(open, requests, [places.output, places.errors], notes);
+  const timed = { scheduler, timesWarning: timesWarning(spec, requests, notes) || undefined };
+  const renderings = requests.map((request) =>
+    renderFor(withoutExtras(schedulersRequest(timed, request), scheduler, own.drop), scheduler, profile, {
       command: ["allot"],
       original: spec.script?.text,
     }),
@@ -73,7 +77,9 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
   const record: JobRecord = {
     ...copiedFrom(spec),
     ...code.recorded,
-    version: RECORD_VERSION,
+    version: RECORD_VERSIONS[mayRunAgain({ finishing }) ? "withAttempts" : "plain"],
+    finishing,
+    timesWarning: timed.timesWarning,
     tag,
     submittedAt: Date.now(),
     submitter: identify(),
@@ -83,7 +89,7 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
     ...places,
     setup: profile.setup,
     kind: sweep ? "sweep" : own.indices ? "array" : "job",
-    requests: groups.map(({ request }) => request.toJSON()),
+    requests: requests.map((request) => request.toJSON()),
     parts: sweep
       ? partsOf(
           groups.map(({ items }) => items),
@@ -94,10 +100,12 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
     // For a job with no record, the scheduler alone does the waiting.
     after: after
       .filter(({ submission }) => submission.isRecorded)
-      .map(({ submission, item }) => ({
+      .map(({ submission, item, any, runsAgain }) => ({
         tag: submission.record.tag,
         id: submission.idOf(item),
         item,
+        any,
+        runsAgain,
       })),
     site: survey.site,
     spool,
@@ -181,37 +189,4 @@ function copiedFrom({
     columns: sweep?.columns ?? null,
     maxRunning,
   };
-}
-
-/** The jobs to wait for, less those that have completed already. */
-async function earlierJobs({ spec, env, signal }: OpenSpec, backend: Backend): Promise<Selection[]> {
-  const selections = await selectJobs(spec.after, env, signal);
-  if (selections.length > 0)
-    await refresh(
-      selections.map(({ submission }) => submission),
-      signal,
-    );
-  return selections.filter((selection) => {
-    const { submission, item } = selection;
-    const failed = itemsIn(selection).find(
-      ({ outcome }) => hasEnded(outcome.state) && outcome.state !== "completed",
-    );
-    if (failed) {
-      throw new AllotError(
-        "failed",
-        `${submission.idOf(failed.number)} has ended as ${failed.outcome.state}, so this job would never start`,
-        {
-          hint: "submit that job again first, or leave out --after",
-        },
-      );
-    }
-    if (isOver(selection)) return false;
-    const isInSight = submission.isRecorded || submission.record.scheduler === spec.scheduler;
-    if (isInSight && backend.canWaitFor(selection)) return true;
-    const id = submission.idOf(item);
-    throw unsupported(
-      `${spec.scheduler} cannot wait for ${id}`,
-      `write allot wait ${id} && allot submit ...`,
-    );
-  });
 }

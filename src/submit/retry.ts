@@ -49,7 +49,8 @@ export async function retryOf(
 /** What a fresh submission with these changes would be. It no longer waits for what `old` waited for. */
 export function retrySpec(old: JobSpec, changes: RetryChanges): { spec: JobSpec; notes: string[] } {
   const changed = old.requests.map((request) => changeRequest(request, changes.request, old.fileRequest));
-  const spec = withChanges({ ...old, after: [], requests: changed.map(({ given }) => given) }, changes);
+  const { afterAny: _afterAny, ...kept } = old;
+  const spec = withChanges({ ...kept, after: [], requests: changed.map(({ given }) => given) }, changes);
   return { spec, notes: [...new Set(changed.flatMap(({ notes }) => notes))] };
 }
 

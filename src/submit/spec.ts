@@ -11,14 +11,15 @@ import { outsideCopies } from "./freeze/code.js";
 import type { SubmitOptions } from "./options.js";
 import { submitDirectory } from "./paths.js";
 import { RUN_CHOICES, type RunChoices } from "./record/format.js";
-import type { JobSpec } from "./record/spec.js";
+import { FINISHING_CHOICES, type FinishingChoices, type JobSpec } from "./record/spec.js";
 import type { SubmissionState } from "./record/submission.js";
 import { checkVariables } from "./record/variables.js";
 import type { Sweep } from "./sweep/sweep.js";
 
 /** What a retry may change. A fresh submission is these same changes to an empty spec. */
 export type SpecChanges = RunChoices &
-  Pick<SubmitOptions, "output" | "after" | "maxRunning" | "variables" | "cleanEnv" | "freeze">;
+  FinishingChoices &
+  Pick<SubmitOptions, "output" | "after" | "afterAny" | "maxRunning" | "variables" | "cleanEnv" | "freeze">;
 
 export interface SpecInput extends SpecChanges, Pick<SubmitOptions, "profile" | "file" | "cwd" | "signal"> {
   to?: string | undefined;
@@ -69,8 +70,14 @@ export async function specOf(command: readonly string[], input: SpecInput): Prom
 
 export function withChanges(spec: JobSpec, changes: SpecChanges): JobSpec {
   const choices = RUN_CHOICES.map((key) => [key, changes[key] ?? spec.run[key]]);
+  const finishing = FINISHING_CHOICES.map((key) => [key, changes[key] ?? spec.finishing?.[key]]).filter(
+    ([, value]) => value !== undefined,
+  );
+  const afterAny = [changes.afterAny ?? []].flat().map(String);
   return {
     ...spec,
+    ...(finishing.length > 0 && { finishing: Object.fromEntries(finishing) }),
+    ...(afterAny.length > 0 && { afterAny }),
     run: Object.fromEntries(choices.filter(([, value]) => value !== undefined && value !== false)),
     output: changes.output ?? spec.output,
     after: changes.after === undefined ? spec.after : [changes.after].flat().map(String),

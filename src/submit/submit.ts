@@ -1,6 +1,5 @@
 import { Resources, type ResourcesInput, resolveRequest } from "../request/resources.js";
 import type { Env } from "../units/env.js";
-import { backendFor } from "./backends/table.js";
 import { cancelSelections } from "./follow/cancel.js";
 import { logsOf, saveOutputOf } from "./follow/logs.js";
 import { refresh, untilEnded } from "./follow/poll.js";
@@ -10,6 +9,7 @@ import { checkSubmit, type SubmitOptions } from "./options.js";
 import { prepare } from "./prepare.js";
 import { type Selection, select } from "./record/submission.js";
 import { retryOf } from "./retry.js";
+import { sendPrepared } from "./send.js";
 import { type OpenSpec, specOf } from "./spec.js";
 import { sweepOf } from "./sweep/read.js";
 
@@ -92,7 +92,7 @@ function* noting<Item>(items: Iterable<Item>, seen: Item[]): Generator<Item> {
 
 async function submitSpec(open: OpenSpec): Promise<Submission> {
   const prepared = await prepare(open);
-  const submission = await backendFor(open.spec.scheduler).send(prepared);
+  const submission = await sendPrepared(prepared);
   return submissionOf(submission.idOf(), () => ({ submission, item: null }), prepared.notes);
 }
 

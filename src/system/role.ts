@@ -1,5 +1,7 @@
 import { resolve } from "node:path";
 import type { Env } from "../units/env.js";
+import type { ProcStat } from "../units/proc-stat.js";
+import { procFile } from "./process-id.js";
 import { self } from "./self.js";
 
 /** Makes `allot submit` one of allot's own workers, and not a user's command. */
@@ -7,7 +9,7 @@ export const ROLE = "ALLOT_ROLE";
 
 /** How to start one. It mostly waits, so a small heap matters more than quick collections. */
 export function roleCommand(
-  role: "dispatch" | "release" | "meter",
+  role: "dispatch" | "release" | "meter" | "warn" | "follow-up",
   words: readonly string[],
   env: Env,
 ): { command: string[]; env: Env } {
@@ -29,4 +31,11 @@ export function roleCommand(
       [ROLE]: role,
     },
   };
+}
+
+export function isAllot(pid: number, { name }: ProcStat): boolean {
+  if (!/^(node|allot|MainThread)/.test(name)) return false;
+  const { front, direct } = self();
+  const words = procFile(pid, "cmdline", "utf8").split("\0", 8);
+  return words.includes(front) || words.includes(`${direct.at(-1)}`);
 }

@@ -14,8 +14,9 @@ export interface ProcStat {
   threads: number;
   /** In ticks since boot. With the pid, it tells a process from any later one. */
   start: string;
-  /** Bit N - 1 is set if signal N is ignored. */
+  /** Bit N - 1 is set if signal N is ignored, and if it has a handler. */
   ignored: number;
+  caught: number;
 }
 
 /** `undefined` for the text of no process. The name may itself hold spaces, brackets and newlines. */
@@ -38,6 +39,7 @@ export function parseStat(text = ""): ProcStat | undefined {
     threads: whole(20),
     start: field(22),
     ignored: whole(33),
+    caught: whole(34),
   };
 }
 

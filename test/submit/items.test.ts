@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { itemsOf } from "../../src/submit/record/format.js";
-import { partsOf } from "../../src/submit/split.js";
+import { partsOf } from "../../src/submit/backends/split.js";
 import { readSweep, sweepOf } from "../../src/submit/sweep/read.js";
 import { fillTemplate, templateFor } from "../../src/submit/sweep/template.js";
 import { scratch } from "../support/allot.js";

@@ -6,7 +6,10 @@ import type { AllotError } from "../../errors.js";
 import { hasEnded, STATES } from "../../schedulers/kit/control.js";
 import type { JobStatus } from "../../submit/follow/status.js";
 import type { Item } from "../../submit/record/submission.js";
+import { groupBy } from "../../units/group.js";
+import { showMemory } from "../../units/memory.js";
 import { shellLine } from "../../units/shell.js";
+import { count } from "../../units/words.js";
 import { table } from "../output.js";
 import { duration, UNMEASURED, usedRows } from "./used.js";
 
@@ -18,13 +21,20 @@ const LONGEST_LINE = 300;
 const WARNED = "warned of its time limit, and may not have finished";
 const SOME_WARNED = "some were warned of their time limit, and may not have finished";
 
-/** The items of a sweep that its text names: those that failed, and those that may not have finished. */
+/** The items of a sweep that its text tells of: those that failed, may not have finished, or ran more than once. */
 export function isInDoubt({ outcome }: Item): boolean {
+  if (outcome.earlier?.length) return true;
   return hasEnded(outcome.state) && (outcome.state !== "completed" || Boolean(outcome.warned));
 }
 
 /** "failed with status 3", "pending: Resources", "running: 3 completed, 8 running, 189 pending". */
-export function stateText({ state, exitCode, reason, counts, warned }: JobStatus): string {
+export function stateText({
+  state,
+  exitCode,
+  reason,
+  counts,
+  warned,
+}: Pick<JobStatus, "state" | "exitCode" | "reason" | "counts" | "warned">): string {
   const doubt = warned && (counts || state === "completed") && (counts ? SOME_WARNED : WARNED);
   const detail = [counts && state !== "pending" && countsText(counts), reason, doubt]
     .filter(Boolean)
@@ -45,6 +55,7 @@ export function summary(status: JobStatus): string {
   const warned = warnedItems(status);
   const lines = [
     `${status.id} ${stateText(status)}`,
+    attemptsText(status),
     usage.filter((text) => !text.startsWith("GPU")).join("; "),
     ...usage.filter((text) => text.startsWith("GPU")),
     warned && `warned: ${warned}`,
@@ -59,6 +70,7 @@ export function details(status: JobStatus): string {
     ["Name", status.name],
     ["State", stateText(status)],
     ["Warned", warnedItems(status)],
+    ["Attempts", status.items ? attemptsText(status) : null],
     ["Command", shellLine(status.command)],
     ["Code", status.code && codeText(status.code)],
     ["Submitted", moment(status.submittedAt)],
@@ -70,6 +82,7 @@ export function details(status: JobStatus): string {
   const explained = explanation(status);
   const sections = [
     table(rows.flatMap(([key, value]) => (value ? [[key, value]] : []))),
+    attemptTable(status),
     failures(status),
     explained && `${explained}\n`,
     table(status.advice.map((line, at) => [at === 0 ? "Advice" : "", line])),
@@ -82,6 +95,31 @@ function codeText({ commit, edited, frozen }: NonNullable<JobStatus["code"]>): s
   const edits = edited === null ? ", edits unknown" : edited ? " with edits" : "";
   const version = commit === null ? "no commit yet" : `commit ${commit.slice(0, 12)}${edits}`;
   return `${version}${frozen ? ", frozen" : " at submission"}`;
+}
+
+function attemptTable({ attempts, state }: JobStatus): string {
+  if (attempts.length < 2 && !(attempts.length === 1 && state !== attempts[0]?.state)) return "";
+  const grew = new Set(attempts.map(({ asked }) => asked.memoryBytes)).size > 1;
+  const rows = attempts.map((attempt, at) => [
+    `${at + 1}`,
+    attempt.startedAt ? moment(attempt.startedAt).slice(5) : "",
+    attempt.host ?? "",
+    attempt.used.timeSeconds === null ? "" : duration(attempt.used.timeSeconds),
+    ...(grew ? [showMemory(attempt.asked.memoryBytes ?? 0)] : []),
+    cut(stateText({ ...attempt, warned: false }), 100),
+  ]);
+  return table([["ATTEMPT", "STARTED", "HOST", "TIME", ...(grew ? ["MEMORY"] : []), "STATE"], ...rows]);
+}
+
+/** "3 attempts: 2 timeout, 1 completed", or "2 items ran more than once". */
+function attemptsText({ attempts, items }: JobStatus): string {
+  const repeated = items?.filter((item) => item.attempts.length > 1).length;
+  if (repeated) return `${count(repeated, "item")} ran more than once`;
+  if (attempts.length < 2) return "";
+  const states = [...groupBy(attempts, ({ state }) => state)].map(
+    ([state, { length }]) => `${length} ${state}`,
+  );
+  return `${attempts.length} attempts: ${states.join(", ")}`;
 }
 
 /** The items of a sweep that exited 0 after their warning. */

@@ -15,7 +15,11 @@ export function usedRows(status: JobStatus): Row[] {
   const { asked, used, state, counts } = status;
   const { timeSeconds: time, cpuSeconds: cpu, memoryBytes: memory } = used;
   if (time === null) return [];
-  const rows: Row[] = [["Time", qualified(against(time, asked.timeSeconds, duration), status, false)]];
+  // The limit is for each attempt.
+  const isOneRun = [status, ...(status.items ?? [])].every(({ attempts }) => attempts.length < 2);
+  const rows: Row[] = [
+    ["Time", qualified(against(time, isOneRun ? asked.timeSeconds : null, duration), status, false)],
+  ];
   if (!hasEnded(state)) return rows;
   const busy = cpu === null || counts || time < 1 ? undefined : cpu / time;
   const cores =

@@ -32,6 +32,11 @@ export async function separateElement(site: Site, element: string): Promise<void
   if (name) await ask(site, "scontrol", [...cluster(site), "update", `JobId=${element}`, `JobName=${name}`]);
 }
 
+export async function releaseJob(site: Site, id: string): Promise<void> {
+  const gone = /invalid job id|already finished|no longer pending/i;
+  await ask(site, "scontrol", [...cluster(site), "release", id], gone);
+}
+
 export function slurmConfig(site: Site): Promise<string> {
   return ask(site, "scontrol", [...cluster(site), "show", "config"]);
 }

@@ -126,7 +126,7 @@ function submitCall(
   site: Site,
 ): ClientCall {
   const asked = rendering.args ?? [];
-  const cluster = requiredCluster(afterSuccess, site);
+  const cluster = requiredCluster([...afterSuccess, ...afterEnd.filter(({ tag }) => tag)], site);
   // A later --dependency would replace the request's own.
   const dependencies = [
     ...asked.flatMap((arg) => /^--dependency=(.*)/.exec(arg)?.[1] ?? []),

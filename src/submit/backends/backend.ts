@@ -6,7 +6,7 @@ import type { Env } from "../../units/env.js";
 import type { JobRecord } from "../record/format.js";
 import type { StoredScript } from "../record/item-command.js";
 import type { JobSpec } from "../record/spec.js";
-import type { Item, Selection, SubmissionState } from "../record/submission.js";
+import type { EarlierJob, Item, Selection, SubmissionState } from "../record/submission.js";
 
 /** All that differs between this machine's queue, a batch scheduler and a cluster of pods. */
 export interface Backend {
@@ -78,7 +78,7 @@ export interface PreparedSubmission {
   signal: AbortSignal | undefined;
   /** The caller's variables, as the job is to have them. */
   inherited: Record<string, string>;
-  after: Selection[];
+  after: EarlierJob[];
   standIn: SiteSurvey["standIn"];
   /** With `--freeze`, writes the code for the record that is being made in `spool`. */
   storeCode(spool: string): void;

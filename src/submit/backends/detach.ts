@@ -14,10 +14,12 @@ export async function detach(
   role: "dispatch" | "release",
   { directory }: SubmissionState,
   env: Env,
+  /** How many dispatchers have died. */
+  restarts = 0,
 ): Promise<void> {
   const path = join(directory, "logs", `${role}.log`);
   const log = openSync(path, "a", 0o600);
-  const worker = roleCommand(role, [directory], env);
+  const worker = roleCommand(role, restarts > 0 ? [directory, `${restarts}`] : [directory], env);
   const child = startProcess(worker.command, {
     cwd: "/",
     env: worker.env,

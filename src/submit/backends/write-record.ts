@@ -1,10 +1,12 @@
-import { chmodSync, chownSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, chownSync, existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { AllotError } from "../../errors.js";
-import { makePrivateDirectories, tolerate } from "../../system/files.js";
+import { makePrivateDirectories, randomName, tolerate } from "../../system/files.js";
+import { mayRunAgain } from "../attempts/policy.js";
 import { type JobSpec, SCRIPT_FILE, SPEC_FILE, specText } from "../record/spec.js";
 import { linkPath, recordDirectory, unwritable } from "../record/store.js";
 import { SubmissionState } from "../record/submission.js";
+import { CALLER_FILE, callerVariables, type StoredCaller } from "../record/variables.js";
 import { ITEMS_FILE } from "../sweep/read.js";
 import type { PreparedSubmission } from "./backend.js";
 
@@ -24,13 +26,20 @@ export function writeRecord(prepared: PreparedSubmission, files: readonly SpoolF
   const { record, spec, state, standIn, env, signal } = prepared;
   signal?.throwIfAborted();
   const directory = recordDirectory(state, record.tag);
-  const draft = join(dirname(directory), `.${record.tag}`);
+  const draft = join(dirname(directory), `.${record.tag}-${randomName()}`);
   const spool = record.spool ?? draft;
   const recordFile = { name: "record.json", text: `${JSON.stringify(record, null, 2)}\n` };
   try {
     for (const name of ["notes", "logs"]) makePrivateDirectories(join(draft, name));
     makeSpool(spool, standIn);
     writeFileSync(join(draft, SPEC_FILE), specText(spec), { mode: 0o600 });
+    if (mayRunAgain(record) && !record.resends && record.scheduler !== "local") {
+      const caller: StoredCaller = {
+        env: callerVariables(env, record.scheduler),
+        inherited: prepared.inherited,
+      };
+      writeFileSync(join(draft, CALLER_FILE), JSON.stringify(caller), { mode: 0o600 });
+    }
     writeFileSync(join(draft, recordFile.name), recordFile.text, { mode: 0o600, flush: true });
     for (const file of [...(standIn ? [recordFile] : []), ...copiesOf(spec), ...files])
       writeSpoolFile(spool, file, standIn);
@@ -39,6 +48,7 @@ export function writeRecord(prepared: PreparedSubmission, files: readonly SpoolF
   } catch (error) {
     // They may not have been made either.
     for (const path of [spool, draft]) tolerate(() => rmSync(path, { recursive: true, force: true }));
+    if (existsSync(directory)) throw new AllotError("busy", `another process has made ${directory}`);
     throw error instanceof AllotError ? error : unwritable(state, error);
   }
   return new SubmissionState(state, record.tag, env);

@@ -45,8 +45,10 @@ export function adviceFor(work: EndedWork): string[] {
 
 /** Only then is what it used also what it needs. */
 function ranInFull({ outcomes }: EndedWork): boolean {
+  // An attempt that went on from another did only part of the work.
   const metLimit = outcomes.some(
-    ({ state, warned }) => warned || state === "timeout" || state === "out-of-memory",
+    ({ state, warned, earlier }) =>
+      warned || earlier?.length || state === "timeout" || state === "out-of-memory",
   );
   const completed = completedOf(outcomes);
   return (

@@ -1,7 +1,7 @@
 import { onAbort, startTimer } from "../../system/timers.js";
 import { groupBy } from "../../units/group.js";
-import { backendOf } from "../backends/table.js";
-import { isOver, type Selection, siteKey } from "../record/submission.js";
+import { backendKey, backendOf } from "../backends/table.js";
+import { isOver, type Selection } from "../record/submission.js";
 import { refresh, untilEnded } from "./poll.js";
 
 /** How long to wait for cancelled jobs to be gone. They go in any case. */
@@ -17,7 +17,7 @@ export async function cancelSelections(
     signal,
   );
   const open = selections.filter((selection) => !isOver(selection));
-  for (const group of groupBy(open, ({ submission }) => siteKey(submission)).values()) {
+  for (const group of groupBy(open, ({ submission }) => backendKey(submission)).values()) {
     await backendOf((group[0] as Selection).submission).cancel(group, signal);
   }
 

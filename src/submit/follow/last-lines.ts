@@ -7,6 +7,7 @@ import { isText, listOf } from "../../units/shape-check.js";
 import { backendOf } from "../backends/table.js";
 import type { Outcome } from "../record/journal.js";
 import { outputPath } from "../record/output-path.js";
+import { ofLastAttempt } from "../record/reaped.js";
 import type { Item, SubmissionState } from "../record/submission.js";
 
 const MOST_LINES = 10;
@@ -53,6 +54,8 @@ function lastLinesOf(path: string, writtenBy: number): string[] {
     return stats.isFile() && stats.mtimeMs <= writtenBy ? tailOf(path) : "";
   });
   // Of a progress bar that drew itself again and again, only the last state.
-  const lines = text.split("\n").map((line) => line.trimEnd().split("\r").at(-1) ?? "");
+  const lines = ofLastAttempt(text)
+    .split("\n")
+    .map((line) => line.trimEnd().split("\r").at(-1) ?? "");
   return lines.filter((line) => line !== "").slice(-MOST_LINES);
 }

@@ -5,7 +5,9 @@ import { namesIn, readOrEmpty, stateDirectory, tolerate } from "../../system/fil
 import type { Env } from "../../units/env.js";
 import { pruneStore } from "../freeze/store.js";
 import { pruneResultLists, strandedResults } from "../freeze/working-copy.js";
-import { lastLocalId, recordDirectory } from "../record/store.js";
+import type { JobRecord } from "../record/format.js";
+import { readJson } from "../record/journal.js";
+import { lastLocalId, recordDirectory, wholeTag } from "../record/store.js";
 import { isOver, isSure, SubmissionState } from "../record/submission.js";
 import { type EndedRecord, readEndedIndex, writeEndedIndex } from "./ended-index.js";
 import { refresh } from "./poll.js";
@@ -136,6 +138,7 @@ export async function prune(seconds: number, env: Env): Promise<string[]> {
     tolerate(() => renameSync(directory, away));
     rmSync(away, { recursive: true, force: true });
   }
+  removeSendings(state);
   pruneStore(state);
   pruneResultLists(old);
   // The last local id stays, or the next job would be given it again.
@@ -145,6 +148,18 @@ export async function prune(seconds: number, env: Env): Promise<string[]> {
       rmSync(join(state, "ids", name), { force: true });
   }
   return [...old.map((submission) => submission.idOf()), ...damaged.map(({ directory }) => directory)];
+}
+
+/** The records of the later sendings and follow-up jobs of submissions that have gone. */
+function removeSendings(state: string): void {
+  for (const tag of namesIn(join(state, "jobs"))) {
+    if (wholeTag(tag) === tag || existsSync(recordDirectory(state, wholeTag(tag)))) continue;
+    const directory = recordDirectory(state, tag);
+    const spool = readJson<JobRecord>(join(directory, "record.json"))?.spool;
+    if (spool && basename(spool).startsWith(`.allot-${tag}-`))
+      rmSync(spool, { recursive: true, force: true });
+    rmSync(directory, { recursive: true, force: true });
+  }
 }
 
 function links(state: string): { name: string; tag: string }[] {

@@ -1,14 +1,32 @@
+import { existsSync } from "node:fs";
 import { groupBy } from "../../units/group.js";
 import type { AskOptions } from "../backends/backend.js";
-import { backendOf } from "../backends/table.js";
+import { backendKey, backendOf } from "../backends/table.js";
 import { collectEnded } from "../freeze/working-copy.js";
-import { isSure, type SubmissionState, siteKey, unsureItems } from "../record/submission.js";
+import { recordDirectory } from "../record/store.js";
+import { isSure, SubmissionState, unsureItems } from "../record/submission.js";
 
 /** Brings these submissions up to date, with one call to each site's queue. */
 export async function round(wanted: readonly SubmissionState[], options: AskOptions = {}): Promise<void> {
+  await askAndRelease(wanted, options);
+  const held = wanted.flatMap(heldBehind);
+  if (held.length > 0) await askAndRelease(held, options);
+}
+
+/** The submissions that are held for this one, once some of it has ended. */
+function heldBehind({ journal, items, state, env }: SubmissionState): SubmissionState[] {
+  if (journal.awaitedBy.size === 0 || !items.some(isSure)) return [];
+  return [...journal.awaitedBy].flatMap((tag) => {
+    if (!existsSync(recordDirectory(state, tag))) return [];
+    const held = new SubmissionState(state, tag, env);
+    return held.journal.isReleased ? [] : [held];
+  });
+}
+
+async function askAndRelease(wanted: readonly SubmissionState[], options: AskOptions): Promise<void> {
   const submissions = readAllFiles(wanted);
   const open = submissions.filter(({ items }) => !items.every(isSure));
-  const sites = [...groupBy(open, siteKey).values()].map((group) => ({
+  const sites = [...groupBy(open, backendKey).values()].map((group) => ({
     group,
     backend: backendOf(group[0] as SubmissionState),
   }));

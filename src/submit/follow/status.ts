@@ -14,6 +14,15 @@ import { type Item, itemsIn, type Selection, type SubmissionState } from "../rec
 import { storedEntries } from "../sweep/read.js";
 import type { Entry } from "../sweep/sweep.js";
 import { adviceFor } from "./advice.js";
+import {
+  type Asked,
+  type AttemptStatus,
+  askedOf,
+  attemptsOf,
+  isoTime,
+  type Used,
+  usedBy,
+} from "./attempts.js";
 import { linesFromFiles, needsExplaining, recordedLines } from "./last-lines.js";
 
 /**
@@ -39,18 +48,12 @@ export interface JobStatus {
   submittedAt: string;
   startedAt: string | null;
   endedAt: string | null;
-  /** Memory is for one node; CPUs and GPUs are for the whole job. */
-  asked: { timeSeconds: number | null; cpus: number; memoryBytes: number | null; gpus: number };
-  /** For a sweep, the most that any one item used. */
-  used: {
-    timeSeconds: number | null;
-    cpuSeconds: number | null;
-    memoryBytes: number | null;
-    /** It used at least this CPU time and memory, and perhaps more. */
-    lowerBound: boolean;
-    /** Each card's peak memory, and its mean utilisation from 0 to 1. */
-    gpus: GpuUsage[] | null;
-  };
+  /** The last attempt's. Memory is for one node; CPUs and GPUs are for the whole job. */
+  asked: Asked;
+  /** In all of its attempts. For a sweep, the most that any one item used. */
+  used: Used;
+  /** Each run so far, the last one too. A whole sweep has none; its items do. */
+  attempts: AttemptStatus[];
   /** It was warned of its time limit, so even if it completed it may not have finished. For a sweep: an item that completed was. */
   warned: boolean;
   /** The end of its errors or output, if it failed. For a sweep, those of its first failure. */
@@ -128,21 +131,24 @@ function sweepStatus(submission: SubmissionState): JobStatus {
     reason: state === "pending" ? (first.outcome.reason ?? null) : null,
     output: null,
     host: null,
-    startedAt: iso(most(({ outcome }) => outcome.startedAt, -1)),
-    endedAt: over ? iso(most(({ outcome }) => outcome.endedAt)) : null,
+    startedAt: isoTime(most(firstStartOf, -1)),
+    endedAt: over ? isoTime(most(({ outcome }) => outcome.endedAt)) : null,
     asked: {
       timeSeconds: most((item) => submission.shapeOf(item).timeSeconds),
-      cpus: most((item) => askedBy(submission, item).cpus) ?? 1,
+      cpus: most((item) => askedOf(submission.shapeOf(item)).cpus) ?? 1,
       memoryBytes: most((item) => submission.shapeOf(item).memoryBytesPerNode),
-      gpus: most((item) => askedBy(submission, item).gpus) ?? 0,
+      gpus: most((item) => askedOf(submission.shapeOf(item)).gpus) ?? 0,
     },
     used: {
-      timeSeconds: most(({ outcome }) => outcome.seconds),
-      cpuSeconds: most(({ outcome }) => outcome.cpuSeconds),
+      timeSeconds: most((item) =>
+        item.outcome.earlier?.length ? usedBy(submission, item).timeSeconds : item.outcome.seconds,
+      ),
+      cpuSeconds: most((item) => usedBy(submission, item).cpuSeconds),
       memoryBytes: most((item) => usedBy(submission, item).memoryBytes),
       lowerBound: items.some((item) => usedBy(submission, item).lowerBound),
       gpus: busiestCards(items),
     },
+    attempts: [],
     warned: items.some(({ outcome }) => outcome.state === "completed" && outcome.warned),
     lastLines: explained ? recordedLines(explained) : null,
     failedRank: explained?.failedRank ?? null,
@@ -199,10 +205,11 @@ function itemStatus(
     output: submission.isRecorded ? outputOf(submission, item) : (outcome.output ?? null),
     host: outcome.host ?? null,
     submittedAt: new Date(record.submittedAt).toISOString(),
-    startedAt: iso(outcome.startedAt),
-    endedAt: iso(outcome.endedAt),
-    asked: askedBy(submission, item),
+    startedAt: isoTime(firstStartOf(item)),
+    endedAt: isoTime(outcome.endedAt),
+    asked: askedOf(submission.shapeOf(item)),
     used: usedBy(submission, item),
+    attempts: attemptsOf(submission, item),
     warned: outcome.warned ?? false,
     lastLines: recordedLines(outcome),
     failedRank: needsExplaining(outcome) ? (outcome.failedRank ?? null) : null,
@@ -212,31 +219,8 @@ function itemStatus(
   };
 }
 
-function askedBy(submission: SubmissionState, item: Item): JobStatus["asked"] {
-  const shape = submission.shapeOf(item);
-  return {
-    timeSeconds: shape.timeSeconds,
-    cpus: shape.nodes * shape.cpusPerNode,
-    memoryBytes: shape.memoryBytesPerNode,
-    gpus: shape.nodes * shape.gpusPerNode,
-  };
-}
-
-function usedBy(submission: SubmissionState, item: Item): JobStatus["used"] {
-  const { state, startedAt, endedAt, seconds, cpuSeconds, memoryBytes, lowerBound, gpus } = item.outcome;
-  const running = state === "running" && startedAt ? Math.max(0, Date.now() - startedAt) / 1000 : undefined;
-  // One that was killed outright, or lost, left only the figures of its last sign of life.
-  const cutShort = hasEnded(state) && startedAt !== undefined && endedAt === undefined;
-  // No meter sees the allocation that a job is killed for. The local queue sets no limit to reach.
-  const killedAtLimit = state === "out-of-memory" && submission.record.scheduler !== "local";
-  const limit = killedAtLimit ? submission.shapeOf(item).memoryBytesPerNode : null;
-  return {
-    timeSeconds: running ?? seconds ?? null,
-    cpuSeconds: cpuSeconds ?? null,
-    memoryBytes: limit === null ? (memoryBytes ?? null) : Math.max(limit, memoryBytes ?? 0),
-    lowerBound: (lowerBound ?? cutShort) || killedAtLimit,
-    gpus: gpus?.length ? gpus : null,
-  };
+function firstStartOf({ outcome }: Item): number | undefined {
+  return outcome.earlier?.find(({ startedAt }) => startedAt)?.startedAt ?? outcome.startedAt;
 }
 
 /** None until all have ended, nor for items whose requests differ, since no one flag would serve them. */
@@ -244,7 +228,10 @@ function adviceOf(submission: SubmissionState, items: readonly Item[]): string[]
   const { record } = submission;
   const first = items[0] as Item;
   const shape = submission.shapeOf(first);
-  if (!items.every((item) => hasEnded(item.outcome.state) && submission.shapeOf(item) === shape)) return [];
+  // Each sending has shapes of its own.
+  const isSameShape = (item: Item): boolean =>
+    JSON.stringify(submission.shapeOf(item)) === JSON.stringify(shape);
+  if (!items.every((item) => hasEnded(item.outcome.state) && isSameShape(item))) return [];
   return adviceFor({
     request: typedRequest(submission, first),
     shape,
@@ -278,10 +265,6 @@ function entriesOf({ record, spool }: SubmissionState): (item: number) => Entry 
       return undefined;
     }
   };
-}
-
-function iso(time: number | null | undefined): string | null {
-  return (time && new Date(time).toJSON()) || null;
 }
 
 /** What `allot wait` exits with. */

@@ -21,8 +21,10 @@ import {
   orNull,
   tableOf,
 } from "../../units/shape-check.js";
+import type { EndedAttempt } from "./journal.js";
 
-export const RECORD_VERSION = 1;
+/** A record whose items may run again has the later one, since a reader of the first would take an attempt's end for the job's. */
+export const RECORD_VERSIONS = { plain: 1, withAttempts: 2 } as const;
 
 /** The options of `allot run` that a submission passes on, whole. */
 export const RUN_CHOICES = ["framework", "finetune", "threads", "bind", "gpuNames"] as const;
@@ -61,13 +63,49 @@ export interface JobRecord {
   maxRunning: number | null;
   requests: RequestFields[];
   parts: Part[];
-  after: { tag: string; id: string; item: number | null }[];
+  after: AwaitedJob[];
   site: { variables: Record<string, string>; clients: string | null; settings: Record<string, string> };
   /** Where the job's own files are, if not in the record's directory. */
   spool: string | null;
   /** `null` outside a git tree. An older record has none. */
   code?: CodeVersion | null;
   frozen?: FrozenPlace | undefined;
+  finishing?: Finishing | undefined;
+  /** allot's own timer gives the warning. Otherwise the scheduler alone does. */
+  timesWarning?: boolean | undefined;
+  /** Only in the record of a later sending. */
+  resends?: Resends;
+  /** It is the record of a follow-up job. */
+  followsUp?: boolean;
+}
+
+export interface AwaitedJob {
+  tag: string;
+  id: string;
+  item: number | null;
+  /** Any end of it will do. */
+  any?: boolean | undefined;
+  /** Its attempts are several of the scheduler's jobs, so the scheduler cannot wait for it. */
+  runsAgain?: boolean | undefined;
+}
+
+/** What is done when an attempt does not finish. */
+export interface Finishing {
+  retries?: number | undefined;
+  resume?: number | undefined;
+  /** For each node. It is no more than the partition has. */
+  maxMemoryBytes?: number | undefined;
+  stallSeconds?: number | undefined;
+}
+
+export interface Resends {
+  /** The whole submission's id, without its scheduler, and its spool. */
+  id: string;
+  spool: string;
+  /** Each item's attempts so far. */
+  earlier: Record<number, EndedAttempt[]>;
+  /** The nodes that have failed them. */
+  avoid: string[];
 }
 
 /** The state of a job's git tree at submission. */
@@ -115,7 +153,7 @@ export function readRecord(directory: string, name = directory): JobRecord {
     if (error instanceof SyntaxError) throw damaged("is not JSON", error);
     throw damaged(errno(error) === "ENOENT" ? "is missing" : `cannot be read (${messageOf(error)})`, error);
   }
-  if (typeof data?.version === "number" && data.version > RECORD_VERSION) {
+  if (typeof data?.version === "number" && data.version > RECORD_VERSIONS.withAttempts) {
     throw new AllotError(
       "unsupported",
       `the record of ${name} is from a later allot (format ${data.version})`,
@@ -143,7 +181,7 @@ const isStoredRequest: Check = (request) => {
 };
 
 const CHECKS = {
-  version: oneOf([RECORD_VERSION]),
+  version: oneOf(Object.values(RECORD_VERSIONS)),
   tag: isText,
   scheduler: oneOf(SCHEDULERS),
   submittedAt: isTime,
@@ -164,6 +202,10 @@ const CHECKS = {
   code: (value) => value == null || having({ commit: orNull(isText), frozen: isFlag })(value),
   frozen: (value) =>
     value === undefined || having({ root: isText, directory: isText, copies: isText })(value),
+  finishing: (value) => value === undefined || tableOf(isTime)(value),
+  resends: (value) =>
+    value === undefined ||
+    having({ id: isText, spool: isText, earlier: tableOf(listOf(having({}))), avoid: listOf(isText) })(value),
 } satisfies Partial<Record<keyof JobRecord, Check>>;
 
 function partsHaveRequests({ parts, requests }: JobRecord): boolean {
@@ -174,6 +216,11 @@ function partsHaveRequests({ parts, requests }: JobRecord): boolean {
 
 export function requestOfPart({ parts, requests }: JobRecord, part: number): RequestFields {
   return requests[parts[part]?.request ?? 0] ?? {};
+}
+
+/** The scheduler numbers its elements as its items are numbered. A later sending goes by their places. */
+export function isOwnArray({ kind, resends }: JobRecord): boolean {
+  return kind === "array" && !resends;
 }
 
 export function runChoicesOf({ run, framework, threads }: JobRecord): RunChoices {

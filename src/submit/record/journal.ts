@@ -6,7 +6,7 @@ import { isShortage } from "../../errors.js";
 import { type JobState, STATES } from "../../schedulers/kit/control.js";
 import { namesIn, randomName, readOrEmpty, writeAtomically } from "../../system/files.js";
 import type { ProcessId } from "../../system/process-id.js";
-import { signalNumber } from "../../system/signals.js";
+import type { Env } from "../../units/env.js";
 import { groupBy } from "../../units/group.js";
 import { parseObject } from "../../units/shape-check.js";
 import type { Usage } from "../../units/usage.js";
@@ -18,9 +18,20 @@ export interface Failure {
   failedRank?: number;
 }
 
+/** What a later attempt needs to know of this one. */
+export interface AttemptPlace {
+  /** The attempts before it. In a scheduler's job, only those that the scheduler requeued. */
+  earlier?: EndedAttempt[] | undefined;
+  /** The scheduler's name for its first node. */
+  node?: string | undefined;
+  arrayVariables?: Env | undefined;
+}
+
 /** What an item's supervisor has seen of it so far. Times are milliseconds since 1970. */
-export interface Trace extends Usage, Failure {
+export interface Trace extends Usage, Failure, AttemptPlace {
   item: number;
+  /** In the dispatcher's log, from the second on. */
+  attempt?: number | undefined;
   /** The last sign of life. */
   at: number;
   /** The scheduler's id for its part. */
@@ -43,7 +54,10 @@ export interface Trace extends Usage, Failure {
 }
 
 /** Where an item stands, all things considered. */
-export interface Outcome extends Usage, Failure {
+export interface Outcome extends Usage, Failure, AttemptPlace {
+  /** Where attempts differ in these: the scheduler's id for it, and its memory for each node. */
+  jobId?: string | undefined;
+  askedMemoryBytes?: number | undefined;
   /** It was warned of its time limit. */
   warned?: boolean;
   state: JobState;
@@ -54,6 +68,12 @@ export interface Outcome extends Usage, Failure {
   output?: string;
   startedAt?: number;
   endedAt?: number;
+}
+
+export interface EndedAttempt extends Omit<Outcome, "earlier" | "lastLines"> {
+  /** The scheduler started the next one by itself. */
+  requeued?: boolean;
+  failedNode?: string | undefined;
 }
 
 export interface SentPart {
@@ -74,6 +94,13 @@ export interface Note {
   /** With no items, all of them. */
   cancelled?: { items?: number[]; reason?: string };
   ended?: [item: number, outcome: Outcome][];
+  /** Items that the scheduler no longer listed, and that had left no word of an end. */
+  missing?: number[];
+  /** The scheduler refused a request for this much on each node. */
+  refusedMemoryBytes?: number;
+  /** The tag of a submission that is held until this one has ended; and in that one, that it has been released. */
+  awaitedBy?: string;
+  released?: boolean;
 }
 
 /** A local submission's dispatcher, its last sign of life, and what it waits for. */
@@ -83,6 +110,8 @@ export interface DispatcherSign extends ProcessId {
   /** The process that becomes the next dispatcher if this one is killed, and how often that has happened. */
   standby?: Pick<ProcessId, "pid" | "start">;
   restarts?: number;
+  /** It runs inside a scheduler's job, and so cannot be replaced from outside. */
+  inJob?: boolean;
 }
 
 /** Tells a dispatcher to read its notes now. A process that does not listen for it ignores it. */
@@ -148,6 +177,10 @@ export class Journal {
   readonly ended = new Map<number, Outcome>();
   readonly traces = new Map<number, Trace>();
   halted: Note["halted"];
+  readonly missingSince = new Map<number, number>();
+  refusedMemoryBytes = Infinity;
+  readonly awaitedBy = new Set<string>();
+  isReleased = false;
   private readonly cancels = new Map<number | "all", Note>();
   private readonly seen = new Set<string>();
   private offset = 0;
@@ -178,6 +211,7 @@ export class Journal {
       this.seen.add(name);
       if (typeof note.sent?.id === "string") this.addSent(note.sent);
       this.halted ??= note.halted;
+      this.addOfAttempts(note);
       const { items } = note.cancelled ?? {};
       if (note.cancelled)
         for (const item of Array.isArray(items) ? items : ["all" as const]) this.cancels.set(item, note);
@@ -185,6 +219,14 @@ export class Journal {
         if (STATES.includes(entry?.[1]?.state)) this.ended.set(entry[0], withBound(entry[1]));
       }
     }
+  }
+
+  private addOfAttempts({ at, missing, refusedMemoryBytes, awaitedBy, released }: Note): void {
+    for (const item of Array.isArray(missing) ? missing : []) this.missingSince.set(item, at);
+    if (typeof refusedMemoryBytes === "number")
+      this.refusedMemoryBytes = Math.min(this.refusedMemoryBytes, refusedMemoryBytes);
+    if (typeof awaitedBy === "string") this.awaitedBy.add(awaitedBy);
+    this.isReleased ||= released === true;
   }
 
   readTraces(): void {
@@ -214,9 +256,19 @@ export class Journal {
       const read = readSync(fd, buffer, 0, buffer.length, this.offset);
       // A line that fills the buffer is damage, and is passed over.
       length = buffer.subarray(0, read).lastIndexOf("\n") + 1 || (read === buffer.length ? read : 0);
-      for (const line of buffer.toString("utf8", 0, length).split("\n")) this.add(parseObject(line));
+      for (const line of buffer.toString("utf8", 0, length).split("\n")) {
+        const trace = parseObject<Trace>(line);
+        this.add(trace?.attempt ? { ...trace, earlier: this.earlierThan(trace) } : trace);
+      }
     }
     closeSync(fd);
+  }
+
+  /** The log does not repeat an item's earlier attempts, whose ends are further up in it. */
+  private earlierThan({ item, attempt = 1 }: Trace): EndedAttempt[] | undefined {
+    const last = this.traces.get(item);
+    if (!last || (last.attempt ?? 1) === attempt) return last?.earlier;
+    return [...(last.earlier ?? []), attemptEndedBy(last)];
   }
 
   private add(trace: Trace | undefined): void {
@@ -239,8 +291,16 @@ export function unstartedEnd(item: number, end: Pick<Trace, "state" | "reason" |
   return { item, at: now, endedAt: now, ...end };
 }
 
-/** A command that dies of the warning of its time limit has run out of time, and has not failed. */
-export function afterWarning(end: Trace, signal: NodeJS.Signals): Trace {
-  if (end.state || end.exitCode !== 128 + signalNumber(signal)) return { ...end, warned: true };
-  return { ...end, warned: true, state: "timeout", reason: `it did not handle the warning, ${signal}` };
+export function endedAttempt(outcome: Outcome & { certainty?: unknown }): EndedAttempt {
+  const { earlier: _earlier, lastLines: _lines, certainty: _certainty, ...attempt } = outcome;
+  return attempt;
+}
+
+/** As far as its own last trace tells. */
+export function attemptEndedBy(trace: Trace): EndedAttempt {
+  const { item: _item, attempt: _attempt, id: _id, pid: _pid, start: _start, at, stopped, ...facts } = trace;
+  const byStatus = trace.exitCode === 0 ? "completed" : "failed";
+  const state = trace.state ?? (stopped ? "preempted" : trace.endedAt === undefined ? "lost" : byStatus);
+  const seconds = trace.startedAt && ((trace.endedAt ?? at) - trace.startedAt) / 1000;
+  return endedAttempt({ ...facts, state, seconds });
 }

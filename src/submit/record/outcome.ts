@@ -2,7 +2,7 @@
 import type { FullShape } from "../../request/shape.js";
 import { hasEnded, type JobState, type Report } from "../../schedulers/kit/control.js";
 import { mayChange, needsAccount, usageAtEnd, withSteps } from "./accounts.js";
-import type { Note, Outcome, Trace } from "./journal.js";
+import { attemptEndedBy, type EndedAttempt, type Note, type Outcome, type Trace } from "./journal.js";
 
 export interface Evidence {
   shape: FullShape;
@@ -19,6 +19,8 @@ export interface Evidence {
   cancel: Note | undefined;
   /** It may put itself back in the queue and exit 0, so only the scheduler knows whether it is over. */
   mayRequeue: boolean;
+  /** allot's timer gave its warning, which therefore does not show that the scheduler was about to end it. */
+  timesWarning?: boolean | undefined;
   /** A job that it waited for and that did not succeed. */
   failedBefore: string | undefined;
   /** The scheduler's own messages for it, and the end that they tell of. */
@@ -80,8 +82,17 @@ function weigh(evidence: Evidence): ItemState {
 function stillListed({ trace, listedAt }: Evidence, report: Report, facts: Facts): ItemState {
   // A trace that is older than the listing is from a run that the scheduler has since requeued.
   const waits = report.state === "pending" && !(trace && trace.at > (listedAt ?? 0));
-  if (waits) return { state: "pending", reason: report.reason, output: trace?.output, certainty: "open" };
+  if (waits) {
+    const earlier = trace?.startedAt ? [...(trace.earlier ?? []), requeuedAttempt(trace)] : undefined;
+    return { state: "pending", reason: report.reason, output: trace?.output, earlier, certainty: "open" };
+  }
   return { ...notOver(facts, "running"), reason: report.state === "running" ? report.reason : undefined };
+}
+
+/** From the last trace of a run that its scheduler has put back in the queue. */
+export function requeuedAttempt(trace: Trace): EndedAttempt {
+  const reason = [trace.reason, "the scheduler requeued it"].filter(Boolean).join("; ");
+  return { ...attemptEndedBy(trace), reason, requeued: true };
 }
 
 function notOver(facts: Facts, state: "pending" | "running"): ItemState {
@@ -103,7 +114,7 @@ function reported(evidence: Evidence, report: Report): Pick<ItemState, "state" |
   // The batch script's own status may stand for one that the scheduler would take as an order.
   if (endedAlone(trace) && (state !== "cancelled" || Number(trace.exitCode) < 128)) return byStatus(trace);
   if (cancel && state !== "completed") return { state: "cancelled", reason: cancel.cancelled?.reason };
-  if (trace?.warned && trace.endedAt === undefined) return { state: "timeout" };
+  if (wasKilledAtLimit(evidence, report)) return { state: "timeout" };
   const limit = report.vague && (evidence.messages().end ?? (trace && ranOut(trace, shape) && "timeout"));
   if (limit) return { state: limit };
   return { state, reason: reason ?? (state === "failed" && !trace ? lastWords(evidence) : undefined) };
@@ -118,7 +129,7 @@ function forgotten(evidence: Evidence): Pick<ItemState, "state" | "reason" | "ce
   const killed = trace?.exitCode === 137 || trace?.exitCode === 143;
   if (endedAlone(trace) && !killed) return { ...byStatus(trace), certainty: "sure" };
   if (cancel) return sure("cancelled", cancel.cancelled?.reason);
-  if (trace && (ranOut(trace, shape) || trace.warned)) return sure("timeout");
+  if ((trace && ranOut(trace, shape)) || wasDue(evidence)) return sure("timeout");
   if (trace?.stopped) return sure("cancelled");
   if (endedAlone(trace)) return { ...byStatus(trace), certainty: "sure" };
   if (!trace && failedBefore) return sure("cancelled", `${failedBefore} did not succeed`);
@@ -126,6 +137,16 @@ function forgotten(evidence: Evidence): Pick<ItemState, "state" | "reason" | "ce
   if (words) return sure("failed", words);
   const reason = `the scheduler no longer knows it, and it left no word of ${trace ? "its end" : "a start"}`;
   return { state: "lost", reason, certainty: "due" };
+}
+
+/** The scheduler itself had warned it of its limit. */
+function wasDue({ trace, timesWarning }: Evidence): boolean {
+  return Boolean(trace?.warned && !timesWarning);
+}
+
+function wasKilledAtLimit(evidence: Evidence, { state, vague }: Report): boolean {
+  const wasCancelled = state === "cancelled" && !vague;
+  return wasDue(evidence) && evidence.trace?.endedAt === undefined && !wasCancelled;
 }
 
 function endedAlone(trace: Trace | undefined): trace is Trace & { endedAt: number } {
@@ -165,5 +186,8 @@ export function factsOf(trace: Trace | undefined, report?: Report): Facts {
     output: trace?.output,
     startedAt: trace?.startedAt,
     endedAt: trace?.endedAt,
+    earlier: trace?.earlier,
+    node: trace?.node,
+    arrayVariables: trace?.arrayVariables,
   };
 }

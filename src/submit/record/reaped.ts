@@ -37,7 +37,7 @@ export function failureOf(logs: readonly NodeLog[], errorsFile: string): Failure
   const first = firstFailure(logs);
   const task = first && Date.now() - first.endedAt < FAILURE_MS ? first : undefined;
   const own = lastLinesOf(Buffer.from(task?.errors ?? "", "hex").toString());
-  const lastLines = own.length > 0 ? own : lastLinesOf(tailOf(errorsFile));
+  const lastLines = own.length > 0 ? own : lastLinesOf(ofLastAttempt(tailOf(errorsFile)));
   return { failedRank: task?.rank, lastLines: lastLines.length > 0 ? lastLines : undefined };
 }
 
@@ -47,4 +47,9 @@ function lastLinesOf(text: string): string[] {
   const lines = shown.filter((line) => line !== "").slice(-LAST_LINES.lines);
   while (lines.length > 1 && lines.join("").length > LAST_LINES.characters) lines.shift();
   return lines.map((line) => line.trimEnd().slice(0, LAST_LINES.characters));
+}
+
+/** What follows the last line between two attempts. */
+export function ofLastAttempt(output: string): string {
+  return output.split(/^allot: attempt \d+ starts; .*$/m).at(-1) ?? "";
 }

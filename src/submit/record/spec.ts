@@ -44,7 +44,23 @@ export interface JobSpec {
   cleanEnv: boolean;
   maxRunning: number | null;
   freeze?: boolean;
+  afterAny?: string[];
+  finishing?: FinishingChoices;
 }
+
+/** What becomes of an attempt that does not finish. Each holds for every item of a sweep by itself. */
+export interface FinishingChoices {
+  /** How many more times to run after a failure; without `resume`, also after preemption or a lost node. */
+  retries?: number;
+  /** How many more times to continue after a time limit, preemption or a lost node. */
+  resume?: number;
+  /** After running out of memory, it runs again with twice as much, up to this for each node, such as `64G`. */
+  maxMemory?: string;
+  /** An attempt that writes no output for this long, such as `30m`, is ended as failed. */
+  stall?: string;
+}
+
+export const FINISHING_CHOICES = ["retries", "resume", "maxMemory", "stall"] as const;
 
 /** The script's text and the sweep's items have files of their own, which the job reads. */
 export type StoredSpec = Omit<JobSpec, "script" | "sweep">;
@@ -69,6 +85,8 @@ const isStoredSpec = having({
   cleanEnv: isFlag,
   maxRunning: orNull(isWhole),
   freeze: (value) => value === undefined || isFlag(value),
+  afterAny: (value) => value === undefined || listOf(isText)(value),
+  finishing: (value) => value === undefined || having({})(value),
 } satisfies Record<keyof StoredSpec, Check>);
 
 /** `undefined` for a record that has none, or a damaged one. */

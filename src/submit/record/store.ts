@@ -12,6 +12,24 @@ export function recordDirectory(state: string, tag: string): string {
   return join(state, "jobs", tag);
 }
 
+// The records of a submission's later sendings and of its follow-up jobs lie beside its own: TAG.2, TAG.1f, TAG.2f.
+
+export function wholeTag(tag: string): string {
+  return tag.replace(/\..*/, "");
+}
+
+export function sendingTag(tag: string, number: number): string {
+  return number === 1 ? tag : `${tag}.${number}`;
+}
+
+export function nextSendingTag(tag: string): string {
+  return sendingTag(wholeTag(tag), Number(tag.split(".")[1] ?? 1) + 1);
+}
+
+export function followUpTag(tag: string, sending: number): string {
+  return `${tag}.${sending}f`;
+}
+
 export function unwritable(state: string, cause: unknown): AllotError {
   return new AllotError("failed", `the job's record cannot be written in ${state}: ${messageOf(cause)}`, {
     hint: "make room there, or set XDG_STATE_HOME to a directory that you and your jobs can write to",

@@ -7,10 +7,10 @@ import { CONTROLS } from "../../schedulers/tables/control.js";
 import { stateDirectory, tolerate } from "../../system/files.js";
 import { processLives } from "../../system/process-id.js";
 import type { Env } from "../../units/env.js";
-import { itemsOf, type JobRecord, readRecord } from "./format.js";
+import { isOwnArray, itemsOf, type JobRecord, readRecord } from "./format.js";
 import { addCancelNote, addNote, Journal, type Outcome, type SentPart } from "./journal.js";
 import type { ItemState } from "./outcome.js";
-import { lookUp, recordDirectory } from "./store.js";
+import { lookUp, recordDirectory, wholeTag } from "./store.js";
 import { ENVIRONMENT_FILE } from "./variables.js";
 
 /** One item of a submission. */
@@ -21,6 +21,8 @@ export interface Item {
   position: number;
   outcome: ItemState;
   missingSince: number | undefined;
+  /** Its last attempt's, where that may differ from its part's. */
+  shape?: FullShape;
 }
 
 /** A whole submission, or one item of it. */
@@ -29,10 +31,17 @@ export interface Selection {
   item: number | null;
 }
 
+/** One that another submission waits for. */
+export interface EarlierJob extends Selection {
+  /** Any end of it will do. */
+  any?: boolean | undefined;
+  runsAgain?: boolean | undefined;
+}
+
 /** A process that cannot be seen from here is taken to live for this long after its last sign. */
 export const SILENCE_MS = 5 * 60_000;
 /** For this long after a job goes missing, its last file or its accounting entry may still be on the way. */
-const GRACE_MS = 20_000;
+export const GRACE_MS = 20_000;
 
 /** Between an item's TERM and its KILL. */
 export const KILL_AFTER_MS = 10_000;
@@ -54,7 +63,8 @@ export class SubmissionState {
 
   /** Why the scheduler could not be asked last time. */
   problem: AllotError | undefined;
-  private earlier: Selection[] | undefined;
+  private earlier: EarlierJob[] | undefined;
+  private readonly kept: SubmissionState[] = [];
   private readonly unsaved: [number, Outcome][] = [];
 
   constructor(
@@ -97,8 +107,21 @@ export class SubmissionState {
     return `${this.record.scheduler}:${this.journal.aliases.get(0) ?? this.ownId}${suffix}`;
   }
 
-  shapeOf({ part }: Item): FullShape {
-    return this.shapes[this.record.parts[part]?.request ?? 0] as FullShape;
+  shapeOf({ part, shape }: Item): FullShape {
+    return shape ?? (this.shapes[this.record.parts[part]?.request ?? 0] as FullShape);
+  }
+
+  /** The same record, with items of its own. The jobs that it waits for are shared. */
+  reopened(): SubmissionState {
+    const other = new SubmissionState(this.state, this.record.tag, this.env);
+    other.earlier = this.after;
+    return other;
+  }
+
+  /** Has another record saved whenever this one is. */
+  keepWith(other: SubmissionState): SubmissionState {
+    this.kept.push(other);
+    return other;
   }
 
   targetOf(part: number): Target | undefined {
@@ -109,10 +132,10 @@ export class SubmissionState {
   }
 
   /** The jobs that it waits for. One whose record has gone is left out. */
-  get after(): Selection[] {
-    this.earlier ??= this.record.after.flatMap(({ tag, item }) => {
+  get after(): EarlierJob[] {
+    this.earlier ??= this.record.after.flatMap(({ tag, item, any, runsAgain }) => {
       try {
-        return [{ submission: new SubmissionState(this.state, tag, this.env), item }];
+        return [{ submission: new SubmissionState(this.state, tag, this.env), item, any, runsAgain }];
       } catch {
         return [];
       }
@@ -147,6 +170,7 @@ export class SubmissionState {
   }
 
   save(): void {
+    for (const other of this.kept) other.save();
     if (this.unsaved.length === 0) return;
     try {
       addNote(this.directory, { ended: this.unsaved.splice(0) });
@@ -162,14 +186,18 @@ export class SubmissionState {
 export function select(id: string, env: Env, known = new Map<string, SubmissionState>()): Selection {
   const state = stateDirectory(env);
   const { tag, item, index, id: partId } = lookUp(state, id);
-  const submission = known.get(tag) ?? new SubmissionState(state, tag, env, id);
-  known.set(tag, submission);
-  return selectionOf(submission, index === undefined ? item : itemAtIndex(submission, partId, index));
+  const open = (each: string): SubmissionState => {
+    const submission = known.get(each) ?? new SubmissionState(state, each, env, id);
+    known.set(each, submission);
+    return submission;
+  };
+  // The scheduler's id for any attempt, or for a follow-up job, leads to the whole submission.
+  return selectionOf(open(wholeTag(tag)), index === undefined ? item : itemAtIndex(open(tag), partId, index));
 }
 
 /** The item that its scheduler knows as this element of the array `id`. */
 function itemAtIndex({ record, journal, items }: SubmissionState, id: string, index: number): number {
-  if (record.kind !== "sweep" || record.scheduler === "local") return index;
+  if (record.kind === "job" || isOwnArray(record) || record.scheduler === "local") return index;
   const wanted = index - CONTROLS[record.scheduler].firstIndex;
   const item = items.find(({ part, position }) => journal.ids.get(part) === id && position === wanted);
   if (item) return item.number;
@@ -212,21 +240,24 @@ export function isDone(submission: SubmissionState, item: Item): boolean {
   return Date.now() - item.missingSince > GRACE_MS || Date.now() - lastSign > 3 * SILENCE_MS;
 }
 
-/** How the jobs that it waits for stand: the first that failed, and the first that has not completed. */
-export function gateOf(submission: SubmissionState): {
-  failed: string | undefined;
-  waiting: string | undefined;
-} {
-  const first = (test: (earlier: SubmissionState, item: Item) => boolean): string | undefined => {
-    const found = submission.after.find((each) => itemsIn(each).some((item) => test(each.submission, item)));
+/** How the jobs that it waits for stand: the first that failed, and the first that has not ended as it must. */
+export function gateOf(
+  submission: SubmissionState,
+  earlierJobs = submission.after,
+): { failed: string | undefined; waiting: string | undefined } {
+  const first = (test: (earlier: EarlierJob, item: Item) => boolean): string | undefined => {
+    const found = earlierJobs.find((each) => itemsIn(each).some((item) => test(each, item)));
     return found?.submission.idOf(found.item);
   };
+  // Only a job that has ended is pruned.
   const gone = submission.record.after.find(
-    ({ tag }) => !submission.after.some((each) => each.submission.record.tag === tag),
+    ({ tag, any }) => !any && !submission.after.some((each) => each.submission.record.tag === tag),
   );
+  const isPassed = ({ submission: earlier, any }: EarlierJob, item: Item): boolean =>
+    any ? isDone(earlier, item) : item.outcome.state === "completed";
   return {
-    failed: gone?.id ?? first((earlier, item) => item.outcome.state !== "completed" && isDone(earlier, item)),
-    waiting: first((_, { outcome }) => outcome.state !== "completed"),
+    failed: gone?.id ?? first((each, item) => !isPassed(each, item) && isDone(each.submission, item)),
+    waiting: first((each, item) => !isPassed(each, item)),
   };
 }
 

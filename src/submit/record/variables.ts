@@ -13,13 +13,22 @@ import type { JobRecord } from "./format.js";
 /** The caller's variables, in the spool, where only the job's own account can read them. */
 export const ENVIRONMENT_FILE = "environment.json";
 
+/** With attempts: all that it takes to submit as the caller did, kept in the record until the last has ended. */
+export const CALLER_FILE = "caller.json";
+
 type SetVariables = Record<string, string>;
+
+export interface StoredCaller {
+  /** For the scheduler's client, and for the job. */
+  env: SetVariables;
+  inherited: SetVariables;
+}
 
 /** What an enclosing task, lease or launcher set. */
 const ENCLOSING = new RegExp(
   [
     "^ALLOT_((LOCAL_)?(RANK|WORLD_SIZE)|CPUS(_PER_TASK)?|HEAD_HOST|PORT|SCOPE|PLANNED|TASKS|NODES|JOB_NAME|SUBDOMAIN)$",
-    "^ALLOT_(LEASE|GPU_MEMORY_BYTES|BEFORE_LEASE|FRONT|RUN|ORDERS|ROLE|ITEM|METER)$",
+    "^ALLOT_(LEASE|GPU_MEMORY_BYTES|BEFORE_LEASE|FRONT|RUN|ORDERS|ROLE|ITEM|METER|ATTEMPT|STOP_FILE)$",
 
     "^(OMPI_(COMM_WORLD|UNIVERSE|MCA_(orte|ess))|PMIX?_(?!MCA)|MPI_LOCAL|TORCHELASTIC_)",
   ].join("|"),

@@ -6,26 +6,35 @@ import { AllotError } from "../../errors.js";
 import { openHost } from "../../host/host.js";
 import { detect } from "../../job/job.js";
 import { type FullShape, fullShapeOf } from "../../request/shape.js";
-import { parseSignal } from "../../request/signal.js";
 import type { BatchControl, Control } from "../../schedulers/kit/control.js";
 import { CONTROLS } from "../../schedulers/tables/control.js";
 import { tailOf, tolerate } from "../../system/files.js";
 import { logOfNode } from "../../system/meter/log.js";
 import { oomKills } from "../../system/meter/oom.js";
 import { totalUsage } from "../../system/meter/total.js";
+import { signalCommand } from "../../system/reaper.js";
 import { self } from "../../system/self.js";
 import { sleep } from "../../system/timers.js";
 import type { Env } from "../../units/env.js";
 import { MiB } from "../../units/memory.js";
+import { mayRunAgain } from "../attempts/policy.js";
+import { attemptLine, outputOfAttempts } from "../attempts/standing.js";
+import { afterWarning, warningName } from "../attempts/warning.js";
 import { readFiles } from "../follow/round.js";
-import { itemsOf, type JobRecord, type Part, readRecord, requestOfPart } from "../record/format.js";
+import {
+  isOwnArray,
+  itemsOf,
+  type JobRecord,
+  type Part,
+  readRecord,
+  requestOfPart,
+} from "../record/format.js";
 import { filledCommand, itemCommand, storedScript } from "../record/item-command.js";
 import {
-  afterWarning,
+  type AttemptPlace,
   ID_FILE,
   readJson,
   type Trace,
-  tracePath,
   unstartedEnd,
   writeTrace,
 } from "../record/journal.js";
@@ -34,10 +43,20 @@ import { failureOf, meterLogOf } from "../record/reaped.js";
 import { gateOf, SubmissionState } from "../record/submission.js";
 import { ENVIRONMENT_FILE, jobVariables } from "../record/variables.js";
 import { storedEntries } from "../sweep/read.js";
+import {
+  arrayVariablesOf,
+  attemptOf,
+  type BatchAttempt,
+  isCancelled,
+  isGivenUp,
+  outwaitLastAttempt,
+  whenGivenUp,
+} from "./batch-attempt.js";
 import { copyJobLog } from "./copy-job-log.js";
+import { hearSignals } from "./hear-signals.js";
 import { ItemMeter } from "./item-meter.js";
-import { relaySignals } from "./relay-signals.js";
 import { errorsPath, type ItemLaunch, NotStartedError, type RunningItem, runItem } from "./run-item.js";
+import { BatchWarning } from "./warning/batch-warning.js";
 
 /** How far from the end of a job's errors the scheduler's messages are looked for. */
 const MESSAGES_BYTES = MiB;
@@ -50,21 +69,30 @@ interface BatchItem {
   part: number;
   item: number;
   place: ReturnType<BatchControl["locate"]>;
+  attempt: BatchAttempt;
+  /** What every trace of this run says of where it is. */
+  where: AttemptPlace;
 }
 
 /** `run` is what follows `allot` on the command line, with its placeholders. Returns the status for the scheduler. */
 export async function runBatchItem(spool: string, part: number, run: string[], given: Env): Promise<number> {
   const own = locateItem(spool, part, given);
   const { record, control, item } = own;
+  // Node would open its debugger on USR1, and die of another signal. A warning that comes this early is given by the timer.
+  const warning = warningName(requestOfPart(record, part));
+  if (warning && !/TERM|INT/.test(warning)) process.on(`SIG${warning}`, () => {});
+  await outwaitLastAttempt(record, item);
+  if (isGivenUp(record, spool)) return 1;
   const failed = control.waitsFor === "end" && failedBefore(record, spool, given);
-  if (failed) {
-    leaveTrace(own, unstartedEnd(item, { state: "cancelled", reason: `${failed} did not succeed` }));
+  if (failed || isCancelled(record, item)) {
+    const reason = failed ? `${failed} did not succeed` : undefined;
+    leaveTrace(own, unstartedEnd(item, { state: "cancelled", reason }));
     return 1;
   }
   const launch = await launchOf(own, run, given);
   const before = oomKills();
   const endCopy = control.launchesWriteToLog ? copyJobLog(launch.output) : undefined;
-  const supervised = await superviseItem(own, launch);
+  const supervised = await superviseItem(own, launch, given);
   endCopy?.();
   const end = withOutOfMemory(supervised, own, launch, before.kills, given);
   leaveTrace(own, end);
@@ -81,16 +109,28 @@ function locateItem(spool: string, part: number, env: Env): BatchItem {
   if (control?.kind === "batch") {
     const place = control.locate(env);
     const item = itemAt(record, record.parts[part], control, place.index);
-    if (item !== undefined) return { record, control, spool, part, item, place };
+    if (item !== undefined) {
+      const attempt = attemptOf(record, spool, item, Boolean(place.extra));
+      const where = {
+        earlier: attempt.requeued.length > 0 ? attempt.requeued : undefined,
+        node: mayRunAgain(record) ? detect(openHost(env)).job.host : undefined,
+        arrayVariables: arrayVariablesOf(record, item, attempt, env),
+      };
+      return { record, control, spool, part, item, place, attempt, where };
+    }
   }
   throw new AllotError("failed", `this is not a job of the submission in ${spool}`);
 }
 
 async function launchOf(own: BatchItem, run: string[], given: Env): Promise<ItemLaunch> {
-  const { record, control, spool, part, item, place } = own;
-  const saved = readJson<Record<string, string>>(join(spool, ENVIRONMENT_FILE));
+  const { control, part, item, place, attempt, where } = own;
+  const saved = readJson<Record<string, string>>(join(own.spool, ENVIRONMENT_FILE));
   if (!saved && control.variablesBy === "file")
-    throw new AllotError("failed", `${join(spool, ENVIRONMENT_FILE)} cannot be read`);
+    throw new AllotError("failed", `${join(own.spool, ENVIRONMENT_FILE)} cannot be read`);
+  // What every attempt shares is the whole submission's.
+  const { resends } = own.record;
+  const spool = resends?.spool ?? own.spool;
+  const record = resends ? readRecord(spool) : own.record;
   const { front, frontEnv } = self();
   // The batch script may have chosen a leaner way to start Node.
   const node = given.ALLOT_NODE && frontEnv.ALLOT_NODE ? { ALLOT_NODE: given.ALLOT_NODE } : frontEnv;
@@ -99,19 +139,24 @@ async function launchOf(own: BatchItem, run: string[], given: Env): Promise<Item
     run.slice(split),
     record.kind === "sweep" ? storedEntries(spool)(item) : undefined,
   );
-  const id = (part === 0 && place.id) || (await firstId(spool)) || record.tag;
-  const shape = fullShapeOf(requestOfPart(record, part));
-  const earlier = place.extra
-    ? outputPath(record, id, item)
-    : readJson<Trace>(tracePath(spool, item))?.output;
+  const id = resends?.id || (part === 0 && place.id) || (await firstId(spool)) || record.tag;
+  const shape = fullShapeOf(requestOfPart(own.record, part));
+  const earlier = place.extra ? outputPath(record, id, item) : outputOfAttempts(attempt.earlier);
   return {
     record,
     spool,
     id,
     item,
+    attempt: attempt.earlier.length + 1,
+    heading: place.extra ? undefined : attemptLine(attempt.earlier),
     extraRank: place.extra ? detect(openHost(given)).job.rank : undefined,
     words: itemCommand(record, storedScript(record, spool), [front, ...run.slice(0, split)], command),
-    env: { ...jobVariables(given, saved ?? {}, control), ...node, ...record.variables },
+    env: {
+      ...jobVariables(given, saved ?? {}, control),
+      ...node,
+      ...record.variables,
+      ...where.arrayVariables,
+    },
     output: earlier ?? freshOutputPath(record, id, item),
     resumes: earlier !== undefined,
     meter: meterOf(own, shape, given),
@@ -164,44 +209,52 @@ function withOutOfMemory(
   return killed ? { ...end, unseenTasks: true } : end;
 }
 
-/** Passes the scheduler's signals on, and keeps the trace fresh. Gives the last one. */
-async function superviseItem(own: BatchItem, launch: ItemLaunch): Promise<Trace> {
+/** Passes the scheduler's signals on, gives the warning, and keeps the trace fresh. Gives the last one. */
+async function superviseItem(own: BatchItem, launch: ItemLaunch, given: Env): Promise<Trace> {
   const request = requestOfPart(own.record, own.part);
-  const warning = request.signal ? parseSignal(request.signal).name : undefined;
   const heard: Pick<Trace, "warned" | "stopped"> = {};
   let running: RunningItem | undefined;
   const leave = (): void => {
     if (running)
       leaveTrace(own, { ...running.started, ...totalUsage(launch.meter.read()), ...heard, at: Date.now() });
   };
-  const endRelay = relaySignals(
-    () => running?.pid,
-    (name) => {
-      if (name === warning && !heard.warned) heard.warned = true;
-      else if (name === "TERM" || name === "INT") heard.stopped = true;
-      leave();
-    },
-  );
+  const warning = new BatchWarning(launch, request, given, () => {
+    heard.warned = true;
+    leave();
+  });
+  const stopHearing = hearSignals((name) => {
+    if (warning.isWarning(name)) return warning.hear();
+    if (name === "TERM" || name === "INT") heard.stopped = true;
+    leave();
+    return (reachedAll) => {
+      if (running && !reachedAll) signalCommand(running.pid, `SIG${name}` as NodeJS.Signals);
+    };
+  });
+  const stops = [stopHearing, () => warning.end()];
   try {
     running = await runItem(launch);
+    const { pid, stop, done } = running;
+    void warning.start(pid);
+    stops.push(
+      beat(leave, fullShapeOf(request).timeSeconds),
+      whenGivenUp(own.record, own.spool, () => stop("lost", { graceMs: 0 })),
+    );
+    const end = await done;
+    // The signal that ended the command may be a moment behind on its way here.
+    await sleep(20);
+    return heard.warned ? afterWarning({ ...end, ...heard }, own.record, warning.name) : { ...end, ...heard };
   } catch (error) {
-    endRelay();
     if (!(error instanceof NotStartedError)) throw error;
     return unstartedEnd(own.item, { state: "failed", exitCode: error.exitCode, reason: error.message });
+  } finally {
+    for (const stop of stops) stop();
+    running = undefined;
   }
-  const endBeat = beat(leave, fullShapeOf(request).timeSeconds);
-  const end = await running.done;
-  // The signal that ended the command may be a moment behind on its way here.
-  await sleep(20);
-  endBeat();
-  endRelay();
-  running = undefined;
-  return { ...(heard.warned ? afterWarning(end, `SIG${warning}` as NodeJS.Signals) : end), ...heard };
 }
 
-function leaveTrace({ spool, place }: BatchItem, trace: Trace): void {
+function leaveTrace({ spool, place, where }: BatchItem, trace: Trace): void {
   // A full home directory must not end the work. The scheduler still knows how it went.
-  if (!place.extra) tolerate(() => writeTrace(spool, { ...trace, id: place.id }));
+  if (!place.extra) tolerate(() => writeTrace(spool, { ...trace, ...where, id: place.id }));
 }
 
 function itemAt(
@@ -211,7 +264,7 @@ function itemAt(
   index: number | undefined,
 ): number | undefined {
   if (!part) return undefined;
-  if (record.kind === "array") return index;
+  if (isOwnArray(record)) return index;
   return itemsOf(part)[part.array ? Number(index) - control.firstIndex : 0];
 }
 

@@ -51,6 +51,11 @@ export class ItemMeter {
     return logs;
   }
 
+  /** The further nodes on which allot has started no task. */
+  unsampledNodes(): string[] {
+    return this.nodes.others.filter((node) => readNodeLog(logOfNode(this.log, node)).samples.length === 0);
+  }
+
   /** Once its end is safe in a trace. */
   removeLogs(): void {
     for (const path of this.paths()) tolerate(() => rmSync(path, { force: true }));

@@ -1,8 +1,11 @@
 import { writeSync } from "node:fs";
 import { basename, dirname } from "node:path";
+import { hasEnded } from "../../schedulers/kit/control.js";
 import { tolerate } from "../../system/files.js";
 import type { Env } from "../../units/env.js";
-import { SubmissionState } from "../record/submission.js";
+import { mayRunAgain } from "../attempts/policy.js";
+import { claimDispatch } from "../backends/local/succession.js";
+import { type Item, SubmissionState } from "../record/submission.js";
 
 /** The way in for what `ALLOT_ROLE` names. */
 export async function runRole(role: string, words: string[], env: Env): Promise<number> {
@@ -15,19 +18,31 @@ export async function runRole(role: string, words: string[], env: Env): Promise<
     await (await import("./node-sampler.js")).sampleNode(mark, JSON.parse(devices), env);
     return 0;
   }
+  if (role === "warn") {
+    const [stopFile = "", name = ""] = words;
+    await (await import("./warning/other-nodes.js")).warnThisNode(stopFile, name);
+    return 0;
+  }
+  if (role === "follow-up") {
+    await (await import("./follow-up.js")).runFollowUp(words[0] ?? "", env);
+    return 0;
+  }
   const [directory = "", restarts = "0"] = words;
   const submission = new SubmissionState(dirname(dirname(directory)), basename(directory), env);
   const ready = (): void => tolerate(() => writeSync(1, "ready\n"));
   if (role === "dispatch") {
-    const { Dispatcher } = await import("./dispatcher.js");
-    await new Dispatcher(submission, env, ready, Number(restarts)).run();
+    const { Dispatcher } = await import("./local/dispatcher.js");
+    if (claimDispatch(submission, Number(restarts)))
+      await new Dispatcher(submission, env, ready, Number(restarts)).run();
   } else {
     ready();
-    // Each round releases what may run.
-    const { watch } = await import("../follow/poll.js");
-    await watch(submission, undefined, () =>
-      submission.items.every(({ outcome }) => outcome.state !== "pending"),
-    );
+    // Each round releases what may run, and sends the attempts that are due.
+    const { refresh, watch } = await import("../follow/poll.js");
+    const isLeftAlone = ({ outcome: { state } }: Item): boolean =>
+      mayRunAgain(submission.record) ? hasEnded(state) : state !== "pending";
+    await watch(submission, undefined, () => submission.items.every(isLeftAlone));
+    submission.journal.readNotes();
+    if (submission.journal.awaitedBy.size > 0) await refresh([submission]);
   }
   return 0;
 }

@@ -6,6 +6,7 @@ import { appendToLog, parseMeterValue } from "../../system/meter/log.js";
 import { Sampler } from "../../system/meter/sampler.js";
 import type { Env } from "../../units/env.js";
 import { sum } from "../../units/numbers.js";
+import { AttemptWarning, STOP_VARIABLE } from "./warning/warning.js";
 
 /** How long the node's first task is given to show. */
 const START_MS = 10_000;
@@ -17,6 +18,8 @@ export function sampleNode(mark: string, devices: readonly Device[], env: Env): 
   const gpuMeter = new GpuMeter(devices, env);
   // A signal for all of the job's processes is for the tasks, and their last moments count too.
   for (const name of Object.keys(WARNING_SIGNALS)) process.on(`SIG${name}`, () => {});
+  const stopFile = env[STOP_VARIABLE];
+  if (stopFile) new AttemptWarning(stopFile).follow();
   const written = { at: 0, bytes: 0 };
   let [sawTasks, emptyLooks] = [false, 0];
   return new Promise((resolve) => {

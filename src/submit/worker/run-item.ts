@@ -4,22 +4,27 @@ import { existsSync, writeSync } from "node:fs";
 import { errno, isShortage, messageOf } from "../../errors.js";
 import { withUnbufferedPython } from "../../run/unbuffered.js";
 import type { JobState } from "../../schedulers/kit/control.js";
-import { tolerate } from "../../system/files.js";
+import { tailOf, tolerate } from "../../system/files.js";
 import { METER_VARIABLE, type NodeLog, readNodeLog } from "../../system/meter/log.js";
 import { oomKills } from "../../system/meter/oom.js";
 import { totalUsage } from "../../system/meter/total.js";
 import { identify, processLives } from "../../system/process-id.js";
+import type { ProcessTable } from "../../system/process-table.js";
 import { ProcessTree } from "../../system/process-tree.js";
 import { hasReaper, underReaper } from "../../system/reaper.js";
 import { nameOfSignal } from "../../system/signals.js";
 import { sleep, startTimer } from "../../system/timers.js";
 import type { Env } from "../../units/env.js";
+import { formatTime } from "../../units/time.js";
+import { mayRunAgain } from "../attempts/policy.js";
 import { enterCopy, type ItemPlace, type ItemStart, leaveCopy } from "../freeze/working-copy.js";
 import type { Trace } from "../record/journal.js";
 import { closeAll, openOutput, outputPath } from "../record/output-path.js";
 import { failureOf, reapedEnd } from "../record/reaped.js";
 import { KILL_AFTER_MS } from "../record/submission.js";
 import type { ItemMeter } from "./item-meter.js";
+import { watchForStall } from "./stall.js";
+import { processesOfAttempt, STOP_VARIABLE, stopFileOf } from "./warning/warning.js";
 
 /** For what ends by itself just after the command, such as a tee that writes its last lines. */
 const LINGER_MS = 1000;
@@ -29,6 +34,8 @@ const POLL_MS = 20;
 const ADOPTED_POLL_MS = 200;
 
 export interface ItemWatch extends ItemPlace {
+  /** From 1. */
+  attempt: number;
   meter: ItemMeter;
   /** It leads a session of its own. */
   apart: boolean;
@@ -42,6 +49,8 @@ export interface ItemLaunch extends ItemWatch {
   output: string;
   /** It goes on with the output of an earlier run. */
   resumes: boolean;
+  /** The line between that and its own. */
+  heading?: string | undefined;
   /** Lines for the top of its output. */
   warnings?: readonly string[];
   /** Descriptors for it to inherit. */
@@ -53,7 +62,7 @@ export interface RunningItem {
   /** The trace of its start. */
   started: Trace;
   /** Ends it and all its descendants, with this as the state. */
-  stop(state: JobState): void;
+  stop(state: JobState, options?: { reason?: string; graceMs?: number }): void;
   done: Promise<Trace>;
 }
 
@@ -72,6 +81,7 @@ export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
   const { record, item, words, output, meter, apart, seconds } = launch;
   const { fds, say } = openFiles(launch);
   try {
+    if (launch.heading) say(launch.heading);
     for (const warning of launch.warnings ?? []) say(`warning: ${warning}`);
     const start = enter(launch, say);
     const startedAt = Date.now();
@@ -79,6 +89,8 @@ export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
       ...withUnbufferedPython(start.env),
       PWD: start.cwd,
       ...(record.kind !== "job" && { ALLOT_ITEM: `${item}` }),
+      ALLOT_ATTEMPT: `${launch.attempt}`,
+      [STOP_VARIABLE]: stopFileOf(launch),
       [METER_VARIABLE]: meter.mark,
     };
     const takesOver = apart ? { limitSeconds: seconds, graceSeconds: KILL_AFTER_MS / 1000 } : undefined;
@@ -135,7 +147,8 @@ export function adoptItem(watch: ItemWatch, spool: string, started: Trace): Runn
   const { pid = 0, start = "" } = started;
   const lives = (): boolean => pid > 0 && Boolean(processLives({ ...identify(), pid, start }));
   const tree = new ProcessTree();
-  if (lives()) tree.adopt(pid, true);
+  const wasAlive = lives();
+  if (wasAlive) tree.adopt(pid, true);
   const ended = (async (): Promise<Trace> => {
     while (lives()) await sleep(ADOPTED_POLL_MS);
     const reason = "its dispatcher was killed while it ran, and it left no word of its end";
@@ -145,7 +158,8 @@ export function adoptItem(watch: ItemWatch, spool: string, started: Trace): Runn
   })();
   // A reaper that has lost its parent keeps the time limit itself.
   return watchItem(
-    { ...watch, seconds: hasReaper() ? null : watch.seconds },
+    // The group of one that ended long ago may have passed its number on.
+    { ...watch, seconds: hasReaper() ? null : watch.seconds, apart: wasAlive },
     { ...started, pid },
     tree,
     ended,
@@ -160,22 +174,32 @@ function watchItem(
   ended: Promise<Trace>,
   words: readonly string[],
 ): RunningItem {
-  const { meter, seconds, apart } = watch;
+  const { record, meter, seconds, apart } = watch;
   const { pid, startedAt = 0 } = started;
   meter.start(pid);
-  let stoppedAs: JobState | undefined;
-  const stop = (state: JobState): void => {
-    stoppedAs ??= state;
-    void tree.end(KILL_AFTER_MS);
+  let stopped: { state: JobState; reason?: string } | undefined;
+  const stop: RunningItem["stop"] = (state, { reason, graceMs = KILL_AFTER_MS } = {}) => {
+    stopped ??= { state, reason };
+    void tree.end(graceMs);
   };
+  const { stallSeconds } = record.finishing ?? {};
+  const output = started.output ?? "";
+  const endStallWatch = stallSeconds
+    ? watchForStall([output, errorsPath(watch, output)], stallSeconds, () =>
+        stop("failed", { reason: `it stalled: no output for ${formatTime(stallSeconds)}` }),
+      )
+    : undefined;
   const cancelTimer = seconds
     ? startTimer(startedAt + seconds * 1000 - Date.now(), () => stop("timeout"))
     : undefined;
   const done = ended.then(async (end): Promise<Trace> => {
     cancelTimer?.();
-    const state = stoppedAs;
+    endStallWatch?.();
+    const { state, reason } = stopped ?? {};
     if (state) await tree.end(KILL_AFTER_MS);
     else if (apart) await endLeftovers(tree, meter);
+    // Nothing of it may be alive beside the next attempt.
+    if (mayRunAgain(record)) await endAll(processesOfAttempt(stopFileOf(watch)));
     meter.stop();
     const logs = meter.read();
     const usage = totalUsage(logs);
@@ -183,8 +207,8 @@ function watchItem(
     const stranded = leaveCopy(watch);
     if (end.exitCode === 0 && !state && !end.state)
       return stranded ? { ...measured, state: "failed", reason: stranded } : measured;
-    const failure = failureOf(state ? [] : logs, errorsPath(watch, started.output ?? ""));
-    if (state) return { ...measured, ...failure, state, reason: undefined };
+    const failure = failureOf(state ? [] : logs, errorsPath(watch, output));
+    if (state) return { ...measured, ...failure, state, reason };
     return { ...measured, ...failure, reason: end.reason ?? reasonIn(logs, end, words) };
   });
   return { pid, started, stop, done };
@@ -229,6 +253,8 @@ function openFiles(launch: ItemLaunch): { fds: number[]; say(text: string): void
     fds.push(out);
     const err = errors === output ? out : openOutput(errors, fresh);
     fds.push(err);
+    // An attempt that was killed may have left half a line.
+    if (launch.heading && /[^\n]$/.test(tailOf(errors, 1))) tolerate(() => writeSync(err, "\n"));
     // What matters is in the trace too.
     return { fds, say: (text) => tolerate(() => writeSync(err, `allot: ${text}\n`)) };
   } catch (error) {
@@ -244,4 +270,10 @@ async function endLeftovers(tree: ProcessTree, meter: ItemMeter): Promise<void> 
   for (const deadline = Date.now() + LINGER_MS; tree.signalGroups(0); await sleep(POLL_MS)) {
     if (Date.now() > deadline) return tree.end(KILL_AFTER_MS);
   }
+}
+
+async function endAll(processes: ProcessTable): Promise<void> {
+  const tree = new ProcessTree();
+  for (const pid of processes.keys()) tree.adopt(pid, false);
+  if (processes.size > 0) await tree.end(KILL_AFTER_MS);
 }

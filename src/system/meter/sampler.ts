@@ -7,7 +7,7 @@ import { namesIn, randomName, tolerate } from "../files.js";
 import { procFile, statOf } from "../process-id.js";
 import { listPids, type ProcessTable } from "../process-table.js";
 import { reaperKind, servesReaper } from "../reaper.js";
-import { self } from "../self.js";
+import { isAllot } from "../role.js";
 import { CpuTime } from "./cpu.js";
 import { hasMark, type NodeSample } from "./log.js";
 import { MemoryPeak } from "./memory.js";
@@ -160,13 +160,6 @@ function ownerOf(pid: number, { parent, group }: ProcStat): Sampler | undefined 
 function taskAbove(pid: number, processes: ProcessTable): number | undefined {
   const stat = processes.get(pid);
   return reaperKind(stat) === "task" ? pid : stat && taskAbove(stat.parent, processes);
-}
-
-function isAllot(pid: number, { name }: ProcStat): boolean {
-  if (!/^(node|allot|MainThread)/.test(name)) return false;
-  const { front, direct } = self();
-  const words = procFile(pid, "cmdline", "utf8").split("\0", 8);
-  return words.includes(front) || words.includes(`${direct.at(-1)}`);
 }
 
 function runnableThreads(pid: number, { threads, state }: ProcStat): number {

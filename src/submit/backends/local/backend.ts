@@ -25,7 +25,8 @@ import { detach } from "../detach.js";
 import { outputFromFile } from "../file-output.js";
 import { removeRecord, spoolOf, writeRecord } from "../write-record.js";
 import { checkLocal, detectQueue, dispatcherVariables, localRunOptions } from "./fit.js";
-import { dispatcherLives, readLocalFiles } from "./read-files.js";
+import { readLocalFiles } from "./read-files.js";
+import { canBeReplaced, dispatcherLives, replaceDispatcher } from "./succession.js";
 
 /** This machine's own queue. Each submission has a dispatcher, whose files say all that there is to know. */
 export const localBackend: Backend = {
@@ -47,7 +48,9 @@ export const localBackend: Backend = {
   send,
   readFiles: readLocalFiles,
   async ask() {},
-  async release() {},
+  async release(submissions) {
+    for (const submission of submissions) await replaceDispatcher(submission);
+  },
   async cancel(selections) {
     for (const selection of selections) await cancel(selection);
   },
@@ -104,7 +107,7 @@ async function cancel(selection: Selection): Promise<void> {
   if (!dispatcher) return;
   if (processLives(dispatcher)) return void signalPid(dispatcher.pid, signal);
   // The next one reads the note as it starts.
-  if (dispatcherLives(dispatcher)) return;
+  if (dispatcherLives(dispatcher) || canBeReplaced(selection.submission, dispatcher)) return;
   const orphans = new ProcessTree();
   for (const { number } of unendedItems(selection)) {
     const { pid, start } = journal.traces.get(number) ?? {};

@@ -27,6 +27,7 @@ export function dispatcherVariables(env: Env): Env {
     ALLOT_LEASE: undefined,
     ALLOT_SCOPE: undefined,
     ALLOT_RUN: undefined,
+    ALLOT_STOP_FILE: undefined,
     [METER_VARIABLE]: undefined,
   };
 }

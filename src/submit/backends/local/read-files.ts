@@ -1,9 +1,12 @@
 import { join } from "node:path";
 import { processLives } from "../../../system/process-id.js";
+import { nextAttempt } from "../../attempts/policy.js";
+import { asLastAttempt, attemptsUpTo, betweenAttempts, outputOfAttempts } from "../../attempts/standing.js";
 import { DISPATCHER_FILE, type DispatcherSign, readJson, type Trace } from "../../record/journal.js";
 import { byStatus, factsOf, type ItemState } from "../../record/outcome.js";
 import { reapedEnd } from "../../record/reaped.js";
 import { type Item, SILENCE_MS, type SubmissionState, unsureItems } from "../../record/submission.js";
+import { canBeReplaced, dispatcherLives } from "./succession.js";
 
 export function readLocalFiles(submission: SubmissionState): void {
   const { journal, directory } = submission;
@@ -11,29 +14,48 @@ export function readLocalFiles(submission: SubmissionState): void {
   const dispatcher = readJson<DispatcherSign>(join(directory, DISPATCHER_FILE));
   const seen = dispatcher ? dispatcherLives(dispatcher) : submission.isBeingSent;
   const lives = seen ?? Date.now() - (dispatcher?.at ?? 0) < SILENCE_MS;
+  // The next round starts another, which goes on from the log.
+  const isReplaced = canBeReplaced(submission, dispatcher);
   journal.readLog();
-  const queued: ItemState = { state: "pending", reason: dispatcher?.waiting, certainty: "open" };
   for (const item of unsureItems(submission)) {
     const trace = journal.traces.get(item.number);
-    if (trace?.endedAt !== undefined) submission.settle(item, ended(trace));
-    else if (!lives) submission.settle(item, abandoned(submission, item, dispatcher, seen === false));
-    else
-      submission.settle(
-        item,
-        trace?.startedAt ? { ...factsOf(trace), state: "running", certainty: "open" } : queued,
-      );
+    const state = isReplaced
+      ? standing(submission, trace, "its dispatcher has died, and is being replaced")
+      : standing(submission, trace, dispatcher?.waiting);
+    if (lives || state.certainty === "sure") submission.settle(item, state);
+    else if (isReplaced) submission.settle(item, { ...state, certainty: "due" });
+    else submission.settle(item, abandoned(submission, item, dispatcher, seen === false));
   }
+}
+
+/** As long as a dispatcher sees to it. `waiting` is what that waits for. */
+function standing(
+  { record }: SubmissionState,
+  trace: Trace | undefined,
+  waiting: string | undefined,
+): ItemState {
+  const earlier = trace?.earlier;
+  if (trace?.endedAt === undefined) {
+    if (trace?.startedAt) return { ...factsOf(trace), state: "running", certainty: "open" };
+    return {
+      state: "pending",
+      reason: waiting,
+      earlier,
+      output: earlier && outputOfAttempts(earlier),
+      certainty: "open",
+    };
+  }
+  const end = ended(trace);
+  if (!record.finishing || !trace.startedAt)
+    return { ...end, output: end.output ?? outputOfAttempts(earlier ?? []) };
+  const attempts = attemptsUpTo(end);
+  const next = nextAttempt(record.finishing, attempts);
+  return next ? betweenAttempts(attempts, next, waiting) : asLastAttempt(record.finishing, end);
 }
 
 function ended(trace: Trace): ItemState {
   const { state, reason } = byStatus(trace);
   return { ...factsOf(trace), state: trace.state ?? state, reason, certainty: "sure" };
-}
-
-/** It, or the standby that is taking its place. `undefined` where that cannot be seen from here. */
-export function dispatcherLives(sign: DispatcherSign): boolean | undefined {
-  const lives = processLives(sign);
-  return lives === false && sign.standby ? processLives({ ...sign, ...sign.standby }) : lives;
 }
 
 /** An item whose dispatcher has gone. `sure`: it was seen to be dead, and is not only silent. */
@@ -45,6 +67,8 @@ function abandoned(
 ): ItemState {
   const [trace, cancel] = [journal.traces.get(number), journal.cancelOf(number)];
   const facts = factsOf(trace);
+  // Nothing will start its next attempt.
+  if (trace?.endedAt !== undefined) return { ...ended(trace), certainty: sure ? "sure" : "due" };
   if (dispatcher && trace?.pid && processLives({ ...dispatcher, pid: trace.pid, start: trace.start ?? "" })) {
     return { ...facts, state: "running", reason: "its dispatcher has died", certainty: "open" };
   }

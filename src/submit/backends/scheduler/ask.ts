@@ -2,6 +2,7 @@
 
 import { AllotError } from "../../../errors.js";
 import { type Control, hasEnded, type Report, type Site } from "../../../schedulers/kit/control.js";
+import { FINISHERS } from "../../../schedulers/tables/finish.js";
 import { partTag } from "../../record/format.js";
 import { addNote } from "../../record/journal.js";
 import { gateOf, unsureItems } from "../../record/submission.js";
@@ -83,25 +84,49 @@ async function recover(view: SchedulerView, site: Site): Promise<void> {
   if (id !== undefined) view.noteSent(part, id);
 }
 
-/** For a scheduler that cannot wait by itself: releases what may now run, and ends what never may. */
+/** Releases what allot held back and may now run, and ends what never may. */
 export const releaseHeld: Step = async (views, control, site) => {
-  if (!control.release) return;
   for (const view of views) {
-    const { submission } = view;
-    const { record, items, directory } = submission;
-    const open = unsureItems(submission);
-    const held = open.filter(
-      (item) => isHeld(control, record, item.part) && view.reportOf(view.queue, item)?.held,
-    );
-    if (held.length === 0) continue;
-    const { failed, waiting } = gateOf(submission);
-    if (failed) {
-      await control.cancel(view.targetsOf(open), site);
-      addNote(directory, { cancelled: { reason: `${failed} did not succeed` } });
-      continue;
-    }
-    const busy = new Set(items.flatMap(({ part, outcome }) => (hasEnded(outcome.state) ? [] : part)));
-    const free = held.filter(({ part }) => !waiting && !busy.has(record.parts[part]?.behind ?? -1));
-    for (const { id } of view.targetsOf(free)) await control.release(id, site);
+    if (control.waitsFor === "nothing") await releaseParts(view, site);
+    else await releaseWhole(view, site);
   }
 };
+
+/** For a scheduler that cannot wait by itself. */
+async function releaseParts(view: SchedulerView, site: Site): Promise<void> {
+  const { submission, control } = view;
+  const { record, items } = submission;
+  const held = unsureItems(submission).filter(
+    (item) => isHeld(control, record, item.part) && view.reportOf(view.queue, item)?.held,
+  );
+  if (held.length === 0) return;
+  const { failed, waiting } = gateOf(submission);
+  if (failed) return cancelAfter(failed, view, site);
+  const busy = new Set(items.flatMap(({ part, outcome }) => (hasEnded(outcome.state) ? [] : part)));
+  const free = held.filter(({ part }) => !waiting && !busy.has(record.parts[part]?.behind ?? -1));
+  for (const { id } of view.targetsOf(free)) await control.release?.(id, site);
+}
+
+/** For one that can: it is held only for jobs with attempts, and the scheduler waits for the rest. */
+async function releaseWhole(view: SchedulerView, site: Site): Promise<void> {
+  const { submission, control } = view;
+  const { record, journal, directory } = submission;
+  const isSent = journal.ids.size === record.parts.length || !submission.isBeingSent;
+  if (!isHeld(control, record, 0) || !isSent || journal.isReleased || journal.cancelOf("all")) return;
+  const { failed, waiting } = gateOf(
+    submission,
+    submission.after.filter(({ runsAgain }) => runsAgain),
+  );
+  if (failed) return cancelAfter(failed, view, site);
+  if (waiting) return;
+  // Their ends are on file before it starts, since it may look at them.
+  for (const earlier of submission.after) earlier.submission.save();
+  for (const target of view.openTargets(null)) await FINISHERS[record.scheduler]?.hold?.release(target, site);
+  addNote(directory, { released: true });
+}
+
+async function cancelAfter(failed: string, view: SchedulerView, site: Site): Promise<void> {
+  const targets = view.openTargets(null);
+  if (targets.length > 0) await view.control.cancel(targets, site);
+  addNote(view.submission.directory, { cancelled: { reason: `${failed} did not succeed` } });
+}

@@ -6,6 +6,7 @@ import type { Rendering } from "../../../schedulers/kit/render.js";
 import { onPath } from "../../../system/programs.js";
 import { pickVariables } from "../../../units/env.js";
 import type { Scheduler } from "../../../units/scheduler.js";
+import { mayRunAgain } from "../../attempts/policy.js";
 import {
   noteCancelled,
   type Selection,
@@ -34,7 +35,9 @@ export function schedulerBackend(
     survey: (input) => survey(scheduler, control, delivery, input),
     canWaitFor(earlier) {
       const { submission } = earlier;
-      const isSent = unendedItems(earlier).every(({ part }) => submission.targetOf(part));
+      const isSent =
+        mayRunAgain(submission.record) ||
+        unendedItems(earlier).every(({ part }) => submission.targetOf(part));
       return control.waitsFor === "nothing" || (submission.record.scheduler === scheduler && isSent);
     },
     calls: (prepared) => plannedCalls(control, delivery, prepared),

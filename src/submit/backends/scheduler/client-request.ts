@@ -1,12 +1,21 @@
 import { join } from "node:path";
 import { extrasFor } from "../../../request/extras.js";
 import { Resources, withoutExtras } from "../../../request/resources.js";
-import type { ClientRequest, Control, Site } from "../../../schedulers/kit/control.js";
-import type { Work } from "../../../schedulers/kit/render.js";
+import type { ClientRequest, Control, Site, Target } from "../../../schedulers/kit/control.js";
+import type { Rendering, Work } from "../../../schedulers/kit/render.js";
 import { renderFor } from "../../../schedulers/render.js";
+import { FINISHERS } from "../../../schedulers/tables/finish.js";
 import type { Env } from "../../../units/env.js";
 import type { Scheduler } from "../../../units/scheduler.js";
-import { itemsOf, type JobRecord, type Part, partTag, requestOfPart } from "../../record/format.js";
+import { schedulerWarns } from "../../attempts/warning.js";
+import {
+  isOwnArray,
+  itemsOf,
+  type JobRecord,
+  type Part,
+  partTag,
+  requestOfPart,
+} from "../../record/format.js";
 import type { StoredScript } from "../../record/item-command.js";
 import { callerVariables } from "../../record/variables.js";
 import type { PreparedSubmission, SurveyInput } from "../backend.js";
@@ -41,7 +50,7 @@ export function clientRequestOf(
   const { record, profile } = prepared;
   const part = record.parts[number] as Part;
   const tag = partTag(record, number);
-  const whole = new Resources(requestOfPart(record, number));
+  const whole = schedulersRequest(record, new Resources(requestOfPart(record, number)));
   const asked = withoutExtras(
     whole,
     record.scheduler,
@@ -52,25 +61,49 @@ export function clientRequestOf(
   const waits = control.waitsFor !== "nothing";
   const behind =
     part.behind === null ? [] : [{ id: idOf(part.behind), array: record.parts[part.behind]?.array ?? false }];
+  const held = isHeld(control, record, number);
+  // Only what has not ended: the scheduler may have forgotten the rest.
+  const awaited = (any: boolean): Target[] =>
+    prepared.after
+      .filter((earlier) => waits && !earlier.runsAgain && Boolean(earlier.any) === any)
+      .flatMap(({ submission, item }) => viewOf(submission, control).openTargets(item));
   return {
-    rendering: renderFor(request, record.scheduler, profile, work),
+    rendering: forAttempts(renderFor(request, record.scheduler, profile, work), record, held),
     tag,
     script: script?.path ?? "",
     log: join(spoolOf(prepared), "logs", tag),
     cwd: record.cwd,
     array:
-      part.array && record.kind === "sweep"
+      part.array && !isOwnArray(record)
         ? { size: itemsOf(part).length, maxRunning: part.maxRunning ?? undefined }
         : undefined,
-    ownArray: record.kind === "array",
+    ownArray: isOwnArray(record),
     carried,
-    // Only what has not ended: the scheduler may have forgotten the rest.
-    afterSuccess: waits
-      ? prepared.after.flatMap(({ submission, item }) => viewOf(submission, control).openTargets(item))
-      : [],
-    afterEnd: waits ? behind : [],
-    held: isHeld(control, record, number),
+    afterSuccess: awaited(false),
+    afterEnd: [...awaited(true), ...(waits ? behind : [])],
+    held,
   };
+}
+
+/** Less a warning that allot gives itself. */
+export function schedulersRequest(
+  record: Pick<JobRecord, "scheduler" | "timesWarning">,
+  request: Resources,
+): Resources {
+  if (!record.timesWarning || record.scheduler === "local") return request;
+  const signal = schedulerWarns(record, request) ? request.signal : undefined;
+  return withoutExtras(new Resources({ ...request.toJSON(), signal }), record.scheduler, ["signal"]);
+}
+
+function forAttempts(
+  rendering: Rendering,
+  { scheduler, resends, followsUp }: JobRecord,
+  held: boolean,
+): Rendering {
+  const { hold, avoiding, atServer } = FINISHERS[scheduler] ?? {};
+  if (held && hold) return hold.add(rendering);
+  if (followsUp && atServer) return atServer(rendering);
+  return resends?.avoid.length && avoiding ? avoiding(rendering, resends.avoid) : rendering;
 }
 
 /** The site as the submitter's own shell reaches it. */

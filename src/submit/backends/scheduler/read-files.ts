@@ -36,6 +36,7 @@ function evidenceOf(view: SchedulerView, item: Item, failedBefore: string | unde
     listedAt: id !== undefined && view.listed.has(id) ? view.listedAt : undefined,
     cancel: journal.cancelOf(item.number),
     mayRequeue: record.script !== null || Boolean(requestOfPart(record, item.part).requeue),
+    timesWarning: record.timesWarning,
     failedBefore,
     messages() {
       const path = join(spool, "logs", `${partTag(record, item.part)}-${view.indexOf(item) ?? 0}`);

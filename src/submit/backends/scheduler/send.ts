@@ -128,7 +128,8 @@ async function startReleaser(
   { submission, control }: SchedulerView,
   env: Env,
 ): Promise<void> {
-  if (!record.parts.some((_, part) => isHeld(control, record, part))) return;
+  if (control.waitsFor !== "nothing" || !record.parts.some((_, part) => isHeld(control, record, part)))
+    return;
   const who = await detach("release", submission, env).then(
     () => "a process on this machine releases it, as does any allot status or wait",
     () => "allot status or wait releases it",

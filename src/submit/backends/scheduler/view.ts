@@ -1,7 +1,7 @@
 import { delimiter } from "node:path";
 import type { Control, Report, Site, Target } from "../../../schedulers/kit/control.js";
 import { pickVariables } from "../../../units/env.js";
-import type { JobRecord } from "../../record/format.js";
+import { isOwnArray, type JobRecord } from "../../record/format.js";
 import { Journal } from "../../record/journal.js";
 import { linkId, recordDirectory, tagOf } from "../../record/store.js";
 import { type Item, type SubmissionState, unendedItems } from "../../record/submission.js";
@@ -46,9 +46,9 @@ export class SchedulerView {
 
   /** An item's index in its array. */
   indexOf({ number, part, position }: Item): number | undefined {
-    const { kind, parts } = this.submission.record;
-    if (kind === "array") return number;
-    return parts[part]?.array ? position + this.control.firstIndex : undefined;
+    const { record } = this.submission;
+    if (isOwnArray(record)) return number;
+    return record.parts[part]?.array ? position + this.control.firstIndex : undefined;
   }
 
   /** The parts that hold these items, if they were sent and their ids are still theirs. */
@@ -124,5 +124,6 @@ export function reportKey(id: string, index?: number): string {
 
 /** Whether a part is submitted on hold, for allot to release. */
 export function isHeld(control: Control, { after, parts }: JobRecord, part: number): boolean {
-  return control.waitsFor === "nothing" && (after.length > 0 || parts[part]?.behind !== null);
+  if (control.waitsFor !== "nothing") return after.some(({ runsAgain }) => runsAgain);
+  return after.length > 0 || parts[part]?.behind !== null;
 }

@@ -1,10 +1,10 @@
 import { join } from "node:path";
-import { tolerate, writeAtomically } from "../../system/files.js";
-import { identify } from "../../system/process-id.js";
-import { roleCommand } from "../../system/role.js";
-import { type Child, startProcess } from "../../system/spawn.js";
-import type { Env } from "../../units/env.js";
-import { DISPATCHER_FILE, type DispatcherSign } from "../record/journal.js";
+import { tolerate, writeAtomically } from "../../../system/files.js";
+import { identify } from "../../../system/process-id.js";
+import { roleCommand } from "../../../system/role.js";
+import { type Child, startProcess } from "../../../system/spawn.js";
+import type { Env } from "../../../units/env.js";
+import { DISPATCHER_FILE, type DispatcherSign } from "../../record/journal.js";
 
 const BEAT_MS = 30_000;
 /** A dispatcher that dies this often would die again. */
@@ -23,7 +23,7 @@ export class Presence {
   private readonly standby: Child | undefined;
   private timer: NodeJS.Timeout | undefined;
 
-  constructor(directory: string, env: Env, restarts: number) {
+  constructor(directory: string, env: Env, { restarts, inJob }: { restarts: number; inJob: boolean }) {
     this.path = join(directory, DISPATCHER_FILE);
     if (restarts < MOST_RESTARTS) {
       const next = roleCommand("dispatch", [directory, `${restarts + 1}`], env);
@@ -35,6 +35,7 @@ export class Presence {
       ...identify(),
       at: 0,
       restarts,
+      inJob: inJob || undefined,
       standby: pid ? { pid, start: identify(pid).start } : undefined,
     };
     this.write();

@@ -3,26 +3,29 @@
 
 import { rmSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { AllotError, isShortage, messageOf } from "../../errors.js";
-import { openHost } from "../../host/host.js";
-import { detect } from "../../job/job.js";
-import { takeLease } from "../../lease/take.js";
-import { tolerate } from "../../system/files.js";
-import { identify } from "../../system/process-id.js";
-import type { Env } from "../../units/env.js";
-import { leaseRequestOf } from "../backends/local/fit.js";
-import { watch } from "../follow/poll.js";
-import { requestOfPart } from "../record/format.js";
-import { filledCommand, storedScript } from "../record/item-command.js";
-import { DISPATCH_LOG, RELOAD_SIGNAL, readJson, type Trace, unstartedEnd } from "../record/journal.js";
-import { freshOutputPath } from "../record/output-path.js";
-import { gateOf, type Item, type SubmissionState } from "../record/submission.js";
-import { ENVIRONMENT_FILE } from "../record/variables.js";
-import { storedEntries } from "../sweep/read.js";
-import type { Entry } from "../sweep/sweep.js";
+import { AllotError, isShortage, messageOf } from "../../../errors.js";
+import { openHost } from "../../../host/host.js";
+import { detect } from "../../../job/job.js";
+import { takeLease } from "../../../lease/take.js";
+import { tolerate } from "../../../system/files.js";
+import { identify } from "../../../system/process-id.js";
+import type { Env } from "../../../units/env.js";
+import { outputOfAttempts } from "../../attempts/standing.js";
+import { leaseRequestOf } from "../../backends/local/fit.js";
+import { watch } from "../../follow/poll.js";
+import { requestOfPart } from "../../record/format.js";
+import { filledCommand, storedScript } from "../../record/item-command.js";
+import { DISPATCH_LOG, RELOAD_SIGNAL, readJson, type Trace, unstartedEnd } from "../../record/journal.js";
+import { freshOutputPath } from "../../record/output-path.js";
+import { meterLogOf } from "../../record/reaped.js";
+import { gateOf, type Item, type SubmissionState } from "../../record/submission.js";
+import { ENVIRONMENT_FILE } from "../../record/variables.js";
+import { storedEntries } from "../../sweep/read.js";
+import type { Entry } from "../../sweep/sweep.js";
+import { NotStartedError } from "../run-item.js";
+import { LocalAttempts } from "./attempts.js";
 import { adoptLocalItem, type LocalItem, type Machine, startLocalItem } from "./local-item.js";
 import { Presence } from "./presence.js";
-import { NotStartedError } from "./run-item.js";
 import { TraceLog } from "./trace-log.js";
 
 /** For how long a card that the driver showed idle is handed on without asking it again. */
@@ -39,6 +42,7 @@ export class Dispatcher {
   /** By number: the items that have not started, and those that run. */
   private readonly left: Map<number, Item>;
   private readonly running = new Map<number, LocalItem>();
+  private readonly attempts: LocalAttempts;
   /** The item that stands in the leases' line. */
   private waiting: { item: number; stop: AbortController } | undefined;
   /** Why nothing more is to run. */
@@ -68,7 +72,14 @@ export class Dispatcher {
     };
     this.entryOf = record.kind === "sweep" ? storedEntries(directory) : undefined;
     this.log = new TraceLog(join(directory, DISPATCH_LOG), (behind) => this.presence.allowRestart(!behind));
-    this.presence = new Presence(directory, ownEnv, restarts);
+    this.presence = new Presence(directory, ownEnv, {
+      restarts,
+      inJob: this.machine.detection.job.scheduler !== "local",
+    });
+    this.attempts = new LocalAttempts(record, (item) => {
+      this.left.set(item.number, item);
+      this.wake();
+    });
     this.left = new Map(items.map((item) => [item.number, item]));
   }
 
@@ -98,15 +109,33 @@ export class Dispatcher {
     const listening = setInterval(heed, 2000).unref();
     if (this.restarts > 0) this.takeOver();
     await this.awaitEarlierJobs();
-    for (const item of this.left.values()) {
-      await this.awaitRoom(item);
-      await this.startWhenPossible(item);
-      // While cards are free nothing above waits, and commands that have ended would not be heard of.
-      await new Promise((resolve) => setImmediate(resolve));
-    }
-    this.ready();
-    await Promise.all([...this.running.values()].map(({ done }) => done));
+    do {
+      // An item that is due again joins the end.
+      for (const item of this.left.values()) {
+        await this.awaitRoom(item);
+        await this.startWhenPossible(item);
+        // While cards are free nothing above waits, and commands that have ended would not be heard of.
+        await new Promise((resolve) => setImmediate(resolve));
+      }
+      this.ready();
+      this.presence.say(undefined);
+      if (this.isBusy) await this.untilWoken();
+    } while (this.isBusy || this.left.size > 0);
     clearInterval(listening);
+  }
+
+  private get isBusy(): boolean {
+    return this.running.size > 0 || this.attempts.paused.length > 0;
+  }
+
+  private untilWoken(): Promise<void> {
+    return new Promise((resolve) => {
+      this.wake = resolve;
+    });
+  }
+
+  private write(trace: Trace): void {
+    this.log.write(this.attempts.numbered(trace));
   }
 
   private ready(): void {
@@ -121,11 +150,14 @@ export class Dispatcher {
     submission.journal.readLog();
     for (const item of submission.items) {
       const trace = submission.journal.traces.get(item.number);
-      if (trace?.endedAt !== undefined) this.left.delete(item.number);
-      else if (trace?.startedAt) {
-        const running = adoptLocalItem(submission, item, trace, machine, (next) => this.log.write(next));
+      if (trace) this.attempts.recall(trace);
+      if (trace?.endedAt !== undefined) {
+        this.left.delete(item.number);
+        this.attempts.follow(item, trace);
+      } else if (trace?.startedAt) {
+        const running = adoptLocalItem(submission, item, trace, machine, (next) => this.write(next));
         if (running) this.follow(item, running);
-        else this.log.write(waitsAgain(item.number));
+        else this.write(waitsAgain(item.number));
       }
     }
     submission.journal.traces.clear();
@@ -146,16 +178,15 @@ export class Dispatcher {
     const { maxRunning } = this.submission.record;
     while (this.left.has(number) && this.running.size >= (maxRunning ?? Infinity)) {
       this.presence.say(`at most ${maxRunning} run at once`);
-      await new Promise<void>((resolve) => {
-        this.wake = resolve;
-      });
+      await this.untilWoken();
     }
   }
 
   /** A shortage passes, so it fails no item. */
   private async startWhenPossible(item: Item): Promise<void> {
     const { record, ownId } = this.submission;
-    const output = freshOutputPath(record, ownId, item.number);
+    const output =
+      outputOfAttempts(this.attempts.earlierOf(item.number)) ?? freshOutputPath(record, ownId, item.number);
     for (
       let pause = SHORTAGE_MS.least;
       this.left.has(item.number);
@@ -173,7 +204,7 @@ export class Dispatcher {
   }
 
   private async start(item: Item, output: string): Promise<void> {
-    const { submission, machine, log } = this;
+    const { submission, machine } = this;
     const { record } = submission;
     const { number } = item;
     this.waiting = { item: number, stop: new AbortController() };
@@ -189,15 +220,20 @@ export class Dispatcher {
     });
     try {
       if (!this.left.has(number)) return;
+      const earlier = this.attempts.earlierOf(number);
+      // A dispatcher that takes over must not take the last attempt's end for this one's.
+      if (earlier.length > 0) rmSync(meterLogOf(submission.spool, number), { force: true });
       // Before the start: a dispatcher that takes over must never find a started item waiting.
-      log.write({ item: number, at: Date.now(), startedAt: Date.now(), host: identify().host, output });
-      const running = await startLocalItem({ submission, item, command, output, lease }, machine, (next) =>
-        log.write(next),
+      this.write({ item: number, at: Date.now(), startedAt: Date.now(), host: identify().host, output });
+      const running = await startLocalItem(
+        { submission, item, command, output, earlier, lease },
+        machine,
+        (next) => this.write(next),
       );
-      log.write(running.started);
+      this.write(running.started);
       this.follow(item, running);
     } catch (error) {
-      log.write(waitsAgain(number));
+      this.write(waitsAgain(number));
       throw error;
     } finally {
       // The command holds it from here on.
@@ -218,13 +254,16 @@ export class Dispatcher {
     this.presence.say(undefined);
   }
 
-  private follow({ number }: Item, running: LocalItem): void {
+  private follow(item: Item, running: LocalItem): void {
+    const { number } = item;
     this.left.delete(number);
     this.running.set(number, running);
     void running.done.then((end) => {
-      this.log.write(end);
+      this.write(end);
       if (!this.log.isBehind) running.meter.removeLogs();
       this.running.delete(number);
+      this.attempts.follow(item, end);
+      if (this.isCancelled(number)) this.cancelWaiting();
       this.wake();
     });
   }
@@ -239,10 +278,18 @@ export class Dispatcher {
     tolerate(() => journal.readNotes());
     if (journal.cancelCount === this.cancelsSeen && !this.ending) return;
     this.cancelsSeen = journal.cancelCount;
-    const isCancelled = (item: number): boolean => Boolean(this.ending ?? journal.cancelOf(item));
-    for (const [item, running] of this.running) if (isCancelled(item)) running.stop("cancelled");
+    for (const [item, running] of this.running) if (this.isCancelled(item)) running.stop("cancelled");
+    this.cancelWaiting();
+  }
+
+  private isCancelled(item: number): boolean {
+    return Boolean(this.ending ?? this.submission.journal.cancelOf(item));
+  }
+
+  private cancelWaiting(): void {
+    for (const item of this.attempts.paused) if (this.isCancelled(item.number)) this.attempts.endPause(item);
     for (const item of this.left.values()) {
-      if (isCancelled(item.number)) this.refuse(item, { state: "cancelled", reason: this.ending });
+      if (this.isCancelled(item.number)) this.refuse(item, { state: "cancelled", reason: this.ending });
     }
     if (this.waiting && !this.left.has(this.waiting.item)) this.waiting.stop.abort();
     this.wake();
@@ -250,7 +297,7 @@ export class Dispatcher {
 
   /** Ends an item that has not started. */
   private refuse({ number }: Item, end: Pick<Trace, "state" | "reason" | "exitCode">): void {
-    if (this.left.delete(number)) this.log.write(unstartedEnd(number, end));
+    if (this.left.delete(number)) this.write(unstartedEnd(number, end));
   }
 }
 

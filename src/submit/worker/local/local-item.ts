@@ -1,24 +1,26 @@
-import type { Host } from "../../host/types.js";
-import type { Detection } from "../../job/job.js";
-import type { HeldLease } from "../../lease/take.js";
-import type { Device } from "../../node/gpu.js";
-import { planJob } from "../../plan/plan.js";
-import { parseSignal } from "../../request/signal.js";
-import { hasMark, readNodeLog } from "../../system/meter/log.js";
-import { identify, processLives, procFile, statOf } from "../../system/process-id.js";
-import { listPids } from "../../system/process-table.js";
-import { hasReaper, signalCommand } from "../../system/reaper.js";
-import { self } from "../../system/self.js";
-import { startTimer } from "../../system/timers.js";
-import { type Env, withVariables } from "../../units/env.js";
-import { localRunOptions } from "../backends/local/fit.js";
-import { requestOfPart } from "../record/format.js";
-import { itemCommand, runWords, type StoredScript } from "../record/item-command.js";
-import { afterWarning, type Trace } from "../record/journal.js";
-import { meterLogOf } from "../record/reaped.js";
-import type { Item, SubmissionState } from "../record/submission.js";
-import { ItemMeter } from "./item-meter.js";
-import { adoptItem, type ItemLaunch, type ItemWatch, type RunningItem, runItem } from "./run-item.js";
+import type { Host } from "../../../host/types.js";
+import type { Detection } from "../../../job/job.js";
+import type { HeldLease } from "../../../lease/take.js";
+import type { Device } from "../../../node/gpu.js";
+import { planJob } from "../../../plan/plan.js";
+import { hasMark, readNodeLog } from "../../../system/meter/log.js";
+import { identify, processLives, procFile, statOf } from "../../../system/process-id.js";
+import { listPids } from "../../../system/process-table.js";
+import { hasReaper } from "../../../system/reaper.js";
+import { self } from "../../../system/self.js";
+import { startTimer } from "../../../system/timers.js";
+import { type Env, withVariables } from "../../../units/env.js";
+import { attemptLine } from "../../attempts/standing.js";
+import { afterWarning, leadOf, warningName } from "../../attempts/warning.js";
+import { localRunOptions } from "../../backends/local/fit.js";
+import { requestOfPart } from "../../record/format.js";
+import { itemCommand, runWords, type StoredScript } from "../../record/item-command.js";
+import type { EndedAttempt, Trace } from "../../record/journal.js";
+import { meterLogOf } from "../../record/reaped.js";
+import type { Item, SubmissionState } from "../../record/submission.js";
+import { ItemMeter } from "../item-meter.js";
+import { adoptItem, type ItemLaunch, type ItemWatch, type RunningItem, runItem } from "../run-item.js";
+import { AttemptWarning, stopFileOf } from "../warning/warning.js";
 
 /** An item that has its lease. */
 export interface GrantedItem {
@@ -26,6 +28,8 @@ export interface GrantedItem {
   item: Item;
   command: string[];
   output: string;
+  /** Its attempts so far. */
+  earlier: readonly EndedAttempt[];
   lease: HeldLease;
 }
 
@@ -50,13 +54,14 @@ export async function startLocalItem(
   machine: Machine,
   onTrace: (trace: Trace) => void,
 ): Promise<LocalItem> {
-  const { submission, item, lease, output } = granted;
-  const watch = watchOf(submission, item, machine, lease.devices);
+  const { submission, item, lease, output, earlier } = granted;
+  const watch = watchOf(submission, item, earlier.length + 1, machine, lease.devices);
   const running = await runItem({
     ...watch,
     ...startOf(granted, machine),
     output,
-    resumes: false,
+    resumes: earlier.length > 0,
+    heading: attemptLine(earlier),
     inherit: lease.share(),
   });
   return withWarning(running, watch, item, onTrace);
@@ -73,7 +78,7 @@ export function adoptLocalItem(
   machine: Machine,
   onTrace: (trace: Trace) => void,
 ): LocalItem | undefined {
-  const watch = watchOf(submission, item, machine, []);
+  const watch = watchOf(submission, item, started.attempt ?? 1, machine, []);
   const pid = started.pid ?? findStarted(watch.meter);
   // With no reaper to leave word, it may have run and ended.
   if (pid === undefined && hasReaper()) return undefined;
@@ -92,6 +97,7 @@ function findStarted({ mark, log }: ItemMeter): number | undefined {
 function watchOf(
   submission: SubmissionState,
   item: Item,
+  attempt: number,
   { detection, ownEnv }: Machine,
   devices: readonly Device[],
 ): ItemWatch {
@@ -107,6 +113,7 @@ function watchOf(
     spool,
     id: ownId,
     item: item.number,
+    attempt,
     meter,
     apart: true,
     seconds: submission.shapeOf(item).timeSeconds,
@@ -115,26 +122,31 @@ function watchOf(
 
 function withWarning(
   running: RunningItem,
-  { record, seconds, meter }: ItemWatch,
+  watch: ItemWatch,
   item: Item,
   onTrace: (trace: Trace) => void,
 ): LocalItem {
-  const { signal: typed } = requestOfPart(record, item.part);
-  const warning = typed ? parseSignal(typed) : undefined;
-  if (!seconds || !warning || warning.seconds >= seconds) return { ...running, meter };
+  const { record, seconds, meter } = watch;
+  const request = requestOfPart(record, item.part);
+  const lead = seconds ? leadOf(record, request, seconds) : undefined;
+  if (!seconds || lead === undefined) return { ...running, meter };
   const { pid, started } = running;
-  const signal = `SIG${warning.name}` as NodeJS.Signals;
+  const name = warningName(request);
+  const warning = new AttemptWarning(stopFileOf(watch));
+  warning.prepare();
   let { warned } = started;
-  const cancelTimer = startTimer(
-    (started.startedAt ?? 0) + (seconds - warning.seconds) * 1000 - Date.now(),
-    () => {
-      if (warned || !processLives({ ...identify(), pid, start: started.start ?? "" })) return;
-      warned = true;
-      onTrace({ ...started, warned, at: Date.now() });
-      signalCommand(pid, signal);
-    },
-  );
-  const done = running.done.finally(cancelTimer).then((end) => (warned ? afterWarning(end, signal) : end));
+  const cancelTimer = startTimer((started.startedAt ?? 0) + (seconds - lead) * 1000 - Date.now(), () => {
+    if (!processLives({ ...identify(), pid, start: started.start ?? "" })) return;
+    if (!warned) onTrace({ ...started, warned: true, at: Date.now() });
+    warned = true;
+    // Again after a dispatcher that may have died before it could. No process gets it twice.
+    warning.give(name, pid);
+  });
+  const done = running.done.then((end) => {
+    cancelTimer();
+    warning.remove();
+    return warned ? afterWarning(end, record, name) : end;
+  });
   return { ...running, done, meter };
 }
 

@@ -1,15 +1,14 @@
 import { WARNING_SIGNALS } from "../../request/signal.js";
-import { signalCommand } from "../../system/reaper.js";
 import { type Child, startProcess } from "../../system/spawn.js";
 
 /** How long a signal for the whole job may take to reach its last process. */
 const SPREAD_MS = 150;
 
 /**
- * Passes signals on to the command, once. Schedulers send some to the batch script alone and others to
- * every process, and nothing says which. So an idle child stands witness: if it died, the command was hit too.
+ * Hears this process's signals. Schedulers send some to the batch script alone and others to every process, and nothing
+ * says which. So an idle child stands witness: if it died, the command was hit too. What `onSignal` returns is told that.
  */
-export function relaySignals(target: () => number | undefined, onSignal: (name: string) => void): () => void {
+export function hearSignals(onSignal: (name: string) => (reachedAll: boolean) => void): () => void {
   const witnessed = new Map<string, number>();
   let witness: Child | undefined;
   let over = false;
@@ -31,10 +30,9 @@ export function relaySignals(target: () => number | undefined, onSignal: (name: 
     const signal = `SIG${name}` as NodeJS.Signals;
     process.on(signal, () => {
       const came = Date.now();
-      onSignal(name);
+      const onSpread = onSignal(name);
       setTimeout(() => {
-        const pid = target();
-        if (pid && !over && (witnessed.get(signal) ?? 0) < came - SPREAD_MS) signalCommand(pid, signal);
+        if (!over) onSpread((witnessed.get(signal) ?? 0) >= came - SPREAD_MS);
       }, SPREAD_MS).unref();
     });
   }

@@ -1,0 +1,16 @@
+import { ask, lastValue } from "../kit/control-steps.js";
+import { capIn, type Finisher, withArgs } from "../kit/finish.js";
+
+export const pbsFinisher: Finisher = {
+  firstOnly: /^(J|t|h|a|depend)$/,
+  arrayCap: (extras) => capIn(lastValue(extras, "J", "t")),
+  arrayVariables: { all: /^PBS_ARRAY/, index: ["PBS_ARRAY_INDEX", "PBS_ARRAYID"] },
+  placeOptions: /^P$/,
+
+  hold: {
+    add: (rendering) => withArgs(rendering, "-h"),
+    async release({ id, array }, site) {
+      await ask(site, "qrls", [array ? `${id}[]` : id], /unknown job id|job has finished|invalid for state/i);
+    },
+  },
+};

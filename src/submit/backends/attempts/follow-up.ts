@@ -1,0 +1,87 @@
+// A small job that waits for a sending to end, and then does what `allot status` would: so nobody need be watching.
+
+import { extrasFor } from "../../../request/extras.js";
+import type { RequestFields } from "../../../request/fields.js";
+import { Resources, withoutExtras } from "../../../request/resources.js";
+import { fullShapeOf } from "../../../request/shape.js";
+import type { Finisher } from "../../../schedulers/kit/finish.js";
+import { formatMemory, MiB } from "../../../units/memory.js";
+import type { Scheduler } from "../../../units/scheduler.js";
+import { formatTime } from "../../../units/time.js";
+import { type JobRecord, RECORD_VERSIONS } from "../../record/format.js";
+import { followUpTag } from "../../record/store.js";
+import type { SubmissionState } from "../../record/submission.js";
+import type { PreparedSubmission } from "../backend.js";
+import { onlyPart } from "../split.js";
+import { preparedFrom } from "./prepared.js";
+import { type Sender, wasRefused } from "./resend.js";
+import type { Sendings } from "./sendings.js";
+
+/** Enough for the longest pause before a retry. It asks for more only where the job shows that the site allows it. */
+const SECONDS = { least: 5 * 60, most: 15 * 60 };
+/** What Node needs, also under a limit on address space, unless the job itself has less. */
+const MEMORY_BYTES = 1024 * MiB;
+
+/** A site that refuses the small request is sent one of the job's own size. */
+export async function sendFollowUp(
+  { whole, newest }: Sendings,
+  { inner, finisher, signal }: Sender,
+): Promise<void> {
+  const send = (size: "small" | "whole"): Promise<SubmissionState> => {
+    const changes = followUpRecord(whole.record, whole.ownId, newest.number, finisher, size);
+    const after = [{ submission: newest.submission, item: null, any: true }];
+    return inner.send({ ...preparedFrom(whole, changes, signal), inherited: {}, after });
+  };
+  await send("small").catch((error) => {
+    if (wasRefused(error)) return send("whole");
+    throw error;
+  });
+}
+
+/** The first one, as `--dry-run` shows it. */
+export function plannedFollowUp(prepared: PreparedSubmission, finisher: Finisher): PreparedSubmission {
+  const changes = followUpRecord(prepared.record, "ID", 1, finisher, "small");
+  const spec = { ...prepared.spec, script: null, sweep: null };
+  return { ...prepared, spec, record: { ...prepared.record, after: [], ...changes }, after: [] };
+}
+
+function followUpRecord(
+  { tag, scheduler, requests: [request = {}] }: JobRecord,
+  id: string,
+  sending: number,
+  finisher: Finisher,
+  size: "small" | "whole",
+): Partial<JobRecord> & Pick<JobRecord, "tag"> {
+  const { timeSeconds, memoryBytesPerNode } = fullShapeOf(request);
+  const { partition, account, qos, extraArgs } = request;
+  const memory = memoryBytesPerNode ? formatMemory(Math.min(MEMORY_BYTES, memoryBytesPerNode)) : undefined;
+  const asked =
+    size === "small"
+      ? withOptions({ partition, account, qos, extraArgs, memory }, scheduler, (key) =>
+          finisher.placeOptions.test(key),
+        )
+      : withOptions({ ...request, signal: undefined }, scheduler, (key) => !finisher.firstOnly.test(key));
+  const time = formatTime(Math.min(SECONDS.most, Math.max(SECONDS.least, timeSeconds ?? 0)));
+  return {
+    tag: followUpTag(tag, sending),
+    version: RECORD_VERSIONS.plain,
+    followsUp: true,
+    kind: "job",
+    command: ["allot-follow-up"],
+    script: null,
+    cleanEnv: false,
+    finishing: undefined,
+    timesWarning: undefined,
+    requests: [{ ...asked, name: `allot-follow-up-${id}`, time }],
+    parts: [onlyPart(undefined)],
+  };
+}
+
+function withOptions(
+  fields: RequestFields,
+  scheduler: Scheduler,
+  keeps: (key: string) => boolean,
+): RequestFields {
+  const dropped = [...extrasFor(fields.extraArgs, scheduler).keys()].filter((key) => !keeps(key));
+  return withoutExtras(new Resources(fields), scheduler, dropped).toJSON();
+}

@@ -1,0 +1,79 @@
+// A submission whose items may run again goes to its scheduler in sendings: first all items, then each time those that
+// need another attempt. Every sending and every follow-up job has a record of its own, and only one process can make it.
+
+import { existsSync } from "node:fs";
+import { followUpTag, recordDirectory, sendingTag } from "../../record/store.js";
+import { type Item, SubmissionState } from "../../record/submission.js";
+
+export interface Sending {
+  /** From 1. */
+  number: number;
+  submission: SubmissionState;
+  /** By number. */
+  items: Map<number, Item>;
+}
+
+export class Sendings {
+  /** Why the next sending or a follow-up job could not be sent, and when that was tried. */
+  obstacle: { message: string; at: number } | undefined;
+  private count = 1;
+  private readonly opened = new Map<number, Sending>();
+  private readonly followUps = new Map<number, SubmissionState>();
+
+  constructor(readonly whole: SubmissionState) {}
+
+  get newest(): Sending {
+    return this.at(this.count);
+  }
+
+  /** Finds those that other processes have made, and forgets one that its scheduler refused. */
+  look(): void {
+    const { tag } = this.whole.record;
+    while (this.count > 1 && !this.exists(sendingTag(tag, this.count))) this.opened.delete(this.count--);
+    while (this.exists(sendingTag(tag, this.count + 1))) this.count++;
+  }
+
+  /** The last sending that an item was in. */
+  lastWith(item: number): Sending {
+    let number = this.count;
+    while (number > 1 && !this.at(number).items.has(item)) number--;
+    return this.at(number);
+  }
+
+  followUpOf({ number }: Sending): SubmissionState | undefined {
+    const { state, record, env } = this.whole;
+    const tag = followUpTag(record.tag, number);
+    if (!this.exists(tag)) return void this.followUps.delete(number);
+    const known = this.followUps.get(number) ?? this.whole.keepWith(new SubmissionState(state, tag, env));
+    this.followUps.set(number, known);
+    return known;
+  }
+
+  private at(number: number): Sending {
+    const known = this.opened.get(number);
+    if (known) return known;
+    const { state, record, env } = this.whole;
+    const submission = this.whole.keepWith(
+      number === 1 ? this.whole.reopened() : new SubmissionState(state, sendingTag(record.tag, number), env),
+    );
+    const sending = {
+      number,
+      submission,
+      items: new Map(submission.items.map((item) => [item.number, item])),
+    };
+    this.opened.set(number, sending);
+    return sending;
+  }
+
+  private exists(tag: string): boolean {
+    return existsSync(recordDirectory(this.whole.state, tag));
+  }
+}
+
+const known = new WeakMap<SubmissionState, Sendings>();
+
+export function sendingsOf(whole: SubmissionState): Sendings {
+  const sendings = known.get(whole) ?? new Sendings(whole);
+  known.set(whole, sendings);
+  return sendings;
+}
