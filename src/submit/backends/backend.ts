@@ -1,6 +1,6 @@
 import type { Profile } from "../../request/profile.js";
 import type { Resources } from "../../request/resources.js";
-import type { ClientCall, OwnOptions } from "../../schedulers/kit/control.js";
+import type { ClientCall, OwnOptions, Target } from "../../schedulers/kit/control.js";
 import type { Rendering } from "../../schedulers/kit/render.js";
 import type { Env } from "../../units/env.js";
 import type { JobRecord } from "../record/format.js";
@@ -79,6 +79,8 @@ export interface PreparedSubmission {
   /** The caller's variables, as the job is to have them. */
   inherited: Record<string, string>;
   after: EarlierJob[];
+  /** For a follow-up job: the jobs of its sending. */
+  follows?: Target[];
   standIn: SiteSurvey["standIn"];
   /** With `--freeze`, writes the code for the record that is being made in `spool`. */
   storeCode(spool: string): void;

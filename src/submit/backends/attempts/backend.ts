@@ -31,7 +31,7 @@ export function attemptsBackend(inner: Backend, control: BatchControl, finisher:
       ...inner.calls(prepared),
       ...(prepared.standIn ? [] : inner.calls(plannedFollowUp(prepared, finisher))),
     ],
-    send: (prepared) => sendFirst(prepared, control, { inner, finisher, signal: prepared.signal }),
+    send: (prepared) => sendFirst(prepared, { inner, control, finisher, signal: prepared.signal }),
     readFiles: (whole) => readSendings(whole, inner),
     async ask(wholes, options) {
       const open = wholes.map(openRecords);
@@ -46,10 +46,10 @@ export function attemptsBackend(inner: Backend, control: BatchControl, finisher:
       const firsts = wholes.map((whole) => sendingsOf(whole).newest).filter(({ number }) => number === 1);
       for (const group of bySite(firsts.map(({ submission }) => submission)))
         await inner.release(group, options);
-      for (const whole of wholes) await carryOn(whole, control, { inner, finisher, signal: options.signal });
+      for (const whole of wholes) await carryOn(whole, { inner, control, finisher, signal: options.signal });
     },
     async cancel(selections, signal) {
-      for (const selection of selections) await cancel(selection, { inner, finisher, signal });
+      for (const selection of selections) await cancel(selection, { inner, control, finisher, signal });
     },
   };
 }
@@ -63,13 +63,9 @@ function openRecords(whole: SubmissionState): SubmissionState[] {
   return [...all, ...(followUp ? [followUp] : [])].filter(({ items }) => !items.every(isSure));
 }
 
-async function sendFirst(
-  prepared: PreparedSubmission,
-  control: BatchControl,
-  sender: Sender,
-): Promise<SubmissionState> {
+async function sendFirst(prepared: PreparedSubmission, sender: Sender): Promise<SubmissionState> {
   const whole = (await sender.inner.send(prepared)).reopened();
-  const obstacle = await followUpObstacle(whole, control, sender);
+  const obstacle = await followUpObstacle(whole, sender);
   if (obstacle === undefined) return whole;
   const who = await detach("release", whole, prepared.env).then(
     () => "a process on this machine does, as does any allot status or wait",
@@ -80,18 +76,14 @@ async function sendFirst(
 }
 
 /** Queues the first follow-up job, and says why that will not do. */
-async function followUpObstacle(
-  whole: SubmissionState,
-  control: BatchControl,
-  sender: Sender,
-): Promise<string | undefined> {
+async function followUpObstacle(whole: SubmissionState, sender: Sender): Promise<string | undefined> {
   if (whole.record.spool !== null) return "jobs run as another account";
   try {
     await sendFollowUp(sendingsOf(whole), sender);
   } catch (error) {
     return `the follow-up job was not taken (${messageOf(error)})`;
   }
-  const site = viewOf(whole, control).site(sender.signal);
+  const site = viewOf(whole, sender.control).site(sender.signal);
   return sender.finisher.whyNodesCannotSubmit?.(site).catch(() => undefined);
 }
 

@@ -1,7 +1,7 @@
 // After each round of asking: sends what is due. Any process may do it, and one that is killed leaves it to the next.
 
 import { AllotError, messageOf } from "../../../errors.js";
-import { type Control, hasEnded } from "../../../schedulers/kit/control.js";
+import { hasEnded } from "../../../schedulers/kit/control.js";
 import type { Finisher } from "../../../schedulers/kit/finish.js";
 import { addNote } from "../../record/journal.js";
 import {
@@ -20,7 +20,7 @@ import { type Sendings, sendingsOf } from "./sendings.js";
 /** After a refusal, the same process does not ask again for this long. */
 const REFUSED_MS = 30_000;
 
-export async function carryOn(whole: SubmissionState, control: Control, sender: Sender): Promise<void> {
+export async function carryOn(whole: SubmissionState, sender: Sender): Promise<void> {
   const sendings = sendingsOf(whole);
   const before = sendings.newest;
   const reread = (): void => {
@@ -32,7 +32,7 @@ export async function carryOn(whole: SubmissionState, control: Control, sender: 
       if (each) settleMissing(each, sender.finisher);
     reread();
     if (Date.now() - (sendings.obstacle?.at ?? 0) > REFUSED_MS) {
-      await sendNext(sendings, control, sender);
+      await sendNext(sendings, sender);
       reread();
       if (needsFollowUp(sendings)) await sendFollowUp(sendings, sender);
       sendings.obstacle = undefined;
@@ -66,7 +66,7 @@ function settleMissing(submission: SubmissionState, { cancelsOutright }: Finishe
   }
 }
 
-async function sendNext(sendings: Sendings, control: Control, sender: Sender): Promise<void> {
+async function sendNext(sendings: Sendings, sender: Sender): Promise<void> {
   const { whole, newest } = sendings;
   const due = dueItems(sendings);
   if (due.length === 0 || !newest.submission.items.every(isSure)) return;
@@ -75,7 +75,7 @@ async function sendNext(sendings: Sendings, control: Control, sender: Sender): P
   if (followUp && state === "cancelled") return cancelWith(whole, due, followUp);
   const mayBeCancelled = state === "lost" && certainty !== "sure";
   const isPaused = due.some(({ next }) => Date.now() < next.notBefore);
-  if (mayBeCancelled || isPaused || (await isStillListed(newest.submission, control, sender.signal))) return;
+  if (mayBeCancelled || isPaused || (await isStillListed(newest.submission, sender))) return;
   // From here on, what it does not send is over, and is not asked about again.
   whole.save();
   await resend(sendings, due, sender);
@@ -88,11 +88,7 @@ function cancelWith(whole: SubmissionState, due: readonly DueItem[], followUp: S
 }
 
 /** An attempt's own word of its end comes before the scheduler has ended all of its processes. */
-async function isStillListed(
-  submission: SubmissionState,
-  control: Control,
-  signal: AbortSignal | undefined,
-): Promise<boolean> {
+async function isStillListed(submission: SubmissionState, { control, signal }: Sender): Promise<boolean> {
   const view = viewOf(submission, control);
   const targets = view.targetsOf(submission.items);
   const reports = targets.length > 0 ? await control.list(targets, view.site(signal)) : [];
@@ -105,7 +101,7 @@ async function isStillListed(
   );
 }
 
-export function needsFollowUp(sendings: Sendings): boolean {
+function needsFollowUp(sendings: Sendings): boolean {
   const { whole, newest } = sendings;
   const { record, journal, isBeingSent } = newest.submission;
   const isSent = journal.ids.size === record.parts.length || (journal.ids.size > 0 && !isBeingSent);

@@ -12,6 +12,8 @@ import { type JobRecord, RECORD_VERSIONS } from "../../record/format.js";
 import { followUpTag } from "../../record/store.js";
 import type { SubmissionState } from "../../record/submission.js";
 import type { PreparedSubmission } from "../backend.js";
+import { placeholderId } from "../scheduler/client-request.js";
+import { viewOf } from "../scheduler/view.js";
 import { onlyPart } from "../split.js";
 import { preparedFrom } from "./prepared.js";
 import { type Sender, wasRefused } from "./resend.js";
@@ -25,12 +27,12 @@ const MEMORY_BYTES = 1024 * MiB;
 /** A site that refuses the small request is sent one of the job's own size. */
 export async function sendFollowUp(
   { whole, newest }: Sendings,
-  { inner, finisher, signal }: Sender,
+  { inner, control, finisher, signal }: Sender,
 ): Promise<void> {
   const send = (size: "small" | "whole"): Promise<SubmissionState> => {
     const changes = followUpRecord(whole.record, whole.ownId, newest.number, finisher, size);
-    const after = [{ submission: newest.submission, item: null, any: true }];
-    return inner.send({ ...preparedFrom(whole, changes, signal), inherited: {}, after });
+    const follows = viewOf(newest.submission, control).openTargets(null);
+    return inner.send({ ...preparedFrom(whole, changes, signal), inherited: {}, follows });
   };
   await send("small").catch((error) => {
     if (wasRefused(error)) return send("whole");
@@ -40,9 +42,10 @@ export async function sendFollowUp(
 
 /** The first one, as `--dry-run` shows it. */
 export function plannedFollowUp(prepared: PreparedSubmission, finisher: Finisher): PreparedSubmission {
-  const changes = followUpRecord(prepared.record, "ID", 1, finisher, "small");
+  const changes = followUpRecord(prepared.record, placeholderId(0), 1, finisher, "small");
   const spec = { ...prepared.spec, script: null, sweep: null };
-  return { ...prepared, spec, record: { ...prepared.record, after: [], ...changes }, after: [] };
+  const follows = prepared.record.parts.map(({ array }, part) => ({ id: placeholderId(part), array }));
+  return { ...prepared, spec, follows, record: { ...prepared.record, after: [], ...changes }, after: [] };
 }
 
 function followUpRecord(

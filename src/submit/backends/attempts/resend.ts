@@ -6,6 +6,7 @@ import type { RequestFields } from "../../../request/fields.js";
 import { Resources, withoutExtras } from "../../../request/resources.js";
 import { fullShapeOf } from "../../../request/shape.js";
 import { isRefusal } from "../../../schedulers/kit/client.js";
+import type { BatchControl } from "../../../schedulers/kit/control.js";
 import type { Finisher } from "../../../schedulers/kit/finish.js";
 import { tailOf } from "../../../system/files.js";
 import { groupBy } from "../../../units/group.js";
@@ -27,6 +28,7 @@ const USUAL_ARRAY_LIMIT = 1000;
 
 export interface Sender {
   inner: Backend;
+  control: BatchControl;
   finisher: Finisher;
   signal: AbortSignal | undefined;
 }

@@ -80,7 +80,7 @@ export function clientRequestOf(
     ownArray: isOwnArray(record),
     carried,
     afterSuccess: awaited(false),
-    afterEnd: [...awaited(true), ...(waits ? behind : [])],
+    afterEnd: [...awaited(true), ...(waits ? [...behind, ...(prepared.follows ?? [])] : [])],
     held,
   };
 }
@@ -115,4 +115,9 @@ export function callerSite(
 ): Site {
   const reaching = { ...callerVariables(env, scheduler), ...variables };
   return { env: reaching, settings, unreachable: control.unreachable, signal };
+}
+
+/** What `--dry-run` shows for an id that only the scheduler can give. */
+export function placeholderId(part: number): string {
+  return `ID-OF-PART-${part + 1}`;
 }

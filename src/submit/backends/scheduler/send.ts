@@ -11,7 +11,7 @@ import type { SubmissionState } from "../../record/submission.js";
 import type { PlannedCall, PreparedSubmission } from "../backend.js";
 import { detach } from "../detach.js";
 import { removeRecord, writeRecord } from "../write-record.js";
-import { callerSite, clientRequestOf, type Delivery } from "./client-request.js";
+import { callerSite, clientRequestOf, type Delivery, placeholderId } from "./client-request.js";
 import { isHeld, type SchedulerView, viewOf } from "./view.js";
 
 /** The pauses before each look for a job whose submission got no answer. */
@@ -27,13 +27,7 @@ export function plannedCalls(
   const { record } = prepared;
   const site = callerSite(control, record.scheduler, prepared, record.site);
   return record.parts.map((_, part) => {
-    const request = clientRequestOf(
-      control,
-      delivery,
-      prepared,
-      part,
-      (earlier) => `ID-OF-PART-${earlier + 1}`,
-    );
+    const request = clientRequestOf(control, delivery, prepared, part, placeholderId);
     return { ...control.submitCall(request, site), script: delivery.workOf(prepared, part).script };
   });
 }
