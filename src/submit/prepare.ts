@@ -12,7 +12,6 @@ import { randomName, stateDirectory } from "../system/files.js";
 import { identify } from "../system/process-id.js";
 import { pickVariables } from "../units/env.js";
 import { quoted } from "../units/words.js";
-import { mayRunAgain } from "./attempts/policy.js";
 import type { Backend, PreparedSubmission } from "./backends/backend.js";
 import { schedulersRequest } from "./backends/scheduler/client-request.js";
 import { onlyPart, partsOf } from "./backends/split.js";
@@ -21,7 +20,7 @@ import { earlierJobs } from "./earlier-jobs.js";
 import { finishingOf, timesWarning } from "./finishing.js";
 import { prepareCode } from "./freeze/code.js";
 import { checkedOutput, checkWritable, jobDirectory } from "./paths.js";
-import { type JobRecord, RECORD_VERSIONS } from "./record/format.js";
+import { type JobRecord, RECORD_VERSION } from "./record/format.js";
 import type { JobSpec } from "./record/spec.js";
 import { recordDirectory } from "./record/store.js";
 import { basicVariables, callerVariables } from "./record/variables.js";
@@ -77,7 +76,7 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
   const record: JobRecord = {
     ...copiedFrom(spec),
     ...code.recorded,
-    version: RECORD_VERSIONS[mayRunAgain({ finishing }) ? "withAttempts" : "plain"],
+    version: RECORD_VERSION,
     finishing,
     timesWarning: timed.timesWarning,
     tag,

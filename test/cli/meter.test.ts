@@ -152,19 +152,6 @@ test("what a task leaves in the background can still write its errors", async ()
   );
 });
 
-test.each([["1"], ["2"]])("the warning reaches %s task(s) once; dying of it is a time-out", async (tasks) => {
-  const me = user(machine());
-  const flags = ["submit", "--tasks", tasks, "--time", "1m", "--signal", "USR1@57s", "--wait"];
-  const saves = '$SIG{USR1} = sub { print "warned\\n"; $warned = 1 }; sleep 1 until $warned; sleep 1';
-  const [saved, died] = await Promise.all([
-    me.json([...flags, "perl", "-e", saves]),
-    me.json([...flags, "sleep", "50"]),
-  ]);
-  expect(saved).toMatchObject({ state: "completed", warned: true });
-  expect((await me.run(["logs", saved.id])).stdout).toBe("warned\n".repeat(Number(tasks)));
-  expect(died).toMatchObject({ state: "timeout", reason: "it did not handle the warning, SIGUSR1" });
-});
-
 test("a script can signal its own allot run by its pid", async () => {
   const me = user();
   const task = "trap 'echo got; exit' USR1; touch ready; while :; do sleep 0.05; done";

@@ -84,8 +84,7 @@ describe.each(["slurm-accounting", "slurm"])("on %s", (cluster) => {
     execFileSync("scancel", ["--batch", "--signal=USR1", id.split(":")[1]], { env: me.env });
     expect(await me.json(["wait", id])).toMatchObject({ state: "completed", warned: true });
     const lines = (await me.run(["logs", id])).stdout.match(/^warned.*/gm).sort();
-    // Only a signal that goes through the reaper can be kept from coming twice.
-    expect(cluster === "slurm" ? [...new Set(lines)] : lines).toEqual(["warned 0", "warned 1"]);
+    expect(lines).toEqual(["warned 0", "warned 1"]);
   });
 
   test("each node's task can save when the job is cancelled", async () => {

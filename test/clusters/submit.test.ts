@@ -22,8 +22,7 @@ let timedOut: string[] = [];
 beforeAll(() => {
   chmodSync(shared, 0o755);
   cpSync(join(ROOT, "dist"), join(shared, "dist"), { recursive: true });
-  // Slurm's least limit is a minute, so these run beside the other tests. It warns up to 30 s early,
-  // so a longer notice could come before the command has set its trap.
+  // Slurm's least limit is a minute, so these run beside the other tests.
   const saves = "trap 'echo warned' USR1; trap 'echo saved; exit 0' TERM; while :; do sleep 1; done";
   timedOut = [
     slowly("submit", "--time", "1m", "sleep", "300"),

@@ -18,6 +18,7 @@ test("each field is taken from its place", () => {
     hasExecuted: true,
     start: "22",
     ignored: 33,
+    caught: 34,
   });
 });
 

@@ -21,7 +21,7 @@ export interface NextAttempt {
 }
 
 /** Whether allot itself may start further attempts. */
-export function mayRunAgain({ finishing = {} }: Pick<JobRecord, "finishing">): boolean {
+export function mayRunAgain({ finishing = {} }: JobRecord): boolean {
   return Boolean(finishing.retries || finishing.resume || finishing.maxMemoryBytes);
 }
 

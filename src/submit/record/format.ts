@@ -23,8 +23,7 @@ import {
 } from "../../units/shape-check.js";
 import type { EndedAttempt } from "./journal.js";
 
-/** A record whose items may run again has the later one, since a reader of the first would take an attempt's end for the job's. */
-export const RECORD_VERSIONS = { plain: 1, withAttempts: 2 } as const;
+export const RECORD_VERSION = 1;
 
 /** The options of `allot run` that a submission passes on, whole. */
 export const RUN_CHOICES = ["framework", "finetune", "threads", "bind", "gpuNames"] as const;
@@ -153,7 +152,7 @@ export function readRecord(directory: string, name = directory): JobRecord {
     if (error instanceof SyntaxError) throw damaged("is not JSON", error);
     throw damaged(errno(error) === "ENOENT" ? "is missing" : `cannot be read (${messageOf(error)})`, error);
   }
-  if (typeof data?.version === "number" && data.version > RECORD_VERSIONS.withAttempts) {
+  if (typeof data?.version === "number" && data.version > RECORD_VERSION) {
     throw new AllotError(
       "unsupported",
       `the record of ${name} is from a later allot (format ${data.version})`,
@@ -181,7 +180,7 @@ const isStoredRequest: Check = (request) => {
 };
 
 const CHECKS = {
-  version: oneOf(Object.values(RECORD_VERSIONS)),
+  version: oneOf([RECORD_VERSION]),
   tag: isText,
   scheduler: oneOf(SCHEDULERS),
   submittedAt: isTime,

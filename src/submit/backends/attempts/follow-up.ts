@@ -8,7 +8,7 @@ import type { Finisher } from "../../../schedulers/kit/finish.js";
 import { formatMemory, MiB } from "../../../units/memory.js";
 import type { Scheduler } from "../../../units/scheduler.js";
 import { formatTime } from "../../../units/time.js";
-import { type JobRecord, RECORD_VERSIONS } from "../../record/format.js";
+import type { JobRecord } from "../../record/format.js";
 import { followUpTag } from "../../record/store.js";
 import type { SubmissionState } from "../../record/submission.js";
 import type { PreparedSubmission } from "../backend.js";
@@ -67,7 +67,6 @@ function followUpRecord(
   const time = formatTime(Math.min(SECONDS.most, Math.max(SECONDS.least, timeSeconds ?? 0)));
   return {
     tag: followUpTag(tag, sending),
-    version: RECORD_VERSIONS.plain,
     followsUp: true,
     kind: "job",
     command: ["allot-follow-up"],

@@ -12,7 +12,7 @@ import { identify } from "../../../system/process-id.js";
 import type { Env } from "../../../units/env.js";
 import { groupBy } from "../../../units/group.js";
 import type { Scheduler } from "../../../units/scheduler.js";
-import { type JobRecord, RECORD_VERSIONS, rangesOf } from "../../record/format.js";
+import { type JobRecord, RECORD_VERSION, rangesOf } from "../../record/format.js";
 import { type Item, SubmissionState, unsureItems } from "../../record/submission.js";
 import type { Accounting } from "../scheduler/accounting.js";
 import { stateOfEntries } from "./state.js";
@@ -119,7 +119,7 @@ function recordFrom(scheduler: Scheduler, entries: readonly JobEntry[]): JobReco
     .sort((a, b) => (a.index ?? 0) - (b.index ?? 0));
   const alike = [...groupBy(elements, ({ request }) => JSON.stringify(request)).values()];
   return {
-    version: RECORD_VERSIONS.plain,
+    version: RECORD_VERSION,
     tag: `unrecorded-${first.id}`,
     scheduler,
     submittedAt: entries.reduce((least, { submittedAt }) => Math.min(least, submittedAt), Infinity),

@@ -21,7 +21,7 @@ type Handling = "none" | "alone" | "also" | "last";
 
 /** They catch a signal only to pass it on, to processes that may have no handler. */
 const WRAPPERS =
-  /^(timeout|tini|dumb-init|uv|pixi|poetry|conda|(micro)?mamba|orted|prted|hydra_pmi_proxy|flux-\w+|torch\.distributed\.(run|launch))$/;
+  /^(timeout|tini|dumb-init|uv|pixi|poetry|conda|(micro)?mamba|orted|prted|hydra_pmi_proxy|torch\.distributed\.(run|launch))$/;
 const SHELLS = /^(ba|da|z|k|mk|a|t?c)?sh$/;
 /** What these programs catch whether or not their script has asked for it. */
 const CAUGHT_UNASKED: [program: RegExp, signals: RegExp][] = [
@@ -80,9 +80,11 @@ function onlyPassesOn(words: readonly string[]): boolean {
   const [first = "", ...rest] = words;
   const script = /^python/.test(basename(first)) ? rest.find((word) => !word.startsWith("-")) : undefined;
   const program = basename(script ?? first);
+  // A launcher's helpers are named after it.
+  const [family = ""] = program.split("-");
   return (
     WRAPPERS.test(program) ||
-    LAUNCHERS.some((launcher) => !launcher.onlyWithCount && isProgram(launcher, program)) ||
+    LAUNCHERS.some((launcher) => !launcher.onlyWithCount && isProgram(launcher, family)) ||
     Object.values(LAUNCHING).some(({ remoteShell }) => remoteShell?.program === program)
   );
 }
