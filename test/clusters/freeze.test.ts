@@ -9,6 +9,15 @@ import { clusterEnv } from "./support.js";
 
 const copiesOf = (me) => readdirSync(join(me.cwd, ".git/allot-frozen")).filter((name) => name !== "results");
 
+function userOn(scheduler: string) {
+  // HTCondor's jobs run as nobody, who may not be able to read the checkout.
+  const shared = scratch();
+  cpSync(join(ROOT, "dist"), join(shared, "dist"), { recursive: true });
+  const me = user(clusterEnv(scheduler), join(shared, "dist/allot.cjs"));
+  chmodSync(me.cwd, 0o777);
+  return me;
+}
+
 test("on Slurm, every node and item runs the code that was submitted, and needs no git", async () => {
   const env = clusterEnv("slurm");
   const me = user(env);
@@ -71,15 +80,26 @@ test("on Slurm, a job that is killed with its allot finds its checkpoint when re
 });
 
 test.each(["gridengine", "htcondor"])("on %s, a job and its retry run the frozen code", async (scheduler) => {
-  // HTCondor's jobs run as nobody, who may not be able to read the checkout.
-  const shared = scratch();
-  cpSync(join(ROOT, "dist"), join(shared, "dist"), { recursive: true });
-  const me = user(clusterEnv(scheduler), join(shared, "dist/allot.cjs"));
-  chmodSync(me.cwd, 0o777);
+  const me = userOn(scheduler);
   commitTree(me.cwd, { "run.sh": 'echo one >>result; [ "$(wc -l <result)" = 2 ]\n' });
   const id = await me.submit(["--freeze", "--", "sh", "run.sh"]);
   me.write("run.sh", "exit 9\n");
   expect(await me.json(["wait", id])).toMatchObject({ state: "failed", exitCode: 1 });
   expect(await me.run(["submit", "--retry-failed", id, "--wait"])).toMatchObject({ status: 0 });
   expect(me.read("result")).toBe("one\none\n");
+});
+
+test("on HTCondor, a job that has been removed keeps its copy while it saves its work", async () => {
+  const me = userOn("htcondor");
+  const go = join(scratch(), "go");
+  const saves = `echo saved >next; echo saving; until [ -e ${go} ]; do sleep 0.1; done; mv next state; exit`;
+  commitTree(me.cwd, { "run.sh": `trap '${saves}' TERM; echo started; while :; do sleep 0.1; done` });
+  const id = await me.submit(["--freeze", "--output", "log", "--", "sh", "run.sh"]);
+  await until(() => me.has("log") && me.read("log").includes("started"), undefined, 120);
+  execFileSync("condor_rm", [id.split(":")[1]], { env: me.env });
+  await until(() => me.read("log").includes("saving"));
+  expect(await me.json(["status", id])).toMatchObject({ state: "running" });
+  sh(me.home, `touch ${go}`);
+  expect(await me.json(["wait", id])).toMatchObject({ state: "cancelled" });
+  expect(me.read("state")).toBe("saved\n");
 });

@@ -24,7 +24,7 @@ const SUBMITTED_ON_HOLD = 15;
 
 const ATTRIBUTES =
   `ClusterId,ProcId,JobStatus,AllotTag,AllotSize,ExitCode,ExitSignal,HoldReason,HoldReasonCode,LastHoldReason,
-LastHoldReasonCode,RemoveReason,LastRejMatchReason,RemoteWallClockTime,RemoteUserCpu,RemoteSysCpu,ResidentSetSize`.replace(
+LastHoldReasonCode,RemoveReason,LastRejMatchReason,RemoteWallClockTime,RemoteUserCpu,RemoteSysCpu,ResidentSetSize,RemoteHost`.replace(
     "\n",
     "",
   );
@@ -166,7 +166,9 @@ type Ad = Partial<Record<string, number | string>>;
 function parseAds(command: string, text: string): Report[] {
   // With no match it prints nothing at all.
   const ads = text.trim() === "" ? [] : jsonFrom<Ad[]>(command, text);
-  const reports = ads.map(reportOf);
+  const reports = ads.map((ad) =>
+    command === "condor_q" && isBeingStopped(ad) ? stillRunning(ad) : reportOf(ad),
+  );
   if (command !== "condor_q") return reports;
   // Under a cap, the elements after the last that is listed have not been made yet.
   const capped = new Map<string, { next: number; size: number }>();
@@ -178,6 +180,15 @@ function parseAds(command: string, text: string): Report[] {
     for (let index = next; index < size; index++) reports.push({ id, index, state: "pending", guess: true });
   }
   return reports;
+}
+
+/** A job shows as removed or held at once, but keeps its slot until it has ended, and may be saving its work. */
+function isBeingStopped({ JobStatus, RemoteHost }: Ad): boolean {
+  return (JobStatus === 3 || JobStatus === 5) && RemoteHost !== undefined;
+}
+
+function stillRunning(ad: Ad): Report {
+  return { ...reportOf(ad), state: "running", reason: "being stopped" };
 }
 
 function reportOf(ad: Ad): Report {
