@@ -1,6 +1,6 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { ALLOT, exec, ROOT, scratch } from "../support/allot.js";
+import { ALLOT, exec, ROOT, scratch, until } from "../support/allot.js";
 import { machine } from "../support/machine.js";
 import { sbatch, slurmEnv, sorted } from "./slurm-job.js";
 import { clusterEnv } from "./support.js";
@@ -30,10 +30,15 @@ describe("on the real Slurm", () => {
   });
 
   test("a job that plain sbatch sent from inside another starts its tasks", async () => {
-    const inner = `env | grep -c ^SLURM_MEM_PER; "$ALLOT" run "$ALLOT" job memoryBytes; "$ALLOT" run srun echo typed`;
-    const outer = `srun sbatch --quiet --wait -w node3 -n2 --mem=200M -o inner --wrap '${inner}'; cat inner`;
-    const { stdout } = await sbatch("-w node1 --mem-per-cpu=300M", outer);
-    const lines = sorted(stdout).filter((line) => !line.startsWith("allot: starting"));
+    const dir = scratch();
+    const inner = `env | grep -c ^SLURM_MEM_PER; "$ALLOT" run "$ALLOT" job memoryBytes; "$ALLOT" run srun echo typed; touch done`;
+    // The outer job does not wait: a third that needs both nodes could then hold up the two for ever.
+    const outer = `srun sbatch --quiet --time=3 -D ${dir} -w node3 -n2 --mem=200M -o out --wrap '${inner}'`;
+    expect(await sbatch("-w node1 --mem-per-cpu=300M", outer)).toMatchObject({ status: 0 });
+    await until(() => existsSync(`${dir}/done`), undefined, 200);
+    const lines = sorted(readFileSync(`${dir}/out`, "utf8")).filter(
+      (line) => !line.startsWith("allot: starting"),
+    );
     expect(lines).toEqual(["2", "209715200", "209715200", "typed", "typed"]);
   });
 
