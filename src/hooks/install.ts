@@ -2,7 +2,7 @@ import { existsSync, rmSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { AllotError, errno } from "../errors.js";
 import { openHost } from "../host/host.js";
-import { whoCanChange } from "../lease/directory.js";
+import { whoCanChange } from "../lease/tickets/directory.js";
 import { makeDirectories, writeAtomically } from "../system/files.js";
 import { SYSTEM_PATH } from "../system/programs.js";
 import { self } from "../system/self.js";

@@ -4,10 +4,10 @@ import type { GpuProcess } from "../node/gpu.js";
 import { showMemory } from "../units/memory.js";
 import { formatTime } from "../units/time.js";
 import { count } from "../units/words.js";
-import { cpuHoldersOf, holdersOf } from "./free-cards.js";
-import type { Ticket } from "./read-tickets.js";
+import { cpuHoldersOf, holdersOf } from "./line/free-cards.js";
+import type { Hindrance } from "./line/unleased-use.js";
 import type { Need } from "./resolve.js";
-import type { Hindrance } from "./unleased-use.js";
+import type { Ticket } from "./tickets/read-tickets.js";
 
 const MAX_LINES = 16;
 

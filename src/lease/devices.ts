@@ -2,7 +2,7 @@ import type { Detection } from "../job/job.js";
 import type { Device } from "../node/gpu.js";
 import { type GpuNames, type Mask, maskOf } from "../node/gpu-names.js";
 import { VENDORS } from "../node/vendors.js";
-import type { Place } from "./format.js";
+import type { Place } from "./tickets/format.js";
 
 export function placeOf(device: Device): Place {
   const { key, vendor, card } = device;

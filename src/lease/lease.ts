@@ -3,8 +3,8 @@ import { detect } from "../job/job.js";
 import { askedNames, type GpuNames, NAMES_VARIABLE } from "../node/gpu-names.js";
 import { type Env, withVariables } from "../units/env.js";
 import { type OptionKeys, refuseUnknownOptions } from "../units/options.js";
-import type { Waiting } from "./acquire.js";
 import type { GpuRequest } from "./eligible.js";
+import type { Waiting } from "./line/acquire.js";
 import { takeLease } from "./take.js";
 
 /** How long `release()` waits for the keeper to find that no child carries the lease. */

@@ -6,13 +6,13 @@ import { detect } from "../job/job.js";
 import { askedNames, NAMES_VARIABLE } from "../node/gpu-names.js";
 import type { Env, Variables } from "../units/env.js";
 import { quoted } from "../units/words.js";
-import type { Waiting } from "./acquire.js";
 import { describeHolder, shortId } from "./describe.js";
 import { labelOf } from "./devices.js";
 import type { GpuRequest } from "./eligible.js";
-import { openLeaseDirectory, removeTicket, scan, type Ticket } from "./read-tickets.js";
+import type { Waiting } from "./line/acquire.js";
 import { leaseIds } from "./resolve.js";
 import { takeLease } from "./take.js";
+import { openLeaseDirectory, removeTicket, scan, type Ticket } from "./tickets/read-tickets.js";
 
 /** What the shell's variables were before it took the reservation's, so that `release` can put them back. */
 const BEFORE = "ALLOT_BEFORE_LEASE";

@@ -7,8 +7,8 @@ import { showMemory } from "../units/memory.js";
 import { count, quoted } from "../units/words.js";
 import { labelOf, memoryOf, placeOf } from "./devices.js";
 import { eligible, type GpuRequest, shareBytes } from "./eligible.js";
-import { overlaps, type Place, TICKET_NAME } from "./format.js";
-import { type LeaseDirectory, readTicket, type Ticket } from "./read-tickets.js";
+import { overlaps, type Place, TICKET_NAME } from "./tickets/format.js";
+import { type LeaseDirectory, readTicket, type Ticket } from "./tickets/read-tickets.js";
 
 export interface LeaseRequest extends GpuRequest {
   /** CPUs to book beside the cards, out of those that this process may use. */

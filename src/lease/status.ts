@@ -5,10 +5,10 @@ import { readUsage } from "../node/gpu-use.js";
 import type { Env } from "../units/env.js";
 import { holderName } from "./describe.js";
 import { labelOf, memoryOf, modelOf, placeOf } from "./devices.js";
-import { secureCommand, whoCanChange } from "./directory.js";
-import { overlaps, type Place } from "./format.js";
-import { openLeaseDirectory, scan, type Ticket } from "./read-tickets.js";
-import { strangersOn } from "./unleased-use.js";
+import { strangersOn } from "./line/unleased-use.js";
+import { secureCommand, whoCanChange } from "./tickets/directory.js";
+import { overlaps, type Place } from "./tickets/format.js";
+import { openLeaseDirectory, scan, type Ticket } from "./tickets/read-tickets.js";
 
 /** What `allot leases --json` prints. */
 export interface LeaseStatus {

@@ -7,18 +7,18 @@ import { pidInProc } from "../system/proc-pid.js";
 import { userName } from "../system/user.js";
 import type { Env, Variables } from "../units/env.js";
 import { shellLine, shellQuote } from "../units/shell.js";
-import { type Asking, acquireLease, type Waiting } from "./acquire.js";
 import { describeHolder } from "./describe.js";
 import { labelOf, placeOf, showOnly } from "./devices.js";
-import { FORMAT, type Request } from "./format.js";
-import { holdersOf } from "./free-cards.js";
-import { openLeaseDirectory, scan, sweepCopies } from "./read-tickets.js";
+import { type Asking, acquireLease, type Waiting } from "./line/acquire.js";
+import { holdersOf } from "./line/free-cards.js";
+import { lookOut, noSightings, type Sightings } from "./line/unleased-use.js";
 import { type LeaseRequest, leaseIds, type Need, resolveNeed } from "./resolve.js";
-import { type OwnTicket, takeTicket } from "./ticket.js";
-import { lookOut, noSightings, type Sightings } from "./unleased-use.js";
+import { FORMAT, type Request } from "./tickets/format.js";
+import { openLeaseDirectory, scan, sweepCopies } from "./tickets/read-tickets.js";
+import { type OwnTicket, takeTicket } from "./tickets/ticket.js";
 
-export type { Waiting } from "./acquire.js";
 export { eligible, type GpuRequest } from "./eligible.js";
+export type { Waiting } from "./line/acquire.js";
 export type { LeaseRequest } from "./resolve.js";
 
 export interface TakeOptions extends Waiting, Pick<Asking, "onQueued"> {

@@ -1,7 +1,7 @@
 import { AllotError } from "../errors.js";
 import type { Detection } from "../job/job.js";
-import { openLeaseDirectory, scan } from "../lease/read-tickets.js";
 import { heldByOthers } from "../lease/take.js";
+import { openLeaseDirectory, scan } from "../lease/tickets/read-tickets.js";
 import { sleep } from "../system/timers.js";
 import type { Env } from "../units/env.js";
 import { shellLine } from "../units/shell.js";

@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import { cpSync, existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { isShortage } from "../../src/errors.js";
-import { copyPrefixOf } from "../../src/lease/copy-path.js";
+import { copyPrefixOf } from "../../src/lease/tickets/copy-path.js";
 import { sweepOf } from "../../src/submit/sweep/read.js";
 import { fillTemplate, templateFor } from "../../src/submit/sweep/template.js";
 import { box, take } from "../lease/support.js";

@@ -38,8 +38,8 @@ test("100 contenders, as six users, in and out of namespaces and killed at rando
 test("the same test fails once the line and the second look are taken out", async () => {
   const { faults } = await stress(
     build([
-      ["src/lease/queue-position.ts", "ahead(need, id, tickets)", "[]"],
-      ["src/lease/acquire.ts", "!hasRoom({ ...need, candidates: chosen }, others)", "false"],
+      ["src/lease/line/queue-position.ts", "ahead(need, id, tickets)", "[]"],
+      ["src/lease/line/acquire.ts", "!hasRoom({ ...need, candidates: chosen }, others)", "false"],
     ]),
   );
   expect(faults[0]).toMatch(/^double grant/);

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { isShortage } from "../../src/errors.js";
-import { copyPathOf } from "../../src/lease/copy-path.js";
+import { copyPathOf } from "../../src/lease/tickets/copy-path.js";
 import { box, take } from "./support.js";
 
 const keeper = vi.hoisted(() => ({ ticket: "" }));

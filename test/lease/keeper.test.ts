@@ -4,7 +4,7 @@ import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { startKeeper } from "../../src/lease/keeper.js";
+import { startKeeper } from "../../src/lease/tickets/keeper.js";
 import { scratch, until } from "../support/allot.js";
 
 test("a keeper stays for one who opens hold just after it found no holder", async () => {

@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
 import { existsSync, readdirSync, rmSync, utimesSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { copyPathOf } from "../../src/lease/copy-path.js";
 import { release, reserve } from "../../src/lease/reserve.js";
 import { leaseStatus } from "../../src/lease/status.js";
+import { copyPathOf } from "../../src/lease/tickets/copy-path.js";
 import { startAllot, until } from "../support/allot.js";
 import { BUSY, box, queue, take } from "./support.js";
 

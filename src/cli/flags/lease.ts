@@ -1,6 +1,6 @@
 import { AllotError } from "../../errors.js";
-import type { Waiting } from "../../lease/acquire.js";
 import type { GpuRequest } from "../../lease/eligible.js";
+import type { Waiting } from "../../lease/line/acquire.js";
 import type { Variables } from "../../units/env.js";
 import { exportLines, SHELLS } from "../../units/shell.js";
 import { parseTime } from "../../units/time.js";

@@ -1,16 +1,16 @@
-import { AllotError, errno, messageOf } from "../errors.js";
-import { shortageError } from "../system/shortage.js";
-import type { Exit } from "../system/spawn.js";
-import { sleep } from "../system/timers.js";
-import { describeHolder, describeNeed, describeObstacles } from "./describe.js";
-import { unusable } from "./directory.js";
-import { type Claim, FORMAT } from "./format.js";
+import { AllotError, errno, messageOf } from "../../errors.js";
+import { shortageError } from "../../system/shortage.js";
+import type { Exit } from "../../system/spawn.js";
+import { sleep } from "../../system/timers.js";
+import { describeHolder, describeNeed, describeObstacles } from "../describe.js";
+import type { Need } from "../resolve.js";
+import { unusable } from "../tickets/directory.js";
+import { type Claim, FORMAT } from "../tickets/format.js";
+import { isSilent, type LeaseDirectory, scan } from "../tickets/read-tickets.js";
+import type { OwnTicket } from "../tickets/ticket.js";
 import { barsTheWay, hasRoom, type Vacancy } from "./free-cards.js";
 import { type Outlook, outlook } from "./queue-position.js";
-import { isSilent, type LeaseDirectory, scan } from "./read-tickets.js";
-import type { Need } from "./resolve.js";
 import { makeSleeper, type Sleeper } from "./sleeper.js";
-import type { OwnTicket } from "./ticket.js";
 import type { Lookout } from "./unleased-use.js";
 
 /** The longest that a waiter goes without touching its ticket. Each waking costs, a hundred times over. */

@@ -1,7 +1,7 @@
+import type { Need } from "../resolve.js";
+import type { Ticket } from "../tickets/read-tickets.js";
 import { choose } from "./choose.js";
 import { afterLine, ahead, freeCpus, hasRoom, type Vacancy, vacancies, wants } from "./free-cards.js";
-import type { Ticket } from "./read-tickets.js";
-import type { Need } from "./resolve.js";
 
 /** Behind more than this, a request's turn is not about to come. */
 const SHORT_LINE = 16;

@@ -1,8 +1,8 @@
 import { closeSync, constants, openSync, readFileSync } from "node:fs";
-import { pidInProc, procIsForeign } from "../system/proc-pid.js";
-import { statOf } from "../system/process-id.js";
-import { SYSTEM_PATH } from "../system/programs.js";
-import { type Child, startProcess } from "../system/spawn.js";
+import { pidInProc, procIsForeign } from "../../system/proc-pid.js";
+import { statOf } from "../../system/process-id.js";
+import { SYSTEM_PATH } from "../../system/programs.js";
+import { type Child, startProcess } from "../../system/spawn.js";
 import { holdPipe } from "./ticket-files.js";
 
 // Python's Popen and others close inherited descriptors, so the end of `hold` (standard input) need

@@ -1,4 +1,4 @@
-import { modelOf } from "./devices.js";
+import { modelOf } from "../devices.js";
 import type { Vacancy } from "./free-cards.js";
 
 /** The best `count` of the vacancies, in their own order; `undefined` if there are too few. */

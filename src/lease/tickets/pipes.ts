@@ -1,7 +1,7 @@
 // A named pipe is alive while some process has it open for writing. The kernel keeps that count
 // across users and namespaces, and lowers it however a process ends.
 import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
-import { errno } from "../errors.js";
+import { errno } from "../../errors.js";
 
 declare const Bun: { file(fd: number): { stream(): ReadableStream } };
 

@@ -1,5 +1,14 @@
 // What a ticket's two files hold. Every allot on a machine reads them: see docs/lease-format.md.
-import { type Check, having, isFlag, isText, isTime, isWhole, listOf, orNull } from "../units/shape-check.js";
+import {
+  type Check,
+  having,
+  isFlag,
+  isText,
+  isTime,
+  isWhole,
+  listOf,
+  orNull,
+} from "../../units/shape-check.js";
 
 export const FORMAT = 1;
 export const TICKET_NAME = /^\d{16}-[\da-f]{8}$/;

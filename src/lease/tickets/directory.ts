@@ -1,11 +1,11 @@
 import { chmodSync, lstatSync, mkdtempSync, renameSync, rmSync, statfsSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { AllotError, errno } from "../errors.js";
-import { openHost } from "../host/host.js";
-import { makeDirectories } from "../system/files.js";
-import { shortageError } from "../system/shortage.js";
-import type { Env } from "../units/env.js";
-import { shellQuote } from "../units/shell.js";
+import { AllotError, errno } from "../../errors.js";
+import { openHost } from "../../host/host.js";
+import { makeDirectories } from "../../system/files.js";
+import { shortageError } from "../../system/shortage.js";
+import type { Env } from "../../units/env.js";
+import { shellQuote } from "../../units/shell.js";
 
 export const DEFAULT_DIRECTORY = "/var/tmp/allot-leases";
 

@@ -1,10 +1,10 @@
 // What is left for a request, given the live tickets. Pure.
 
-import { parseIdList } from "../units/id-list.js";
-import { sum } from "../units/numbers.js";
-import { type Claim, overlaps, type Place } from "./format.js";
-import type { Ticket } from "./read-tickets.js";
-import type { Candidate, Need } from "./resolve.js";
+import { parseIdList } from "../../units/id-list.js";
+import { sum } from "../../units/numbers.js";
+import type { Candidate, Need } from "../resolve.js";
+import { type Claim, overlaps, type Place } from "../tickets/format.js";
+import type { Ticket } from "../tickets/read-tickets.js";
 
 /** A candidate that has room, and how much of it others have booked. */
 export interface Vacancy extends Candidate {

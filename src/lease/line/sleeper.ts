@@ -1,4 +1,4 @@
-import { watchPipe } from "./pipes.js";
+import { watchPipe } from "../tickets/pipes.js";
 
 /** Sleeps until a pipe ends, so that a waiter costs nothing and still wakes at once. */
 export interface Sleeper {

@@ -1,12 +1,12 @@
 // A stranger is a process on a card that no one has leased.
 
-import type { GpuProcess, Use } from "../node/gpu.js";
-import { readUsage } from "../node/gpu-use.js";
-import type { Env } from "../units/env.js";
-import { onOneCard, overlaps, type Place } from "./format.js";
+import type { GpuProcess, Use } from "../../node/gpu.js";
+import { readUsage } from "../../node/gpu-use.js";
+import type { Env } from "../../units/env.js";
+import type { Need } from "../resolve.js";
+import { onOneCard, overlaps, type Place } from "../tickets/format.js";
+import type { Ticket } from "../tickets/read-tickets.js";
 import type { Vacancy } from "./free-cards.js";
-import type { Ticket } from "./read-tickets.js";
-import type { Need } from "./resolve.js";
 
 /** A driver that gave no answer is left alone for this long. */
 const FAILED_MS = 60_000;

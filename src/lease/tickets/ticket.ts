@@ -1,8 +1,8 @@
 import { closeSync, existsSync, lutimesSync, mkdtempSync, renameSync, rmSync } from "node:fs";
-import { AllotError, isShortage, messageOf } from "../errors.js";
-import { makeFifos } from "../system/fifo.js";
-import { readOrEmpty, tolerate } from "../system/files.js";
-import type { Child } from "../system/spawn.js";
+import { AllotError, isShortage, messageOf } from "../../errors.js";
+import { makeFifos } from "../../system/fifo.js";
+import { readOrEmpty, tolerate } from "../../system/files.js";
+import type { Child } from "../../system/spawn.js";
 import { COPIES_DIRECTORY, COPY_PREFIX, copyPathOf } from "./copy-path.js";
 import { prepareDirectory, unusable } from "./directory.js";
 import type { Claim, Request } from "./format.js";

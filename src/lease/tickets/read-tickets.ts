@@ -8,11 +8,11 @@ import {
   renameSync,
   rmSync,
 } from "node:fs";
-import { errno, isShortage } from "../errors.js";
-import { openHost } from "../host/host.js";
-import { tolerate } from "../system/files.js";
-import type { Env } from "../units/env.js";
-import { MiB } from "../units/memory.js";
+import { errno, isShortage } from "../../errors.js";
+import { openHost } from "../../host/host.js";
+import { tolerate } from "../../system/files.js";
+import type { Env } from "../../units/env.js";
+import { MiB } from "../../units/memory.js";
 import { COPIES_DIRECTORY, COPY_PREFIX, copyPathOf, copyPrefixOf } from "./copy-path.js";
 import { leaseDirectory, unusable } from "./directory.js";
 import { type Claim, isClaim, isRequest, isReservation, type Request, TICKET_NAME } from "./format.js";
