@@ -1,10 +1,9 @@
 // The meter across nodes, on schedulers with no accounting, and with real Python.
 import { execFileSync } from "node:child_process";
-import { chmodSync, cpSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { holds, standIns, user } from "../submit/support.js";
-import { ROOT, scratch, until } from "../support/allot.js";
+import { copyForOthers, holds, standIns, user } from "../submit/support.js";
+import { until } from "../support/allot.js";
 import { clusterEnv } from "./support.js";
 
 const MiB = 2 ** 20;
@@ -126,10 +125,3 @@ print("about to go"); time.sleep(2); os.kill(os.getpid(), 9)`;
   expect(lastLines).toEqual(["about to go"]);
   expectWithinATenth(used.memoryBytes / MiB, 200);
 });
-
-/** HTCondor's jobs run as nobody, who may not be able to read the checkout. */
-function copyForOthers() {
-  const directory = scratch();
-  cpSync(join(ROOT, "dist"), join(directory, "dist"), { recursive: true });
-  return join(directory, "dist/allot.cjs");
-}

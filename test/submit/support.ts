@@ -1,8 +1,8 @@
 import { spawnSync } from "node:child_process";
-import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { ALLOT, BASE_PATH, exec, scratch, start, until } from "../support/allot.js";
+import { ALLOT, BASE_PATH, exec, ROOT, scratch, start, until } from "../support/allot.js";
 
 /** A user with a home and a working directory. Whatever they leave running is cancelled when the test ends. */
 export function user(more: Record<string, string> = {}, command = ALLOT) {
@@ -116,3 +116,10 @@ export const holds = (mebibytes) => `vec($held, (${mebibytes} << 20) - 1, 8) = 1
 /** The local dispatcher of a submission, as its file tells. */
 export const dispatcherOf = (me, id) =>
   JSON.parse(readFileSync(join(me.record(id), "dispatcher.json"), "utf8"));
+
+/** HTCondor's jobs run as nobody, who may not be able to read the checkout. */
+export function copyForOthers() {
+  const directory = scratch();
+  cpSync(join(ROOT, "dist"), join(directory, "dist"), { recursive: true });
+  return join(directory, "dist/allot.cjs");
+}
