@@ -1,8 +1,9 @@
 // Slurm's clients as sites wrap them, and several clusters. The clients are stand-ins, after Slurm's source.
-import { writeFileSync } from "node:fs";
+import { renameSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { slurmControl } from "../../src/schedulers/slurm/control.js";
 import { attach, submit } from "../../src/submit/submit.js";
+import { machine } from "../support/machine.js";
 import { standIns, user } from "./support.js";
 
 /** Each job waits on the cluster that sbatch names, until it is cancelled there. */
@@ -48,6 +49,22 @@ describe("several clusters", () => {
     expect(calls("scancel")).toEqual(["scancel -M west 501"]);
     const statuses = await Promise.all(ids.map((id) => attach(id, { env }).status()));
     expect(statuses.map(({ state }) => state)).toEqual(["pending", "cancelled", "pending"]);
+  });
+
+  test("on the login node of a cluster that shares the home, a job is still its own cluster's", async () => {
+    const { send, calls, env, here } = site(["501", "501", "7"]);
+    const at = (name) => ({
+      ...env,
+      ...machine({ files: { "/etc/slurm/slurm.conf": `ClusterName=${name}\n` } }),
+      PATH: env.PATH,
+    });
+    const first = await send(undefined, { env: at("east") });
+    renameSync(`${here}/queue-home`, `${here}/queue-east`);
+    expect((await send(undefined, { env: at("west") })).id).toBe("slurm:501-west");
+    await send(undefined, { env: at("west"), after: first.id });
+    expect(calls("sbatch")[2]).toMatch(/--clusters=east .*afterok:501/);
+    await attach(first.id, { env: at("west") }).cancel();
+    expect(calls("scancel")).toEqual(["scancel -M east 501"]);
   });
 
   test("where sbatch named no cluster, the job is told from another of its number by its script", async () => {

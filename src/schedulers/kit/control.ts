@@ -32,7 +32,7 @@ export function hasEnded(state: JobState): boolean {
 /** One installation of a scheduler, and the way to it. */
 export interface Site {
   env: Env;
-  /** What `Control.pin` gave at submission. */
+  /** What `Control.pin` gave at submission. `ownCluster` is the one that the submitter reached unasked. */
   settings: Readonly<Record<string, string>>;
   /** The one that took the submission, as `Control.clusterIn` gave it. */
   cluster?: string;

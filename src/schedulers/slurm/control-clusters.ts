@@ -1,7 +1,10 @@
 // Outside a federation each cluster counts its own ids, so an id means nothing without its cluster.
 
 import { unsupported } from "../../errors.js";
+import { openHost } from "../../host/host.js";
+import type { Env } from "../../units/env.js";
 import type { Site, Target } from "../kit/control.js";
+import { configText } from "./config.js";
 
 /** A federation puts the cluster's number above an id's 26 lowest bits. */
 const FIRST_FEDERATED_ID = 2 ** 26;
@@ -16,8 +19,16 @@ export function sbatchAnswer(stdout: string): { id?: string; cluster?: string } 
 }
 
 /** What follows `-M`: the cluster that took the job, or else those that it was offered to. */
-export function clustersAt({ cluster, settings }: Site): string | undefined {
-  return cluster ?? settings.clusters;
+export function clustersAt({ cluster, settings, env }: Site): string | undefined {
+  const { clusters, ownCluster } = settings;
+  if (cluster ?? clusters) return cluster ?? clusters;
+  // Clusters often share homes, and so records: this may be another one's login node.
+  return ownCluster && (configuredCluster(env) ?? ownCluster) !== ownCluster ? ownCluster : undefined;
+}
+
+/** The cluster that this machine's clients reach unasked, if its slurm.conf can be read. */
+export function configuredCluster(env: Env): string | undefined {
+  return /^\s*ClusterName\s*=\s*([^\s#]+)/im.exec(configText(openHost(env)) ?? "")?.[1]?.toLowerCase();
 }
 
 /** Whether a call would go to more than one cluster. */
@@ -41,7 +52,9 @@ export function requiredCluster(earlier: readonly Target[], site: Site): string 
   const isOffered =
     offered === undefined ||
     (place !== undefined && (/^all$/i.test(offered) || offered.split(",").includes(place)));
-  if (places.length === 1 && isOffered) return place;
+  // Naming a cluster needs the accounting database, so the one that is reached anyway goes unnamed.
+  if (places.length === 1 && isOffered)
+    return offered === undefined && place === ownCluster ? undefined : place;
   const names = places.map((name) => name ?? "this cluster").join(" and ");
   throw unsupported(
     `a job${offered ? ` for ${offered}` : ""} cannot wait for jobs on ${names}: Slurm would take their ids for its own cluster's`,

@@ -17,7 +17,13 @@ import { idsOf, indicesIn, lastValue, respell } from "../kit/control-steps.js";
 import type { Rendering } from "../kit/render.js";
 import { ACCOUNT_FIELDS, parseSacct } from "./control-accounts.js";
 import { sacct, scancel, separateElement, slurmConfig, squeue } from "./control-clients.js";
-import { byCluster, reachesSeveral, requiredCluster, sbatchAnswer } from "./control-clusters.js";
+import {
+  byCluster,
+  configuredCluster,
+  reachesSeveral,
+  requiredCluster,
+  sbatchAnswer,
+} from "./control-clusters.js";
 import { slurmDirectory } from "./control-directory.js";
 import { parseSqueue, QUEUE_FIELDS } from "./control-output.js";
 
@@ -62,6 +68,8 @@ export const slurmControl: BatchControl = {
   async pin(rendering, _profile, site): Promise<Record<string, string>> {
     // Only sbatch reads the first variable, so squeue would look on another cluster.
     const clusters = clustersOf(rendering) ?? site.env.SBATCH_CLUSTERS ?? site.env.SLURM_CLUSTERS;
+    const configured = configuredCluster(site.env);
+    if (configured) return { ...(clusters && { clusters }), ownCluster: configured };
     if (!clusters) return {};
     const config = await slurmConfig({ ...site, env: { ...site.env, SLURM_CLUSTERS: undefined } }).catch(
       () => "",

@@ -1,14 +1,12 @@
-import { dirname, resolve } from "node:path";
 import { variable, warn } from "../../host/host.js";
 import type { Host } from "../../host/types.js";
 import { onlineCpus } from "../../node/cpus.js";
 import { parseWhole } from "../../units/numbers.js";
 import type { GpuShare } from "../kit/detect.js";
+import { configText } from "./config.js";
 import { holdingsOf } from "./detect-nodes.js";
 
 const COUNT = "SLURM_GPUS_ON_NODE";
-const USUAL_CONFIGS = ["/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf"];
-const DEEPEST_INCLUDE = 3;
 /** A job with a whole node has at least this part of its CPUs: Slurm may count cores, not threads. */
 const MOST = 0.5;
 
@@ -62,20 +60,6 @@ export function leavesGpusAlone(host: Host, node: string, cpus: number | undefin
 
 /** `undefined` if slurm.conf cannot be read. */
 function configKnowsGpus(host: Host): boolean | undefined {
-  const named = host.env("SLURM_CONF");
-  for (const path of named ? [named] : USUAL_CONFIGS) {
-    const text = configText(host, path, 0);
-    if (text?.trim()) return /^[^#\n]*\bGresTypes\s*=[^#\n]*\bgpu\b/im.test(text);
-  }
-  return undefined;
-}
-
-/** With the files that it includes, or `undefined` if any cannot be read. */
-function configText(host: Host, path: string, depth: number): string | undefined {
-  const text = depth <= DEEPEST_INCLUDE ? host.read(path) : undefined;
-  if (text === undefined) return undefined;
-  const included = [...text.matchAll(/^\s*include\s+(\S+)/gim)].map(([, name = ""]) =>
-    configText(host, resolve(dirname(path), name), depth + 1),
-  );
-  return included.includes(undefined) ? undefined : [text, ...included].join("\n");
+  const text = configText(host);
+  return text === undefined ? undefined : /^[^#\n]*\bGresTypes\s*=[^#\n]*\bgpu\b/im.test(text);
 }

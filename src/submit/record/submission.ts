@@ -124,11 +124,16 @@ export class SubmissionState {
     return other;
   }
 
+  /** The cluster that has it, where that is known. */
+  get cluster(): string | undefined {
+    return this.journal.cluster ?? this.record.site.settings.ownCluster;
+  }
+
   targetOf(part: number): Target | undefined {
     const id = this.journal.ids.get(part);
     if (id === undefined) return undefined;
     const tag = this.isRecorded ? this.record.tag : undefined;
-    return { id, array: this.record.parts[part]?.array ?? false, cluster: this.journal.cluster, tag };
+    return { id, array: this.record.parts[part]?.array ?? false, cluster: this.cluster, tag };
   }
 
   /** The jobs that it waits for. One whose record has gone is left out. */

@@ -2,9 +2,8 @@ import { delimiter } from "node:path";
 import type { Control, Report, Site, Target } from "../../../schedulers/kit/control.js";
 import { pickVariables } from "../../../units/env.js";
 import { isOwnArray, type JobRecord } from "../../record/format.js";
-import { Journal } from "../../record/journal.js";
-import { linkId, recordDirectory, tagOf } from "../../record/store.js";
-import { type Item, type SubmissionState, unendedItems } from "../../record/submission.js";
+import { linkId, tagOf } from "../../record/store.js";
+import { type Item, SubmissionState, unendedItems } from "../../record/submission.js";
 import { Accounting } from "./accounting.js";
 
 /** Reports by `reportKey`. */
@@ -87,19 +86,28 @@ export class SchedulerView {
   noteSent(part: number, id: string, cluster = this.submission.journal.cluster): void {
     const { state, record } = this.submission;
     const isTaken = this.control.clusterIn && this.isTakenElsewhere(id, cluster);
-    const alias = isTaken ? `${id}-${cluster?.replace(/[^a-z\d]/gi, "-") ?? "here"}` : undefined;
+    const alias = isTaken
+      ? `${id}-${(cluster ?? this.submission.cluster)?.replace(/[^a-z\d]/gi, "-") ?? "here"}`
+      : undefined;
     this.submission.noteSent(part, id, { cluster, alias });
     linkId(state, record.scheduler, alias ?? id, record.tag);
   }
 
   /** Whether a job on another cluster goes by this id. It keeps it, or a cancel meant for it would end this one. */
   private isTakenElsewhere(id: string, cluster: string | undefined): boolean {
-    const { state, record } = this.submission;
+    const { state, record, env } = this.submission;
     const tag = tagOf(state, record.scheduler, id);
     if (!tag || tag === record.tag) return false;
-    const other = new Journal(recordDirectory(state, tag), "");
-    other.readNotes();
-    return other.ids.size > 0 && other.cluster !== cluster;
+    try {
+      const other = new SubmissionState(state, tag, env);
+      const own = cluster ?? this.submission.cluster;
+      // Where no cluster was named for either, one that is not known is taken to be the same.
+      const isKnown = (cluster ?? other.journal.cluster) !== undefined || Boolean(own && other.cluster);
+      return isKnown && own !== other.cluster;
+    } catch {
+      // Its record has been pruned, or is damaged.
+      return false;
+    }
   }
 }
 
