@@ -103,3 +103,14 @@ test.each([
   };
   expect(decideState(evidence).state).toBe("cancelled");
 });
+
+test("a job that was told to stop has not completed, even if its scheduler gives a status of 0", () => {
+  const evidence = {
+    shape: fullShapeOf({}),
+    trace: { item: 0, startedAt: 1, at: 5, endedAt: 5, exitCode: 143, stopped: true },
+    report: { state: "completed", exitCode: 0 },
+    listedAt: 6,
+    messages: () => ({ text: "" }),
+  };
+  expect(decideState(evidence).state).toBe("cancelled");
+});

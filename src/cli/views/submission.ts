@@ -99,16 +99,21 @@ function codeText({ commit, edited, frozen }: NonNullable<JobStatus["code"]>): s
 
 function attemptTable({ attempts, state }: JobStatus): string {
   if (attempts.length < 2 && !(attempts.length === 1 && state !== attempts[0]?.state)) return "";
+  const hasIds = attempts.some(({ jobId }) => jobId !== null);
   const grew = new Set(attempts.map(({ asked }) => asked.memoryBytes)).size > 1;
   const rows = attempts.map((attempt, at) => [
     `${at + 1}`,
+    ...(hasIds ? [attempt.jobId ?? ""] : []),
     attempt.startedAt ? moment(attempt.startedAt).slice(5) : "",
     attempt.host ?? "",
     attempt.used.timeSeconds === null ? "" : duration(attempt.used.timeSeconds),
     ...(grew ? [showMemory(attempt.asked.memoryBytes ?? 0)] : []),
     cut(stateText({ ...attempt, warned: false }), 100),
   ]);
-  return table([["ATTEMPT", "STARTED", "HOST", "TIME", ...(grew ? ["MEMORY"] : []), "STATE"], ...rows]);
+  return table([
+    ["ATTEMPT", ...(hasIds ? ["JOB"] : []), "STARTED", "HOST", "TIME", ...(grew ? ["MEMORY"] : []), "STATE"],
+    ...rows,
+  ]);
 }
 
 /** "3 attempts: 2 timeout, 1 completed", or "2 items ran more than once". */

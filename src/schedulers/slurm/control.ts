@@ -108,7 +108,9 @@ export const slurmControl: BatchControl = {
   },
   directory: slurmDirectory,
   endIn: (log) => ENDS.find(([pattern]) => pattern.test(log))?.[1],
-  isJobCgroup: (path, env) => path.split("/").includes(`job_${env.SLURM_JOB_ID}`),
+  // From 26.05, on cgroup v2, the directory has the job's SLUID.
+  isJobCgroup: (path, env) =>
+    path.split("/").some((name) => name === `job_${env.SLURM_JOB_ID}` || name === env.SLURM_JOB_SLUID),
   // Only a step's own output hears of it, and with no accounting nothing else does.
   ranOutOfMemory: (output, env) =>
     new RegExp(`error: Detected \\d+ oom[-_]kill event.* StepId=${Number(env.SLURM_JOB_ID)}\\.`).test(output),

@@ -27,6 +27,8 @@ export interface Used {
 
 /** One run of a job or an item. */
 export interface AttemptStatus {
+  /** The scheduler's own id for the job that it ran in; `null` on the local queue. */
+  jobId: string | null;
   state: JobState;
   exitCode: number | null;
   reason: string | null;
@@ -49,6 +51,10 @@ export function attemptsOf(submission: SubmissionState, item: Item): AttemptStat
       memoryBytesPerNode: attempt.askedMemoryBytes ?? shape.memoryBytesPerNode,
     });
     return {
+      jobId:
+        submission.record.scheduler === "local"
+          ? null
+          : (attempt.jobId ?? submission.journal.ids.get(item.part) ?? null),
       state: attempt.state,
       exitCode: attempt.exitCode ?? null,
       reason: attempt.reason ?? null,

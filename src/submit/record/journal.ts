@@ -94,7 +94,7 @@ export interface Note {
   /** With no items, all of them. */
   cancelled?: { items?: number[]; reason?: string };
   ended?: [item: number, outcome: Outcome][];
-  /** Items that the scheduler no longer listed, and that had left no word of an end. */
+  /** Items whose end was in doubt, as when the scheduler no longer listed them. */
   missing?: number[];
   /** The scheduler refused a request for this much on each node. */
   refusedMemoryBytes?: number;

@@ -69,7 +69,12 @@ function weigh(evidence: Evidence): ItemState {
     // Not kept, since the trace of a run may be on its way through a network file system.
     return { ...facts, ...(end.state === "lost" && !trace ? { state: "cancelled", certainty: "due" } : end) };
   }
-  if (report && hasEnded(report.state)) return { ...facts, ...reported(evidence, report), certainty: "sure" };
+  if (report && hasEnded(report.state)) {
+    // The batch script of a job that was told to stop never exits 0, though a scheduler may say that it did.
+    const isFalse = report.state === "completed" && trace?.stopped;
+    const end = reported(evidence, isFalse ? { ...report, state: "cancelled", vague: true } : report);
+    return { ...facts, ...end, certainty: "sure" };
+  }
 
   if (report) return stillListed(evidence, report, facts);
   if (listedAt !== undefined) return { ...facts, ...forgotten(evidence) };

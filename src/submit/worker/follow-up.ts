@@ -1,26 +1,46 @@
 // What a follow-up job runs: it follows its submission, as `allot wait` would, until another follow-up has taken over.
 
-import { basename, dirname } from "node:path";
+import { writeSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { fullShapeOf } from "../../request/shape.js";
+import { FINISHERS } from "../../schedulers/tables/finish.js";
 import { tolerate } from "../../system/files.js";
 import { identify } from "../../system/process-id.js";
 import type { Env } from "../../units/env.js";
 import { sendingsOf } from "../backends/attempts/sendings.js";
 import { refresh, watch } from "../follow/poll.js";
-import { type Trace, writeTrace } from "../record/journal.js";
+import { type JobRecord, readRecord } from "../record/format.js";
+import { readJson, type Trace, writeTrace } from "../record/journal.js";
 import { wholeTag } from "../record/store.js";
 import { isOver, SubmissionState } from "../record/submission.js";
+import { CALLER_FILE, type StoredCaller } from "../record/variables.js";
+
+/** It ends this long before its time limit, since a scheduler's kill may look like a cancel. */
+const MARGIN_SECONDS = 30;
 
 export async function runFollowUp(spool: string, env: Env): Promise<void> {
   const tag = basename(spool);
   const started: Trace = { item: 0, at: Date.now(), startedAt: Date.now(), host: identify().host };
   // With no word of a start, it would be taken for cancelled once its scheduler has forgotten it.
   tolerate(() => writeTrace(spool, started));
-  const whole = new SubmissionState(dirname(dirname(spool)), wholeTag(tag), env);
+  // The submitter's variables lead to the scheduler's clients, and a job may have been given next to none.
+  const caller = readJson<StoredCaller>(join(dirname(spool), wholeTag(tag), CALLER_FILE));
+  const whole = new SubmissionState(dirname(dirname(spool)), wholeTag(tag), { ...env, ...caller?.env });
   const sendings = sendingsOf(whole);
   const isReplaced = (): boolean => (sendings.followUpOf(sendings.newest)?.record.tag ?? tag) !== tag;
+  const deadline = deadlineOf(readRecord(spool));
+  let said: string | undefined;
+  const sayObstacle = (): void => {
+    const message = whole.problem?.message ?? sendings.obstacle?.message;
+    if (message && message !== said) tolerate(() => writeSync(2, `allot: ${message}\n`));
+    said = message;
+  };
   let exitCode = 1;
   try {
-    await watch(whole, undefined, () => isReplaced() || isOver({ submission: whole, item: null }));
+    await watch(whole, undefined, () => {
+      sayObstacle();
+      return Date.now() > deadline || isReplaced() || isOver({ submission: whole, item: null });
+    });
     // For the jobs that are held until this one has ended.
     whole.journal.readNotes();
     await refresh([whole]);
@@ -28,4 +48,10 @@ export async function runFollowUp(spool: string, env: Env): Promise<void> {
   } finally {
     tolerate(() => writeTrace(spool, { ...started, at: Date.now(), endedAt: Date.now(), exitCode }));
   }
+}
+
+/** One that runs beside its scheduler follows the whole sending, and has no limit. */
+function deadlineOf({ scheduler, requests: [request = {}] }: JobRecord): number {
+  const limit = FINISHERS[scheduler]?.atServer ? null : fullShapeOf(request).timeSeconds;
+  return Date.now() + ((limit ?? Infinity) - MARGIN_SECONDS) * 1000;
 }

@@ -13,6 +13,7 @@ import {
 } from "../../record/submission.js";
 import type { Backend, PreparedSubmission } from "../backend.js";
 import { detach } from "../detach.js";
+import { AccountingSilence } from "../scheduler/accounting.js";
 import { viewOf } from "../scheduler/view.js";
 import { carryOn, dropFollowUp } from "./carry-on.js";
 import { plannedFollowUp, sendFollowUp } from "./follow-up.js";
@@ -38,7 +39,8 @@ export function attemptsBackend(inner: Backend, control: BatchControl, finisher:
       for (const group of bySite(open.flat())) await inner.ask(group, options);
       for (const [at, whole] of wholes.entries()) {
         const [newest] = open[at] ?? [];
-        whole.problem = newest?.problem;
+        // A silent accounting must not hold up the next attempt.
+        whole.problem = newest?.problem instanceof AccountingSilence ? undefined : newest?.problem;
         for (const each of open[at] ?? []) inner.readFiles(each);
       }
     },

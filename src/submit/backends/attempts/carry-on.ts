@@ -29,7 +29,7 @@ export async function carryOn(whole: SubmissionState, sender: Sender): Promise<v
   };
   try {
     for (const each of [before.submission, sendings.followUpOf(before)])
-      if (each) settleMissing(each, sender.finisher);
+      if (each) settleDoubts(each, sender.finisher);
     reread();
     if (Date.now() - (sendings.obstacle?.at ?? 0) > REFUSED_MS) {
       await sendNext(sendings, sender);
@@ -47,10 +47,13 @@ export async function carryOn(whole: SubmissionState, sender: Sender): Promise<v
   reread();
 }
 
-/** A job that stays missing has ended. The time is written down, so that commands that look only once add up. */
-function settleMissing(submission: SubmissionState, { cancelsOutright }: Finisher): void {
+/**
+ * An end that stays in doubt, as that of a job that is missing, is taken as it is.
+ * The time is written down, so that commands that look only once add up.
+ */
+function settleDoubts(submission: SubmissionState, { cancelsOutright }: Finisher): void {
   const { journal, directory } = submission;
-  const missing = unsureItems(submission).filter(({ outcome }) => outcome.state === "lost");
+  const missing = unsureItems(submission).filter(({ outcome }) => hasEnded(outcome.state));
   const news = missing.filter(({ number }) => {
     return (journal.missingSince.get(number) ?? 0) <= (journal.traces.get(number)?.at ?? 0);
   });
@@ -61,7 +64,7 @@ function settleMissing(submission: SubmissionState, { cancelsOutright }: Finishe
     // Where it could as well have been cancelled, it was.
     const wasRemoved =
       journal.ids.has(item.part) && (cancelsOutright || item.outcome.startedAt === undefined);
-    const state = wasRemoved ? "cancelled" : "lost";
+    const state = item.outcome.state === "lost" && wasRemoved ? "cancelled" : item.outcome.state;
     submission.settleAndKeep(item, { ...item.outcome, state, certainty: "sure" });
   }
 }
@@ -72,8 +75,9 @@ async function sendNext(sendings: Sendings, sender: Sender): Promise<void> {
   if (due.length === 0 || !newest.submission.items.every(isSure)) return;
   const followUp = sendings.followUpOf(newest);
   const { state, certainty } = followUp?.items[0]?.outcome ?? {};
-  if (followUp && state === "cancelled") return cancelWith(whole, due, followUp);
-  const mayBeCancelled = state === "lost" && certainty !== "sure";
+  const isKnown = certainty === "sure";
+  if (followUp && state === "cancelled" && isKnown) return cancelWith(whole, due, followUp);
+  const mayBeCancelled = (state === "lost" || state === "cancelled") && !isKnown;
   const isPaused = due.some(({ next }) => Date.now() < next.notBefore);
   if (mayBeCancelled || isPaused || (await isStillListed(newest.submission, sender))) return;
   // From here on, what it does not send is over, and is not asked about again.

@@ -5,6 +5,7 @@ import { detect } from "../../../job/job.js";
 import type { RequestFields } from "../../../request/fields.js";
 import { fullShapeOf } from "../../../request/shape.js";
 import { FINISHERS } from "../../../schedulers/tables/finish.js";
+import { tolerate } from "../../../system/files.js";
 import { startTimer } from "../../../system/timers.js";
 import type { Env } from "../../../units/env.js";
 import { isWarned, leadOf, schedulerWarns, warningName } from "../../attempts/warning.js";
@@ -107,6 +108,10 @@ export class BatchWarning {
     this.warning.give(name, this.root);
     // A node where allot started the tasks has a sampler, which does the same there.
     const hosts = this.launch.meter.unsampledNodes();
-    if (name && hosts.length > 0) this.endNodes = warnNodes(hosts, this.warning.stopFile, name, this.env);
+    if (name === undefined || hosts.length === 0) return;
+    // A launcher that fails must not end the job.
+    tolerate(() => {
+      this.endNodes = warnNodes(hosts, this.warning.stopFile, name, this.env);
+    });
   }
 }

@@ -6,7 +6,12 @@ import { dirname, join } from "node:path";
 import { errno } from "../../../errors.js";
 import { makePrivateDirectories, readOrEmpty, tolerate } from "../../../system/files.js";
 import { identify, procFile } from "../../../system/process-id.js";
-import { type ProcessTable, readProcessTable, withDescendants } from "../../../system/process-table.js";
+import {
+  hasProcessTable,
+  type ProcessTable,
+  readProcessTable,
+  withDescendants,
+} from "../../../system/process-table.js";
 import { signalPid } from "../../../system/signals.js";
 import { handlersOf } from "./handlers.js";
 
@@ -77,6 +82,8 @@ export class AttemptWarning {
     clearInterval(this.timer);
     tolerate(() => writeFileSync(this.stopFile, "", { flag: "a" }));
     if (name === undefined) return;
+    // With no /proc, nothing tells who has a handler.
+    if (root && !hasProcessTable()) return void signalPid(root, `SIG${name}` as NodeJS.Signals);
     // With no descriptor to spare, the next look does it.
     const look = (): void => tolerate(() => this.signalHandlers(name, root));
     look();
