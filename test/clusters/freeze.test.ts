@@ -1,10 +1,10 @@
 import { execFileSync } from "node:child_process";
-import { chmodSync, cpSync, existsSync, readdirSync } from "node:fs";
+import { chmodSync, cpSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { commitTree, sh } from "../submit/freeze-support.js";
 import { standIns, untilFile, user } from "../submit/support.js";
-import { alive, ROOT, scratch, until } from "../support/allot.js";
+import { ROOT, scratch, until } from "../support/allot.js";
 import { clusterEnv } from "./support.js";
 
 const copiesOf = (me) => readdirSync(join(me.cwd, ".git/allot-frozen")).filter((name) => name !== "results");
@@ -43,40 +43,25 @@ test("on Slurm, every node and item runs the code that was submitted, and needs 
   expect([git.calls("git"), copiesOf(me)]).toEqual([[], []]);
 });
 
-test("on Slurm, a job that is killed with its allot finds its checkpoint when requeued, and wait brings the last home", async () => {
-  const env = clusterEnv("slurm");
-  const me = user(env);
-  const train =
-    'echo one >>next; [ ! -e steps ] || cat steps >>next; mv next steps; touch "$HOME/saved-$(wc -l <steps)"';
-  commitTree(me.cwd, { "train.sh": `${train}; exec sleep 600\n` });
-  const id = await me.submit(["--freeze", "--", "sh", "train.sh"]);
+test("on Slurm, what a job saved before it was killed with its allot reaches wait, and its next attempt", async () => {
+  const me = user(clusterEnv("slurm"));
+  const lines = [
+    'echo "$ALLOT_ATTEMPT" >next; [ ! -e "$1" ] || cat "$1" >>next; mv next "$1"',
+    // Its supervisor is the one process that names a record in this home.
+    `kill -9 $(pgrep -f 'submit -- ${me.state}/jobs/')`,
+  ];
+  commitTree(me.cwd, { "train.sh": `${lines.join("\n")}\n` });
+  const id = await me.submit(["--freeze", "--", "sh", "train.sh", "once"]);
   const number = id.split(":")[1];
-  const scontrol = (...args) => execFileSync("scontrol", args, { env, stdio: "pipe" });
-  const supervisor = (): number =>
-    Number(sh(me.home, `pgrep -f '[s]ubmit -- ${me.state}/jobs/'`).split("\n")[0]);
-  me.write("train.sh", "exit 1\n");
+  const queue = (): string => String(execFileSync("squeue", ["-h", "-o", "%i"], { env: me.env }));
+  await until(() => !queue().split("\n").includes(number), undefined, 120);
+  expect(me.has("once")).toBe(false);
+  expect(await me.json(["wait", id])).toMatchObject({ state: "failed" });
+  expect(me.read("once")).toBe("1\n");
 
-  await until(() => existsSync(join(me.home, "saved-1")), undefined, 120);
-  // Stopped, it can do nothing when Slurm ends the job, and is killed with it.
-  const first = supervisor();
-  process.kill(first, "SIGSTOP");
-  scontrol("requeue", number);
-  process.kill(first, "SIGKILL");
-  await until(() => !alive(first));
-  await until(
-    () => {
-      const pending = /JobState=PENDING/.test(String(scontrol("show", "job", number)));
-      if (pending) scontrol("update", `JobId=${number}`, "StartTime=now");
-      return pending || existsSync(join(me.home, "saved-2"));
-    },
-    undefined,
-    120,
-  );
-  await until(() => existsSync(join(me.home, "saved-2")), undefined, 200);
-  process.kill(supervisor(), "SIGKILL");
-  expect(me.read("steps")).toBe("one\n");
-  expect((await me.json(["wait", id])).state).not.toBe("completed");
-  expect([me.read("steps"), copiesOf(me)]).toEqual(["one\none\n", []]);
+  const retried = await me.submit(["--freeze", "--retries", "1", "--", "sh", "train.sh", "twice"]);
+  expect(await me.json(["wait", retried])).toMatchObject({ state: "failed" });
+  expect([me.read("twice"), copiesOf(me)]).toEqual(["2\n1\n", []]);
 });
 
 test.each(["gridengine", "htcondor"])("on %s, a job and its retry run the frozen code", async (scheduler) => {
@@ -102,4 +87,13 @@ test("on HTCondor, a job that has been removed keeps its copy while it saves its
   sh(me.home, `touch ${go}`);
   expect(await me.json(["wait", id])).toMatchObject({ state: "cancelled" });
   expect(me.read("state")).toBe("saved\n");
+});
+
+test("on Slurm, each item's retry runs the frozen code, and goes on from its own checkpoint", async () => {
+  const me = user(clusterEnv("slurm"));
+  const step = 'echo "$ALLOT_ATTEMPT" >>"steps-$1"; echo "exit 9" >run.sh; [ "$ALLOT_ATTEMPT" = 2 ]\n';
+  commitTree(me.cwd, { "run.sh": step, items: "a\nb\n" });
+  const words = ["--freeze", "--retries", "1", "--each", "items", "--wait", "--", "sh", "run.sh", "{}"];
+  expect(await me.json(["submit", ...words])).toMatchObject({ counts: { completed: 2 } });
+  expect([me.read("steps-a"), me.read("steps-b"), copiesOf(me)]).toEqual(["1\n2\n", "1\n2\n", []]);
 });
