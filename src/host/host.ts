@@ -2,6 +2,7 @@ import { accessSync, constants, existsSync, readdirSync, readFileSync } from "no
 import { AllotError, errno } from "../errors.js";
 import type { Env } from "../units/env.js";
 import { quoted } from "../units/words.js";
+import { keptProbe } from "./kept-probe.js";
 import { probe } from "./probe.js";
 import { replay, SNAPSHOT_FILE } from "./snapshot.js";
 import type { Host } from "./types.js";
@@ -38,7 +39,8 @@ export function openHost(env: Env = process.env): Host {
         return false;
       }
     },
-    probe: (command, args) => probe(command, args, env),
+    probe: (command, args, keeping) =>
+      keeping ? keptProbe(command, args, env, keeping) : probe(command, args, env),
   };
   if (!sysroot) return host;
   const hint = "unset ALLOT_SYSROOT to look at the real machine";

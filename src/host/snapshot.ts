@@ -54,8 +54,8 @@ export function record(host: Host): { host: Host; recording: Recording } {
       if (reachable) recording.files.set(path, "");
       return reachable;
     },
-    probe(command, args) {
-      const answer = host.probe(command, args);
+    probe(command, args, keeping) {
+      const answer = host.probe(command, args, keeping);
       recording.commands[[command, ...args].join(" ")] = answer;
       return answer;
     },

@@ -1,3 +1,4 @@
+import type { Keeping } from "./kept-probe.js";
 import type { Probe } from "./probe.js";
 
 /** The one door through which detection sees the machine, so that it can be recorded and replayed. */
@@ -15,5 +16,5 @@ export interface Host {
   /** Whether this process may open a device. It does not open it, which would wake a card. */
   reachable(path: string): boolean;
   /** Returns within a bounded time, even if the command cannot be killed. */
-  probe(command: string, args: readonly string[]): Probe;
+  probe(command: string, args: readonly string[], keeping?: Keeping): Probe;
 }

@@ -8,6 +8,8 @@ export interface GpuLimits {
   bounds: Bound[];
   /** What this process may use, in its runtime's order. `null` if there are cards that cannot be counted. */
   devices: Device[] | null;
+  /** Where the scheduler says how many cards but not which: all that they could be. `devices` are only the first. */
+  unnamedAmong?: Device[] | undefined;
 }
 
 /** A scheduler that does not hand out this node's cards sets no limit on them. */
@@ -42,7 +44,13 @@ export function gpuLimits(host: Host, survey: Survey | undefined, share: GpuShar
   const usable = devices.filter((device) => !whyUnusable(device));
   if (usable.length < devices.length)
     bounds.push({ value: usable.length, source: passedOver(devices, survey) });
-  return { bounds, devices: usable };
+  const isUnnamed =
+    share?.mayBeUnnamed && masks.length === 0 && share.value > 0 && share.value < visible.length;
+  return {
+    bounds,
+    devices: usable,
+    unnamedAmong: isUnnamed ? visible.filter((device) => !whyUnusable(device)) : undefined,
+  };
 }
 
 function passedOver(devices: readonly Device[], { reachable }: Survey): string {

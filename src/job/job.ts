@@ -9,6 +9,7 @@ import { detectAllocation } from "../schedulers/tables/detect.js";
 import type { Env } from "../units/env.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { type CpuLimits, cpuLimits } from "./cpu-limits.js";
+import { timeLeft } from "./end-time.js";
 import { gpuLimits, withUnmanagedGpus } from "./gpu-limits.js";
 import { detectLaunches, type Launch } from "./launchers.js";
 import { agreedPort } from "./port.js";
@@ -22,7 +23,16 @@ import type { Job, Limit } from "./types.js";
  * const workers = Array.from({ length: getJob().cpus }, () => new Worker("./work.js"));
  */
 export function getJob(options: { env?: Env } = {}): Job {
-  return detect(openHost(options.env)).job;
+  return detectWithTime(openHost(options.env)).job;
+}
+
+/** As `detect`, but it also asks a scheduler that tells the time left in no other way. */
+export function detectWithTime(host: Host): Detection {
+  const found = detect(host);
+  const endTime = found.allocation.askEndTime?.();
+  return endTime
+    ? { ...found, job: { ...found.job, timeLeftSeconds: timeLeft(host, { ...found.allocation, endTime }) } }
+    : found;
 }
 
 /** The job, and what planning and leasing need to know beside it. */
@@ -31,6 +41,8 @@ export interface Detection {
   allocation: Allocation;
   /** The GPUs that this process may use; `null` if they cannot be counted. */
   devices: Device[] | null;
+  /** As in `GpuLimits`. */
+  unnamedAmong?: Device[] | undefined;
   survey: Survey | undefined;
   cpu: CpuLimits;
   installedMemory: number;
@@ -61,7 +73,7 @@ export function detect(host: Host, detail = false): Detection {
   const cgroup = cgroupLimits(host);
   const cpu = cpuLimits(host, cgroup.cpus, allocation, own, launches);
   const installed = installedMemory(host);
-  const { devices, bounds: gpuBounds } = gpuLimits(host, survey, allocation.gpus);
+  const { devices, bounds: gpuBounds, unnamedAmong } = gpuLimits(host, survey, allocation.gpus);
   const cpus = tightest("cpus", cpu.bounds);
   const memory = tightest("memoryBytes", [...(allocation.memory ?? []), installed, ...cgroup.memory]);
   const gpus = tightest("gpus", gpuBounds, devices !== null);
@@ -75,9 +87,7 @@ export function detect(host: Host, detail = false): Detection {
     gpuVendor: devices?.length === 0 ? null : (survey?.vendor ?? null),
     gpuIds: devices?.map(({ id }) => id) ?? [],
     gpuUuids: devices?.map(({ slice, card }) => slice?.uuid ?? card?.uuid ?? null) ?? [],
-    timeLeftSeconds: allocation.endTime
-      ? Math.max(0, Math.floor(allocation.endTime - Date.now() / 1000))
-      : null,
+    timeLeftSeconds: timeLeft(host, allocation),
     sources: {
       cpus: cpus.winner?.source ?? "",
       memoryBytes: memory.winner?.source ?? "",
@@ -91,6 +101,7 @@ export function detect(host: Host, detail = false): Detection {
     job,
     allocation,
     devices,
+    unnamedAmong,
     survey,
     cpu,
     installedMemory: installed.value,

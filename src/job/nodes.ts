@@ -21,7 +21,7 @@ export function jobNodes(host: Host, { job, allocation }: Detection): NodeShare[
     return {
       host: name,
       cpus: here ? job.cpus : (allocation.cpusPerNode?.[index] ?? job.cpus),
-      gpus: (here ? undefined : gpus?.get(name)) ?? job.gpus ?? 0,
+      gpus: (here ? undefined : (gpus?.get(name) ?? allocation.gpusPerNode?.[index])) ?? job.gpus ?? 0,
     };
   });
 }

@@ -6,7 +6,7 @@ import { record, SNAPSHOT_FILE } from "../host/snapshot.js";
 import { detectNode } from "../node/node.js";
 import { makeDirectories } from "../system/files.js";
 import type { Env } from "../units/env.js";
-import { detect } from "./job.js";
+import { detectWithTime } from "./job.js";
 
 // HTCondor's job ad can hold the user's whole environment and command line, and slurm.conf a password.
 const PRIVATE_LINES = /^(Environment|Env|Args|Arguments|\w*ClaimId\w*|\w+Pass)[ \t]*=.*\n?/gim;
@@ -14,7 +14,7 @@ const PRIVATE_LINES = /^(Environment|Env|Args|Arguments|\w*ClaimId\w*|\w+Pass)[ 
 /** Saves what `job` and `node` read, so that `ALLOT_SYSROOT=directory` gives the same answers elsewhere. */
 export function saveSnapshot(directory: string, env: Env): { files: string[]; variables: string[] } {
   const { host, recording } = record(openHost(env));
-  detect(host);
+  detectWithTime(host);
   detectNode(host);
   const { files, entries, ...snapshot } = recording;
   // Resolved against the root first, so that a path with ".." stays inside the snapshot.

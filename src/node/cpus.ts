@@ -56,6 +56,11 @@ export function hostname(host: Host): string {
   return host.read("/proc/sys/kernel/hostname")?.trim() || os().hostname();
 }
 
+/** Of the first core. */
+export function threadsPerCore(host: Host): number {
+  return file(host, `${CPU_DIR}/cpu0/topology/thread_siblings_list`, someIds)?.length ?? 1;
+}
+
 /** Where each CPU sits. It reads two files a CPU, so `job` never asks. `known` is false if the kernel does not say. */
 export function topology(
   host: Host,

@@ -52,7 +52,7 @@ export function pendingForJob(host: Host, detection: Detection, given: PlanOptio
   const capacity = liveCapacity(host, detection, options, perNode);
   const { presetThreads = [] } = LAUNCHING[job.scheduler];
   const inherited = inheritedFrom(env, [
-    ...presetThreads.filter((each) => env[each] === `${allocation.cpus?.value}`),
+    ...presetThreads.filter((each) => env[each] === `${allocation.presetThreads ?? allocation.cpus?.value}`),
     ...(operator?.variables ?? []),
   ]);
   // Cards that cannot be counted are left as they are, not hidden.

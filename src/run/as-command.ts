@@ -103,7 +103,10 @@ async function serveNode(
   process.chdir(agent.cwd);
   checkProgram(command, env);
   const host = openHost(env);
-  const detection = detect(host);
+  const found = detect(host);
+  const gpus = layout.nodes[instructions.node]?.gpus;
+  const need = found.unnamedAmong && gpus ? { request: { gpus }, shared: false } : undefined;
+  const detection = need ? detect(host, true) : found;
   const pending = pendingForLayout(
     host,
     detection,
@@ -120,7 +123,7 @@ async function serveNode(
   };
   const supervision = supervisionOf(options, onSignal);
   const result = await executeRun(
-    { host, detection, env, options, pending, plan: finishPlan(pending), need: undefined, instructed: true },
+    { host, detection, env, options, pending, plan: finishPlan(pending), need, instructed: true },
     supervision,
   );
   agent.report(result);

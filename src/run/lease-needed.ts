@@ -19,16 +19,19 @@ export function leaseNeeded(options: CheckedOptions, detection: Detection, env: 
   const local = job.scheduler === "local";
   const asks = asksForGpus(options, options.framework && FRAMEWORK_TABLE[options.framework]);
   const choice = chosenCards(options, local && asks);
-  if (!(asks || choice) || (options.gpusPerNode ?? options.gpus) === 0) return undefined;
+  if ((options.gpusPerNode ?? options.gpus) === 0) return undefined;
 
-  const oneNode =
-    job.kind !== "login" && (job.hosts.length === 1 || job.kind === "task" || options.tasks === 1);
+  const oneNode = staysHere(options, job);
   if (choice && !oneNode) {
     throw usageError(
       "--gpu-type, --gpu-ids and --gpu-memory choose among this node's GPUs, but the tasks start on other nodes",
       "leave them out, and ask the scheduler for the model, as with allot submit --gpu-type",
     );
   }
+  const unnamed = oneNode ? unnamedCards(options, detection) : undefined;
+  if (unnamed) return { request: { gpus: unnamed, ...choice }, shared: false };
+  if (!(asks || choice)) return undefined;
+
   const gpus = options.gpus ?? (local || choice ? options.gpusPerNode : undefined);
   // A count subdivides what a job or an outer lease holds, so that two such runs get different cards.
   if (oneNode && (typeof gpus === "number" || choice)) {
@@ -36,6 +39,22 @@ export function leaseNeeded(options: CheckedOptions, detection: Detection, env: 
     return { request: { gpus: gpus ?? implied, ...choice }, shared: false };
   }
   return local && (gpus !== undefined || detection.devices?.length) ? allCards(options, job, env) : undefined;
+}
+
+function staysHere({ tasks }: CheckedOptions, { kind, hosts }: Job): boolean {
+  return kind !== "login" && (hosts.length === 1 || kind === "task" || tasks === 1);
+}
+
+/** How many cards to lease where the scheduler has named none. Every job on the node would otherwise take the first. */
+function unnamedCards(options: CheckedOptions, { unnamedAmong, job }: Detection): number | undefined {
+  if (!unnamedAmong || job.localWorldSize > 1) return undefined;
+  const asked = options.gpusPerNode ?? options.gpus;
+  return typeof asked === "number" ? asked : (job.gpus ?? undefined);
+}
+
+/** The detection to lease from. */
+export function withAllChoices(detection: Detection): Detection {
+  return detection.unnamedAmong ? { ...detection, devices: detection.unnamedAmong } : detection;
 }
 
 /** What narrows the choice of cards, if anything. A scheduler has already met a request's model, in its own spelling. */

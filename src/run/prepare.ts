@@ -13,7 +13,7 @@ import { checkProgram } from "../system/programs.js";
 import { type Env, withVariables } from "../units/env.js";
 import { sum } from "../units/numbers.js";
 import { followInstructions, INSTRUCTIONS_VARIABLE, type TaskInstructions } from "./instructions.js";
-import { firstTaskMark, type LeaseNeed, leaseNeeded } from "./lease-needed.js";
+import { firstTaskMark, type LeaseNeed, leaseNeeded, withAllChoices } from "./lease-needed.js";
 import { metered } from "./metering.js";
 import { claimPort } from "./port.js";
 import type { CheckedOptions, RunOptions, Supervision, TaskStart } from "./types.js";
@@ -66,7 +66,8 @@ export async function planRun(
     host = openHost(env);
     detection = detect(host, true);
   }
-  const candidates = need && (await import("../lease/take.js")).eligible(need.request, detection);
+  const candidates =
+    need && (await import("../lease/take.js")).eligible(need.request, withAllChoices(detection));
   const devices = need?.shared
     ? undefined
     : candidates?.slice(0, need?.request.gpus === "all" ? undefined : need?.request.gpus);
@@ -155,7 +156,14 @@ async function leaseFor(
   const { wait, timeoutSeconds } = options;
   const command = [...(need.shared ? [firstTaskMark(detection)] : []), ...(pending.options.command ?? [])];
   const { takeLease } = await import("../lease/take.js");
-  return takeLease(need.request, detection, { env, command, wait, timeoutSeconds, signal, onWait: say });
+  return takeLease(need.request, withAllChoices(detection), {
+    env,
+    command,
+    wait,
+    timeoutSeconds,
+    signal,
+    onWait: say,
+  });
 }
 
 /** Only the head can look at its own ports, and only where it tells the others. */

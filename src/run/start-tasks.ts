@@ -45,7 +45,7 @@ export function startRelayed(
 ): StartedTasks {
   const sink = openSink(onFailure);
   const relays: Relay[] = [];
-  const startOne = ({ command, env, rank, prefix, file }: TaskStart, index: number): Child => {
+  const startOne = ({ command, env, rank, prefix, file, remoteOutput }: TaskStart, index: number): Child => {
     const relay = (source: Source, fd: number): void =>
       void relays.push(relayLines(source, sink, fd, prefix, fd === 2 ? filter : undefined));
     const log = file === undefined ? undefined : openLog(file);
@@ -67,6 +67,7 @@ export function startRelayed(
       [child.stdout, child.stderr].forEach((socket, at) => {
         if (socket) relay({ chunks: socket, close: () => socket.destroy() }, at + 1);
       });
+      for (const [at, source] of remoteOutput?.entries() ?? []) relay(source, at + 1);
       return child;
     } finally {
       for (const fd of toClose) closeSync(fd);

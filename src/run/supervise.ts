@@ -11,6 +11,8 @@ export interface Remote {
   deliver(signal: NodeJS.Signals): boolean;
   /** The tasks' result, where the process's own status does not tell it. */
   resultOf(index: number, status: number): RunResult;
+  /** Whether the tasks have ended, for a process that may never notice. It is asked now and then. */
+  isOver?(index: number): boolean;
   /** Sees whole lines of stderr, and returns those to pass on. */
   filter?(lines: string): string;
 }
@@ -25,6 +27,7 @@ interface SuperviseOptions {
 
 /** Other nodes keep the same grace, and need a moment more to report. */
 const REPORT_MS = 3000;
+const OVER_POLL_MS = 2000;
 const ENDING_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"];
 
 /**
@@ -70,7 +73,10 @@ export async function superviseTasks(
   let result: RunResult = { exitCode: 0, failedRank: null };
   await Promise.all(
     children.map(async (child, index) => {
+      const watch =
+        remote?.isOver && setInterval(() => remote.isOver?.(index) && child.signal("SIGKILL"), OVER_POLL_MS);
       const exit = await child.ended;
+      clearInterval(watch);
       running.delete(child);
       const { rank = null, label = "" } = starts[index] ?? {};
       const own = remote?.resultOf(index, exit.status) ?? { exitCode: exit.status, failedRank: rank };

@@ -1,5 +1,6 @@
 import type { PlanOptions } from "../plan/types.js";
 import type { Resources } from "../request/resources.js";
+import type { Source } from "../system/fifo.js";
 import type { Env } from "../units/env.js";
 
 /** What `plan` takes, and how to lease, start and end the tasks. Here a `request` narrows the live job. */
@@ -46,6 +47,8 @@ export interface TaskStart {
   /** Where its output goes, if not to ours. */
   file?: string | undefined;
   prefix?: string | undefined;
+  /** The stdout and stderr of what it starts elsewhere, if they do not come through its own. */
+  remoteOutput?: readonly Source[] | undefined;
 }
 
 /** What supervising needs, whoever is supervised. */

@@ -23,6 +23,12 @@ test.each([
     "open",
   ],
   ["or from a script", { trace: ended(5, 0), mayRequeue: true, ...says("pending") }, "pending", "open"],
+  [
+    "a stopped job has not completed, whatever its scheduler says",
+    { trace: ended(5, 143, { stopped: true }), ...says("completed") },
+    "cancelled",
+    "sure",
+  ],
   ["a warned job may still complete", { trace: ended(5, 0, { warned: true }) }, "completed", "sure"],
   [
     "an end from outside at the limit",

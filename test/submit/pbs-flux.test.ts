@@ -30,6 +30,7 @@ test.each([
   ["timeout:", "timeout"],
   ["oom:", "out-of-memory"],
   ["qdel-running:", "cancelled 143"],
+  ["qdel-at-start:", "cancelled"],
   ["qdel-queued:", "cancelled"],
   ["depend-failed:", "cancelled"],
   ["array:", "pending,completed 0,running,running,pending"],
@@ -150,6 +151,24 @@ test("PBS: with a clean environment pbsdsh is found, and what it writes to the j
   const job = await submit(["sh", "-c", "echo from node1; pbsdsh"], { ...options, cleanEnv: true });
   await exec("/bin/sh", ["-c", `sh ${scriptOf(0)} >>${log}`], { env: { PBS_JOBID: "1.node1" } });
   expect(readFileSync(`${(await job.status()).output}`, "utf8")).toBe("from node1\nfrom node2\n");
+});
+
+test("PBS: what other nodes used comes from the history, once the job is there", async () => {
+  const { me, put, show, scriptOf, options } = pbsSite("144.node1");
+  // The command of a launcher runs once, and allot sees nothing of the second node.
+  const job = await submit(["pbsdsh"], { ...options, request: { nodes: 2 } });
+  me.write("nodes", "node1\nnode2\n");
+  put("pbsdsh", "");
+  await exec("/bin/sh", [scriptOf(0)], {
+    env: { PBS_JOBID: "144.node1", PBS_NODEFILE: join(me.cwd, "nodes") },
+  });
+  show(qstat("running:").replaceAll("132", "144"));
+  expect(await job.status()).toMatchObject({ state: "completed", used: { lowerBound: true } });
+  show(qstat("busy:"));
+  expect((await attach(job.id, { env: me.env }).status()).used).toMatchObject({
+    cpuSeconds: 4,
+    memoryBytes: 230_092 * 1024,
+  });
 });
 
 test("Flux: a job that is sent from inside a job goes to the outermost instance, and is followed there", async () => {

@@ -1,5 +1,5 @@
 import { openHost } from "../../host/host.js";
-import { type Detection, detect } from "../../job/job.js";
+import { type Detection, detect, detectWithTime } from "../../job/job.js";
 import type { Job, Limit } from "../../job/types.js";
 import { showMemory } from "../../units/memory.js";
 import { formatTime } from "../../units/time.js";
@@ -28,8 +28,9 @@ export const jobCommand: Command = {
   ],
   examples: ["allot job", "allot job --explain", 'make -j"$(allot job cpus)"'],
   run(call) {
-    const found = detect(openHost(call.env));
     const [field] = call.args;
+    const needsTime = field === undefined || field === "timeLeftSeconds";
+    const found = (needsTime ? detectWithTime : detect)(openHost(call.env));
     sayWarnings(found.job.warnings);
     if (call.has("explain") && !call.has("json")) {
       const limits = found.job.limits.filter(({ resource }) => resource === field);

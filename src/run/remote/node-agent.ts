@@ -1,18 +1,21 @@
 import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { AllotError, messageOf } from "../../errors.js";
+import { openHost } from "../../host/host.js";
 import { isMaskVariable } from "../../node/vendors.js";
 import type { PendingPlan } from "../../plan/pending-plan.js";
 import type { TaskLayout } from "../../plan/task-layout.js";
 import { LAUNCHING } from "../../schedulers/tables/launch.js";
 import { makePrivateDirectories, stateDirectory } from "../../system/files.js";
 import { checkProgram } from "../../system/programs.js";
-import type { Env } from "../../units/env.js";
-import { shellLine } from "../../units/shell.js";
+import { type Env, pickVariables } from "../../units/env.js";
+import type { Scheduler } from "../../units/scheduler.js";
+import { shellLine, shellQuote } from "../../units/shell.js";
 import { instructedCommand, type NodeInstructions, taskOptions } from "../instructions.js";
 import { type Remote, superviseTasks } from "../supervise.js";
 import type { RunOptions, RunResult, Supervision, TaskStart } from "../types.js";
 import { withUnbufferedPython } from "../unbuffered.js";
+import { followOutput } from "./shared-output.js";
 import { awaitStart } from "./start-timeout.js";
 
 // The schedulers' remote shells differ in whether they pass on variables, the directory, signals and
@@ -25,6 +28,9 @@ interface SharedLaunch {
   command: readonly string[];
   env: Env;
   cwd: string;
+  scheduler: Scheduler;
+  /** The node that needs no remote shell, or -1. */
+  here: number;
 }
 
 /** What each node's scheduler says of that node. The head's values must not replace them. */
@@ -48,7 +54,7 @@ export async function runByAgents(
 ): Promise<RunResult> {
   const { job, allocation } = pending.live?.detection ?? {};
   const remoteShell = job && LAUNCHING[job.scheduler].remoteShell;
-  if (!remoteShell || !allocation) {
+  if (!job || !remoteShell || !allocation) {
     throw new AllotError(
       "unsupported",
       `${job?.scheduler} has no launcher that reaches the job's other nodes`,
@@ -59,23 +65,31 @@ export async function runByAgents(
   checkProgram([remoteShell.program], env);
   const { prefix, outputDir, graceSeconds } = options;
   const own = { ...taskOptions(pending.options), prefix, outputDir, graceSeconds };
+  const reach = layout.nodes.map(({ host }, node) =>
+    node === here ? [] : [remoteShell.program, ...remoteShell.args(host, allocation)],
+  );
+  // The scheduler set them for this node's CPUs.
+  const presets = LAUNCHING[job.scheduler].presetThreads?.filter(pending.inherited.replaceable) ?? [];
   const directory = writeLaunch({
     layout,
     options: own,
     command: pending.options.command ?? [],
     // A node's only task shares its agent's output, which is collected here.
-    env: withUnbufferedPython(env),
+    env: withUnbufferedPython(pickVariables(env, (name) => !presets.includes(name))),
     cwd: process.cwd(),
+    scheduler: job.scheduler,
+    here,
   });
   const starts = layout.nodes.map(({ host }, node): TaskStart => {
     const script = join(directory, `${node}.sh`);
-    writeFileSync(script, `exec ${shellLine(instructedCommand({ directory, node }, ["-"]))}\n`);
+    const files =
+      remoteShell.losesOutput && node !== here ? [1, 2].map((fd) => join(directory, `${node}.fd${fd}`)) : [];
+    for (const file of files) writeFileSync(file, "");
+    const redirects = files.map((file, at) => ` ${at + 1}>>${shellQuote(file)}`).join("");
+    writeFileSync(script, `exec ${shellLine(instructedCommand({ directory, node }, ["-"]))}${redirects}\n`);
     return {
-      command: [
-        ...(node === here ? [] : [remoteShell.program, ...remoteShell.args(host, allocation)]),
-        "/bin/sh",
-        script,
-      ],
+      command: [...(reach[node] ?? []), "/bin/sh", script],
+      remoteOutput: files.map(followOutput),
       env,
       rank: null,
       label: `the start on ${host}`,
@@ -86,12 +100,20 @@ export async function runByAgents(
   const timeout = awaitStart(supervision, () =>
     layout.nodes.filter((_, node) => reportOf(node).length === 0).map(({ host }) => host),
   );
+  const over = new Set<number>();
   const remote: Remote = {
     deliver(signal) {
       appendFileSync(join(directory, "signals"), `${signal}\n`);
       return true;
     },
+    // pbsdsh can miss the end of its task. The second look leaves the agent time to close its output.
+    isOver(node) {
+      const wasOver = over.has(node);
+      if (starts[node]?.remoteOutput?.length && reportOf(node).length > 1) over.add(node);
+      return wasOver;
+    },
     resultOf(node, status) {
+      for (const source of starts[node]?.remoteOutput ?? []) source.close();
       const [, result] = reportOf(node);
       return result ? JSON.parse(result) : { exitCode: status || 125, failedRank: null };
     },
@@ -132,9 +154,14 @@ export function joinLaunch({ directory, node }: NodeInstructions, env: Env): Nod
   const launch: SharedLaunch = JSON.parse(readFileSync(join(directory, "brief.json"), "utf8"));
   const report = (line: string): void => appendFileSync(join(directory, `${node}.report`), `${line}\n`);
   report("started");
+  const { nodeEnv, nodeVariables } = LAUNCHING[launch.scheduler].remoteShell ?? {};
+  const ofNode =
+    nodeEnv && node !== launch.here
+      ? { ...nodeEnv(openHost(env)), ...pickVariables(env, (name) => Boolean(nodeVariables?.test(name))) }
+      : env;
   const merged = [
     ...Object.entries(launch.env).filter(([name]) => !isNodesOwn(name)),
-    ...Object.entries(env).filter(([name]) => isNodesOwn(name)),
+    ...Object.entries(ofNode).filter(([name]) => isNodesOwn(name)),
   ];
   return {
     ...launch,

@@ -3,6 +3,7 @@ import type { Host } from "../../host/types.js";
 import type { Bound } from "../../node/cpus.js";
 import { parsePositive, parseWhole } from "../../units/numbers.js";
 import { type Allocation, bound, type Detector, namedFile, tally } from "../kit/detect.js";
+import { askEndTime } from "./detect-time.js";
 
 export const gridengineDetector: Detector = {
   // JOB_ID alone is a common name, and SGE_ROOT alone is any shell on the cluster.
@@ -35,6 +36,7 @@ function detect(host: Host, hostname: string): Allocation {
     arrayIndex:
       host.env("SGE_TASK_ID") === "undefined" ? undefined : variable(host, "SGE_TASK_ID", parseWhole),
     cpus,
+    askEndTime: () => askEndTime(host),
     memory: ["h_vmem", "h_rss"].flatMap((name) => memory(host, setting, name, cpus?.value ?? 1)),
     // A resource map lists the cards that were granted; a plain consumable gives a number such as 2.000000.
     gpus: granted?.every((id) => /^(gpu|cuda)?\d+$/i.test(id))

@@ -7,6 +7,8 @@ import { quoted } from "../../units/words.js";
 import { clientFailure, tryClient } from "./client.js";
 import type { ExtraOptions, Site, Target } from "./control.js";
 
+export { clockSeconds, sizeBytes } from "./figures.js";
+
 /** A client's output. A failure whose every line is `harmless`, such as a job that has just gone, is none. */
 export async function ask(
   site: Site,
@@ -73,21 +75,6 @@ export function indicesIn(text: string | undefined): number[] | undefined {
     for (let index = Number(first); index <= Number(last); index += Number(step)) indices.add(index);
   }
   return [...indices].sort((a, b) => a - b);
-}
-
-/** `[D-][[HH:]MM:]SS[.mmm]`, as seconds. */
-export function clockSeconds(text: string | undefined): number | undefined {
-  const [, days = "0", rest] = /^(?:(\d+)-)?(\d[\d:.]*)$/.exec(text?.trim() ?? "") ?? [];
-  return rest === undefined
-    ? undefined
-    : Number(days) * 86_400 + rest.split(":").reduce((total, part) => total * 60 + Number(part), 0);
-}
-
-/** `3500kb`, `1.5G`, `12 Mbytes`, as bytes. Zero is how schedulers say that they did not measure. */
-export function sizeBytes(text: string | undefined, bare = 1): number | undefined {
-  const [, amount, unit] = /^(\d+\.?\d*)\s*([kmgt])?/i.exec(text?.trim() ?? "") ?? [];
-  const scale = unit ? 1024 ** ("kmgt".indexOf(unit.toLowerCase()) + 1) : bare;
-  return Math.round(Number(amount) * scale) || undefined;
 }
 
 /** Gives each of a scheduler's file-name patterns allot's own spelling. */

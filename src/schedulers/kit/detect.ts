@@ -26,6 +26,11 @@ export interface Allocation {
   hosts?: string[] | undefined;
   host?: string | undefined;
   cpusPerNode?: number[] | undefined;
+  gpusPerNode?: number[] | undefined;
+  /** The host that each number stands for, where the scheduler's launcher takes numbers. */
+  numberedHosts?: string[] | undefined;
+  /** The thread count that the scheduler set unasked, if that may be other than `cpus`. */
+  presetThreads?: number | undefined;
   /** Only where the user asked for a number of tasks. */
   tasksPerNode?: number[] | undefined;
   cpusPerTask?: number | undefined;
@@ -42,6 +47,8 @@ export interface Allocation {
   task?: SchedulerTask | undefined;
   /** Seconds since 1970. */
   endTime?: number | undefined;
+  /** The same, where it takes a question to the scheduler that nothing else needs. */
+  askEndTime?(): number | undefined;
   scratchDir?: string | undefined;
 }
 
@@ -58,6 +65,8 @@ export interface Operator {
 export interface GpuShare extends Bound {
   /** Which cards, by the node's indices or by UUID prefixes. */
   ids?: string[] | undefined;
+  /** Unless a mask or a cgroup says which, other jobs have been granted the same cards. */
+  mayBeUnnamed?: boolean;
 }
 
 export interface SchedulerTask extends Ranks {

@@ -63,6 +63,10 @@ export interface RemoteShell {
   args(host: string, allocation: Allocation): string[];
   /** The variables that describe the node they are set on. */
   nodeVariables: RegExp;
+  /** Where it passes on the caller's variables: those that the job was given on this node. */
+  nodeEnv?(host: Host): Env;
+  /** The command's output goes elsewhere than to its own. */
+  losesOutput?: boolean;
 }
 
 export interface StepNode {

@@ -24,8 +24,23 @@ function detect(host: Host, hostname: string): Allocation {
     // LSF counts array elements from 1, and says 0 outside an array.
     arrayIndex: variable(host, "LSB_JOBINDEX", parseWhole) || undefined,
     cpus: bound(bindings || undefined, "LSB_BIND_CPU_LIST") ?? listed.cpus,
+    askEndTime: () => askEndTime(host),
     scratchDir: host.env("__LSF_JOB_TMPDIR__"),
   };
+}
+
+/** In whole minutes, rounded down. `L` and `X` mark the time to a limit, and `E` to an estimate. */
+function askEndTime(host: Host): number | undefined {
+  const index = parseWhole(host.env("LSB_JOBINDEX") ?? "");
+  const id = `${host.env("LSB_JOBID")}${index ? `[${index}]` : ""}`;
+  const answer = host.probe("bjobs", ["-noheader", "-o", "time_left", id], {
+    directories: [host.env("__LSF_JOB_TMPDIR__")],
+    digest(stdout) {
+      const [, hours, minutes] = /^(\d+):(\d+) +[LX]\b/m.exec(stdout) ?? [];
+      return hours ? `${Math.floor(Date.now() / 1000) + Number(hours) * 3600 + Number(minutes) * 60}` : "";
+    },
+  });
+  return answer.ok ? parseWhole(answer.stdout) : undefined;
 }
 
 function slots(host: Host): [string, Entry[] | undefined] {

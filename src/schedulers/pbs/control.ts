@@ -34,8 +34,9 @@ export const pbsControl: BatchControl = {
   unreachable: /cannot connect to (default )?server/i,
   jobVariables: (env) =>
     env.PBS_JOBID
-      ? /^(PBS_(?!CONF_FILE$|SERVER$|DEFAULT$|EXEC$|HOME$)|(NCPUS|OMP_NUM_THREADS|ENVIRONMENT|TMPDIR)$)/
+      ? /^(PBS_(?!CONF_FILE$|SERVER$|DEFAULT$|EXEC$|HOME$)|(NCPUS|ENVIRONMENT|TMPDIR)$)/
       : /^PBS_(O_|NODEFILE|GPUFILE|ARRAY)/,
+  presetVariables: (env) => (env.PBS_JOBID && env.OMP_NUM_THREADS === env.NCPUS ? ["OMP_NUM_THREADS"] : []),
   siteVariables: /^PBS_(CONF_FILE|SERVER|DEFAULT|EXEC|HOME)$/,
   // `qstat -f` shows what -V passes.
   variablesBy: "file",
@@ -137,6 +138,9 @@ function submitCall(
   return { command: "qsub", args };
 }
 
+/** The substate of a job that qdel has ended. */
+const TERMINATED = "91";
+
 /** The negative statuses by which the server says that it ended a job: PBS Professional's, then Torque's. */
 const LIMITS: Record<"pro" | "torque", Record<number, JobState>> = {
   pro: { [-26]: "out-of-memory", [-27]: "out-of-memory", [-28]: "timeout", [-29]: "timeout" },
@@ -154,7 +158,9 @@ export function parsePbsJobs(text: string): Report[] {
     const over = /[FXC]/.test(letter);
     // An element that never ran, or whose run the server has forgotten, is shown with its array's status.
     const blank = over && Boolean(index) && !torque && field("exec_host") === undefined;
-    const status = blank ? Number.NaN : Number(torque ?? field("Exit_status") ?? Number.NaN);
+    // A job that is removed as it starts can be given the status 0.
+    const isRemoved = !torque && field("substate") === TERMINATED && field("Exit_status") === "0";
+    const status = blank || isRemoved ? Number.NaN : Number(torque ?? field("Exit_status") ?? Number.NaN);
     const state = over
       ? endOf(status, LIMITS[torque ? "torque" : "pro"])
       : /[RESU]/.test(letter)
@@ -174,7 +180,7 @@ export function parsePbsJobs(text: string): Report[] {
         exitCode: hasEnded(state) && status >= 0 ? (status > 256 ? status - 128 : status) : undefined,
         tag: field("Output_Path"),
         seconds: clockSeconds(field("resources_used.walltime")),
-        cpuSeconds: clockSeconds(field("resources_used.cput")),
+        cpuSeconds: clockSeconds(field("resources_used.cput")) || undefined,
         memoryBytes: sizeBytes(field("resources_used.mem")),
       },
     ];

@@ -39,7 +39,9 @@ export function usageAtEnd(trace: Trace | undefined, report: Report | undefined)
   const isShort = trace !== undefined && isPartial(trace);
   if (!report?.steps) {
     const hasOwn = (trace?.cpuSeconds ?? trace?.memoryBytes) !== undefined;
-    return { cpuSeconds, lowerBound: isShort && hasOwn };
+    // The queue has only what a running job has used so far.
+    const isEarly = report?.state === "running" && (report.cpuSeconds ?? report.memoryBytes) !== undefined;
+    return { cpuSeconds, lowerBound: isShort && (hasOwn || isEarly) };
   }
   // The tasks that allot started and measured have allot beside them in their step, as the batch script has.
   const needsSteps = trace?.unseenTasks || trace?.memoryBytes === undefined;

@@ -53,8 +53,7 @@ export function decideState(evidence: Evidence): ItemState {
 
 function weigh(evidence: Evidence): ItemState {
   const { trace, listedAt, shape } = evidence;
-  const report =
-    evidence.report?.guess && (trace || hasEnded(evidence.report.state)) ? undefined : evidence.report;
+  const report = believed(evidence);
   const facts = factsOf(trace, report);
   const over = trace?.endedAt !== undefined;
   if (over && trace.state) return { ...facts, state: trace.state, certainty: "sure" };
@@ -82,6 +81,15 @@ function weigh(evidence: Evidence): ItemState {
   if (endedAlone(trace) && Number(trace.exitCode) < 128)
     return { ...facts, ...byStatus(trace), certainty: "due" };
   return notOver(facts, trace ? "running" : "pending");
+}
+
+/** The scheduler's report, as far as the trace does not contradict it. */
+function believed({ trace, report }: Evidence): Report | undefined {
+  if (report?.guess && (trace || hasEnded(report.state))) return undefined;
+  // The batch script never exits 0 after it was told to stop, whatever status the scheduler has for it.
+  return report?.state === "completed" && trace?.stopped
+    ? { ...report, state: "cancelled", vague: true }
+    : report;
 }
 
 function stillListed({ trace, listedAt }: Evidence, report: Report, facts: Facts): ItemState {

@@ -162,6 +162,7 @@ async function launchOf(own: BatchItem, run: string[], given: Env): Promise<Item
     meter: meterOf(own, shape, given),
     apart: false,
     seconds: control.laxTime ? shape.timeSeconds : null,
+    schedulerSeconds: detect(openHost(given)).allocation.endTime ? null : shape.timeSeconds,
   };
 }
 

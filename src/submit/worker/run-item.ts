@@ -2,6 +2,8 @@
 
 import { existsSync, writeSync } from "node:fs";
 import { errno, isShortage, messageOf } from "../../errors.js";
+import { openHost } from "../../host/host.js";
+import { endTimeVariable } from "../../job/end-time.js";
 import { withUnbufferedPython } from "../../run/unbuffered.js";
 import type { JobState } from "../../schedulers/kit/control.js";
 import { tailOf, tolerate } from "../../system/files.js";
@@ -51,6 +53,8 @@ export interface ItemLaunch extends ItemWatch {
   resumes: boolean;
   /** The line between that and its own. */
   heading?: string | undefined;
+  /** A time limit that its scheduler enforces, but does not show to the job. */
+  schedulerSeconds?: number | null;
   /** Lines for the top of its output. */
   warnings?: readonly string[];
   /** Descriptors for it to inherit. */
@@ -91,6 +95,7 @@ export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
       ...(record.kind !== "job" && { ALLOT_ITEM: `${item}` }),
       ALLOT_ATTEMPT: `${launch.attempt}`,
       [STOP_VARIABLE]: stopFileOf(launch),
+      ...endTimeVariable(openHost(launch.env), seconds ?? launch.schedulerSeconds ?? null),
       [METER_VARIABLE]: meter.mark,
     };
     const takesOver = apart ? { limitSeconds: seconds, graceSeconds: KILL_AFTER_MS / 1000 } : undefined;

@@ -48,14 +48,17 @@ function evidenceOf(view: SchedulerView, item: Item, failedBefore: string | unde
 
 function accountsToCome(view: SchedulerView, item: Item): Evidence["accounts"] {
   const { submission, control, accounting } = view;
-  if (!control.hasSteps || view.reportOf(view.accounts, item)) return undefined;
   const trace = submission.journal.traces.get(item.number);
-  return accounting.prospect({
+  const missedNodes = control.history && trace?.unseenTasks && submission.shapeOf(item).nodes > 1;
+  if (!(control.hasSteps || missedNodes) || view.reportOf(view.accounts, item)) return undefined;
+  const prospect = accounting.prospect({
     endedAt: trace?.at ?? submission.record.submittedAt,
     askedAt: view.accountAskedAt.get(item.number),
     isListed: view.reportOf(view.queue, item) !== undefined,
     isCutOff: submission.problem !== undefined,
   });
+  // With no steps it can add figures, but cannot change the end.
+  return control.hasSteps ? prospect : prospect && "late";
 }
 
 function unsent({ submission, listedAt }: SchedulerView, { part }: Item, sending: boolean): ItemState {
