@@ -68,17 +68,24 @@ export interface DirectoryEntry {
 /** None for a directory that is not there. */
 export function entriesIn(directory: string): DirectoryEntry[] {
   try {
-    // Node's types do not have this pair of options.
-    const options = { withFileTypes: true, encoding: "buffer" as BufferEncoding } as const;
-    return readdirSync(raw(directory), options).map((entry: Dirent) => ({
-      name: decodeExactly(entry.name as unknown as Buffer),
-      isDirectory: entry.isDirectory(),
-      isLink: entry.isSymbolicLink(),
-    }));
+    const entries = readdirSync(raw(directory), { withFileTypes: true });
+    if (!entries.some(({ name }) => name.includes("\ufffd")))
+      return entries.map((each) => entryOf(each.name, each));
+    // A name is not UTF-8. The executable's runtime gives either bytes or types, and not both.
+    return readdirSync(raw(directory), "buffer")
+      .map(decodeExactly)
+      .flatMap((name) => {
+        const stats = statOrNone(`${directory}/${name}`);
+        return stats ? entryOf(name, stats) : [];
+      });
   } catch (error) {
     if (isMissing(error)) return [];
     throw error;
   }
+}
+
+function entryOf(name: string, kind: Dirent | Stats): DirectoryEntry {
+  return { name, isDirectory: kind.isDirectory(), isLink: kind.isSymbolicLink() };
 }
 
 /** The directories above a path, the nearest first. Those of a relative path end before ".". */
