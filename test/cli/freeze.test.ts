@@ -27,8 +27,9 @@ test("a sweep and its retry run the code that was submitted, and pruning frees i
 
 test("a script's results come home at the next status, after it and all of allot were killed", async () => {
   const me = user();
-  const script = `#!/bin/sh\ncd ${me.cwd}\ncat word >result\necho $PPID $$ >"$HOME/next"\nmv "$HOME/next" "$HOME/pids"\nexec sleep 600\n`;
-  commitTree(me.cwd, { "job.sh": script, word: "one" });
+  sh(me.cwd, `odd=$(printf 'caf\\351'); mkdir $odd; printf one >$odd/$odd`);
+  const script = `#!/bin/sh\ncd ${me.cwd}\ncat caf*/* >result\necho $PPID $$ >"$HOME/next"\nmv "$HOME/next" "$HOME/pids"\nexec sleep 600\n`;
+  commitTree(me.cwd, { "job.sh": script });
   const id = await me.submit(["--freeze", "--file", "job.sh"]);
   await until(() => existsSync(join(me.home, "pids")) && dispatcherOf(me, id).standby);
   const { pid, standby } = dispatcherOf(me, id);

@@ -1,7 +1,6 @@
 // At submission: which code a job is to run, and with --freeze, the files to keep for it.
 
 import { accessSync, chownSync, constants, existsSync, mkdirSync, realpathSync } from "node:fs";
-import { join, relative, resolve } from "node:path";
 import { AllotError, badInput, messageOf } from "../../errors.js";
 import { UnfinishedError } from "../../system/capture.js";
 import { readOrEmpty } from "../../system/files.js";
@@ -10,6 +9,7 @@ import type { CodeVersion, JobRecord } from "../record/format.js";
 import type { JobSpec } from "../record/spec.js";
 import type { SubmissionState } from "../record/submission.js";
 import { editableWarnings } from "./editable.js";
+import { join, relative, resolve } from "./exact-path.js";
 import { entriesIn, isByproduct, isSource, isWithin, statOrNone } from "./files.js";
 import { changedPaths, type GitCall, type GitPath, headOf, treeAround } from "./git.js";
 import { listTree } from "./listing.js";

@@ -1,9 +1,9 @@
 // What a file is to a frozen job, and calls that take any name, also one that is not UTF-8.
 
 import { type Dirent, existsSync, linkSync, lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
-import { dirname } from "node:path";
 import { errno } from "../../errors.js";
 import { decodeExactly, encodeExactly, RAW_BYTES } from "../../units/bytes.js";
+import { dirname } from "./exact-path.js";
 
 /** Python would run another version's bytecode if its source had the same size and second. */
 export const BYTECODE = "__pycache__";

@@ -1,11 +1,11 @@
 // Which files of a tree are frozen. It reads none of them, so a tree that is too large is refused quickly.
 
 import type { Stats } from "node:fs";
-import { basename, dirname, join } from "node:path";
 import { badInput } from "../../errors.js";
 import { groupBy } from "../../units/group.js";
 import { MiB, showMemory } from "../../units/memory.js";
 import { count, withVisibleControls } from "../../units/words.js";
+import { basename, dirname, join } from "./exact-path.js";
 import { directoriesOf, entriesIn, isCode, parentsOf, statOrNone, targetOf } from "./files.js";
 import { type GitCall, type GitPath, isTree, unignoredPaths } from "./git.js";
 

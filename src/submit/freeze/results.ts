@@ -1,9 +1,9 @@
 // Which of a tree's files frozen jobs made. Git may not ignore them, but they are data, and not code.
 
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
 import { makeDirectories, namesIn, readOrEmpty, tolerate } from "../../system/files.js";
 import { decodeExactly, encodeExactly } from "../../units/bytes.js";
+import { dirname, join } from "./exact-path.js";
 import { digestOf, statOrNone } from "./files.js";
 
 /** A file for each, so that jobs on any number of nodes add to it with no lock. Paths are from the tree's root. */

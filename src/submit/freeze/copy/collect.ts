@@ -11,9 +11,9 @@ import {
   type Stats,
   statSync,
 } from "node:fs";
-import { dirname, join } from "node:path";
 import { errno } from "../../../errors.js";
 import { tolerate } from "../../../system/files.js";
+import { dirname, join } from "../exact-path.js";
 import {
   BYTECODE,
   entriesIn,

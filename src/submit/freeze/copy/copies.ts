@@ -11,12 +11,12 @@ import {
   statSync,
   writeFileSync,
 } from "node:fs";
-import { basename, join } from "node:path";
 import { messageOf } from "../../../errors.js";
 import { makeDirectories, namesIn, randomName, readOrEmpty, tolerate } from "../../../system/files.js";
 import { parseObject } from "../../../units/shape-check.js";
 import { withVisibleControls } from "../../../units/words.js";
 import type { FrozenPlace, JobRecord } from "../../record/format.js";
+import { basename, join } from "../exact-path.js";
 import { versionOfFile } from "../files.js";
 import { ResultList } from "../results.js";
 import { collectCopy, type Linked } from "./collect.js";

@@ -1,8 +1,8 @@
 // Makes a working copy: the frozen files, and links to real ones.
 
 import { chmodSync, mkdirSync, rmSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { groupBy } from "../../../units/group.js";
+import { join } from "../exact-path.js";
 import {
   BYTECODE,
   type DirectoryEntry,

@@ -1,9 +1,9 @@
 // The links among a job's results, which must still be right once the copy has gone.
 
 import { cpSync, renameSync, rmSync, symlinkSync } from "node:fs";
-import { dirname, join } from "node:path";
 import { errno } from "../../../errors.js";
 import { randomName } from "../../../system/files.js";
+import { dirname, join } from "../exact-path.js";
 import { type DirectoryEntry, entriesIn, isMissing, isWithin, raw, statOrNone, targetOf } from "../files.js";
 
 /** Ends the name of what is about to take a link's place, so that after a kill the step can be finished. */

@@ -15,10 +15,10 @@ import {
   symlinkSync,
   utimesSync,
 } from "node:fs";
-import { dirname, extname, join } from "node:path";
 import { errno } from "../../../errors.js";
 import { randomName } from "../../../system/files.js";
 import { MiB } from "../../../units/memory.js";
+import { dirname, extname, join } from "../exact-path.js";
 import { isMissing, raw, statOrNone, targetOf, versionOfFile } from "../files.js";
 
 /** Moves a file or a link. False if `to` is taken. */

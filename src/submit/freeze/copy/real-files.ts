@@ -1,8 +1,8 @@
 // Which real files a working copy has links to: all that is not frozen, but for code that came later.
 
 import type { Stats } from "node:fs";
-import { dirname, join } from "node:path";
 import { tolerate } from "../../../system/files.js";
+import { dirname, join } from "../exact-path.js";
 import {
   type DirectoryEntry,
   entriesIn,

@@ -1,8 +1,8 @@
 // A copy has the tree at its whole real path, so that `..` leads where it would. So all paths here are real ones.
 
 import type { Stats } from "node:fs";
-import { dirname, isAbsolute, join, relative, resolve } from "node:path";
 import type { FrozenPlace } from "../../record/format.js";
+import { dirname, join, relative, resolve } from "../exact-path.js";
 import { directoriesOf, isWithin } from "../files.js";
 import { FrozenPaths } from "../redirect.js";
 import { type FrozenFile, type FrozenManifest, readManifest } from "../store.js";
@@ -52,8 +52,8 @@ export function frozenTree(spool: string, place: FrozenPlace, root: string): Fro
 function targetInCopy(link: string, target: string, roots: readonly string[]): string {
   const end = resolve(dirname(link), target);
   const inside = roots.find((root) => isWithin(end, root));
-  if (inside === undefined) return isAbsolute(target) ? target : `${dirname(link)}/${target}`;
-  if (!isAbsolute(target)) return target;
+  if (inside === undefined) return target.startsWith("/") ? target : `${dirname(link)}/${target}`;
+  if (!target.startsWith("/")) return target;
   return relative(dirname(link), join(roots[0] ?? inside, relative(inside, end))) || ".";
 }
 
