@@ -13,6 +13,7 @@ import { readSweep } from "../submit/sweep/read.js";
 import { shellLine } from "../units/shell.js";
 import { count, quoted } from "../units/words.js";
 import type { Call } from "./command.js";
+import { gpuIdsFlag } from "./flags/lease.js";
 import { PLAN_FLAGS } from "./flags/plan.js";
 import { asFlag, givenRequest } from "./flags/request.js";
 import { print, printJson, say, sayNotes } from "./output.js";
@@ -62,6 +63,8 @@ export async function specOfCall(call: Call): Promise<OpenSpec | undefined> {
   const request = givenRequest(call);
   const changes: SpecChanges = {
     ...runChoices(call),
+    gpuIds: gpuIdsFlag(call),
+    gpuMemory: call.text("gpu-memory"),
     after: call.all("after").flatMap((list) => list.split(",")),
     afterAny: call.all("after-any").flatMap((list) => list.split(",")),
     retries: call.whole("retries", 0),

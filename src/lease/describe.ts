@@ -4,17 +4,27 @@ import type { GpuProcess } from "../node/gpu.js";
 import { showMemory } from "../units/memory.js";
 import { formatTime } from "../units/time.js";
 import { count } from "../units/words.js";
-import { cpuHoldersOf, holdersOf } from "./line/free-cards.js";
+import { AMOUNTS, bookersOf } from "./line/amounts.js";
+import { holdersOf } from "./line/free-cards.js";
 import type { Hindrance } from "./line/unleased-use.js";
 import type { Need } from "./resolve.js";
 import type { Ticket } from "./tickets/read-tickets.js";
 
 const MAX_LINES = 16;
 
-export function describeNeed({ gpus, cpus, candidates }: Need): string {
+export function describeNeed({ gpus, cpus, memoryBytes, candidates }: Need): string {
   const bytes = candidates[0]?.bytes;
   const cards = gpus > 0 && `${bytes ? `${showMemory(bytes)} of ` : ""}${count(gpus, "GPU")}`;
-  return [cards, cpus > 0 && count(cpus, "CPU")].filter(Boolean).join(" and ");
+  return withAmounts(cards, cpus, memoryBytes);
+}
+
+function withAmounts(cards: string | false, cpus = 0, memoryBytes = 0): string {
+  const parts = [
+    cards,
+    cpus > 0 && count(cpus, "CPU"),
+    memoryBytes > 0 && `${showMemory(memoryBytes)} of memory`,
+  ];
+  return parts.filter(Boolean).join(" and ");
 }
 
 /** A line for each holder or stranger that is in a request's way. */
@@ -28,8 +38,10 @@ export function describeObstacles(
     for (const holder of holdersOf(place, need.within, tickets))
       cards.set(holder, [...(cards.get(holder) ?? []), label]);
   }
-  if (need.cpus > 0)
-    for (const holder of cpuHoldersOf(need, tickets)) cards.set(holder, cards.get(holder) ?? []);
+  for (const amount of AMOUNTS.filter((each) => need[each])) {
+    for (const holder of bookersOf(amount, need.cpuSet, need.within, tickets))
+      cards.set(holder, cards.get(holder) ?? []);
+  }
   const lines = [
     ...tickets
       .filter(({ unreadable }) => unreadable)
@@ -38,10 +50,10 @@ export function describeObstacles(
           `${ticket.path} is damaged or from a later allot, and may hold anything: ${describeHolder(ticket)}`,
       ),
     ...[...cards].map(([holder, labels]) => {
-      const { gpus = [], cpus = 0 } = holder.claim ?? {};
+      const { gpus = [], cpus, memoryBytes } = holder.claim ?? {};
       const share = gpus[0]?.bytes ? `${showMemory(gpus[0].bytes)} of ` : "";
-      const what = [labels.length > 0 && `${share}GPU ${labels.join(",")}`, cpus > 0 && count(cpus, "CPU")];
-      return `${what.filter(Boolean).join(" and ")}: ${describeHolder(holder)}`;
+      const what = withAmounts(labels.length > 0 && `${share}GPU ${labels.join(",")}`, cpus, memoryBytes);
+      return `${what}: ${describeHolder(holder)}`;
     }),
     ...need.candidates.flatMap(({ place, label }) => {
       const hindrance = busy.get(place.key);
@@ -61,6 +73,7 @@ export function describeHolder(ticket: Ticket): string {
   const parts = [
     holderName(ticket),
     claim && `for ${seconds(Date.now() - claim.since)}`,
+    claim?.limitAt && `${seconds(claim.limitAt - Date.now())} left`,
     request && printable(request.command, 60),
   ];
   return parts.filter(Boolean).join(", ");

@@ -56,7 +56,9 @@ export function eligible(request: GpuRequest, detection: Detection): Device[] {
 
   const hasUnusable = detection.survey?.reachable.some(whyUnusable);
   const look = hasUnusable ? "allot leases shows each card" : "allot job --explain shows each limit";
-  narrow(devices, `(${detection.job.sources.gpus})`, look);
+  const hasNone = detection.job.kind === "local" && !detection.survey?.cards.length;
+  const onLoginNode = `on a cluster's login node, allot shell --gpus ${needed} or allot submit gets a node that has GPUs`;
+  narrow(devices, `(${detection.job.sources.gpus})`, hasNone ? `${onLoginNode}; ${look}` : look);
   if (gpuIds) {
     const named = new Set(gpuIds.flatMap((id) => byId(id, detection)));
     narrow([...named], `among ${gpuIds.join(",")}`, "name more GPUs, or ask for fewer");

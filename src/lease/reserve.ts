@@ -60,12 +60,13 @@ export function release(
 ): { ended: string[]; variables: Variables } {
   const leaseDir = openLeaseDirectory(env);
   const tickets = scan(leaseDir, { before: "" });
-  const own = tickets.filter(({ uid, claim }) => claim?.until && uid === process.geteuid?.());
-  const ofCommand = (id: string): boolean =>
-    tickets.some((ticket) => ticket.id === id && !ticket.claim?.until);
-  const current = env[BEFORE] ? leaseIds(env).findLast((id) => !ofCommand(id)) : undefined;
+  const { own, current } = ownReservations(tickets, env);
   const chosen =
-    which === "all" ? own : which.length > 0 ? which.map((id) => named(id, tickets)) : implied(own, current);
+    which === "all"
+      ? own
+      : which.length > 0
+        ? which.map((id) => named(id, tickets))
+        : implied(own, current, ", or give --all");
   for (const ticket of new Set(chosen)) {
     if (removeTicket(`${leaseDir.directory}/${ticket.id}`)) continue;
     throw new AllotError(
@@ -79,6 +80,28 @@ export function release(
   const ended = [...new Set(chosen.map(({ id }) => id))];
   const stillHeld = tickets.some(({ id }) => id === current && !ended.includes(id));
   return { ended, variables: stillHeld ? {} : earlierVariables(env) };
+}
+
+/** The named reservation; with no name, the shell's own or the user's only one. */
+export function meantReservation(typed: string | undefined, tickets: readonly Ticket[], env: Env): Ticket {
+  if (typed !== undefined) return named(typed, tickets);
+  const { own, current } = ownReservations(tickets, env);
+  const [ticket] = implied(own, current, "");
+  if (ticket) return ticket;
+  throw new AllotError("not-found", "this shell's reservation has ended", {
+    hint: 'put the shell back with eval "$(allot release)", and reserve again',
+  });
+}
+
+/** `current` is the id of this shell's, even if that has ended. */
+function ownReservations(
+  tickets: readonly Ticket[],
+  env: Env,
+): { own: Ticket[]; current: string | undefined } {
+  const own = tickets.filter(({ uid, claim }) => claim?.until && uid === process.geteuid?.());
+  const ofCommand = (id: string): boolean =>
+    tickets.some((ticket) => ticket.id === id && !ticket.claim?.until);
+  return { own, current: env[BEFORE] ? leaseIds(env).findLast((id) => !ofCommand(id)) : undefined };
 }
 
 function named(typed: string, tickets: readonly Ticket[]): Ticket {
@@ -98,14 +121,14 @@ function named(typed: string, tickets: readonly Ticket[]): Ticket {
   });
 }
 
-function implied(own: Ticket[], current: string | undefined): Ticket[] {
+function implied(own: Ticket[], current: string | undefined, otherWay: string): Ticket[] {
   // If this shell's has run out, another shell's must not be ended in its place.
   if (current) return own.filter(({ id }) => id === current);
   if (own.length === 0)
     throw new AllotError("not-found", "you have no reservation", { hint: "allot leases lists everyone's" });
   if (own.length === 1) return own;
   throw new AllotError("usage", `you have ${own.length} reservations`, {
-    hint: `name one of ${own.map(({ id }) => shortId(id)).join(", ")}, or give --all`,
+    hint: `name one of ${own.map(({ id }) => shortId(id)).join(", ")}${otherWay}`,
   });
 }
 

@@ -7,12 +7,14 @@ import { showMemory } from "../units/memory.js";
 import { count, quoted } from "../units/words.js";
 import { labelOf, memoryOf, placeOf } from "./devices.js";
 import { eligible, type GpuRequest, shareBytes } from "./eligible.js";
-import { overlaps, type Place, TICKET_NAME } from "./tickets/format.js";
+import { type LeaseDemand, overlaps, type Place, TICKET_NAME } from "./tickets/format.js";
 import { type LeaseDirectory, readTicket, type Ticket } from "./tickets/read-tickets.js";
 
 export interface LeaseRequest extends GpuRequest {
   /** CPUs to book beside the cards, out of those that this process may use. */
   cpus?: number;
+  /** Memory to book. More than this process may use books all of that. */
+  memoryBytes?: number | undefined;
 }
 
 /** A device that a request could be given. */
@@ -27,12 +29,9 @@ export interface Candidate {
 }
 
 /** A request, resolved against this machine and the leases that enclose this process. */
-export interface Need {
-  gpus: number;
+export interface Need extends LeaseDemand {
   candidates: Candidate[];
-  cpus: number;
-  cpuSet: string;
-  cpuCapacity: number;
+  capacity: NonNullable<LeaseDemand["capacity"]>;
   within: string[];
   line: string;
   /** Its cards are a job's or a lease's already, so whatever runs on them is no stranger. */
@@ -86,12 +85,19 @@ export function resolveNeed(
   }
   const { scheduler, id, arrayIndex } = detection.job;
   const job = scheduler === "local" ? "" : [scheduler, id, arrayIndex].join(":");
+  const memoryCapacity = Math.min(
+    Math.floor(detection.job.memoryBytes),
+    ...outer.map(({ claim }) => claim?.memoryBytes || Infinity),
+  );
   return {
     gpus,
     candidates,
+    share: candidates.some((candidate) => candidate.bytes !== null),
+    wants: candidates.map(({ place }) => place),
     cpus,
+    memoryBytes: request.memoryBytes && Math.min(Math.ceil(request.memoryBytes), memoryCapacity),
     cpuSet: formatIdList(detection.cpu.ids),
-    cpuCapacity,
+    capacity: { cpus: cpuCapacity, memoryBytes: memoryCapacity },
     within: outer.map((ticket) => ticket.id),
     // Behind a waiter from outside, which waits for the enclosing job or lease to end, it would wait for ever.
     line: outer.at(-1)?.id ?? job,

@@ -1,10 +1,12 @@
 import { openHost } from "../host/host.js";
 import { type Detection, detect } from "../job/job.js";
 import { type Device, type GpuProcess, whyUnusable } from "../node/gpu.js";
-import { readUsage } from "../node/gpu-use.js";
+import { readUsage, readUtilization } from "../node/gpu-use.js";
 import type { Env } from "../units/env.js";
+import { groupBy } from "../units/group.js";
 import { holderName } from "./describe.js";
 import { labelOf, memoryOf, modelOf, placeOf } from "./devices.js";
+import { latestStarts, type Scene } from "./line/latest-start.js";
 import { strangersOn } from "./line/unleased-use.js";
 import { secureCommand, whoCanChange } from "./tickets/directory.js";
 import { overlaps, type Place } from "./tickets/format.js";
@@ -27,6 +29,8 @@ export interface CardStatus {
   model: string;
   memoryBytes: number | null;
   memoryUsedBytes: number | null;
+  /** From 0 to 1, over the driver's last sample. */
+  utilization: number | null;
   /** `busy` is in use without a lease, and `unknown` may be held by a ticket that cannot be read. */
   state: "free" | "leased" | "shared" | "reserved" | "busy" | "unusable" | "unknown";
   /** Why it is passed over. */
@@ -42,6 +46,8 @@ interface Asker {
   uid: number;
   pid: number | null;
   command: string | null;
+  /** A submitted job's. */
+  name: string | null;
   ageSeconds: number;
 }
 
@@ -53,7 +59,10 @@ export interface HolderStatus extends Asker {
   cpus: number;
   /** The lease that it subdivides. */
   within: string | null;
-  /** Of a reservation. */
+  /** The memory that it books. */
+  memoryBytes: number | null;
+  reservation: boolean;
+  /** Of a reservation, or until a time limit. */
   timeLeftSeconds: number | null;
 }
 
@@ -62,6 +71,8 @@ export interface WaiterStatus extends Asker {
   cpus: number | null;
   /** It has not been heard from lately, so others pass it. */
   stopped: boolean;
+  /** In ISO 8601: the latest that time limits allow. */
+  expectedStartAt: string | null;
 }
 
 /** Every card that can be opened here, whatever the masks, and who holds or awaits it. It creates nothing. */
@@ -71,14 +82,17 @@ export async function leaseStatus(
 ): Promise<LeaseStatus> {
   const leaseDir = openLeaseDirectory(env);
   const devices = detection.survey?.reachable ?? [];
-  const usage = await readUsage(devices, env, { memory: true });
+  const [usage, utilization] = await Promise.all([
+    readUsage(devices, env, { memory: true }),
+    readUtilization(devices, env),
+  ]);
   const tickets = scan(leaseDir);
   const unreadable = tickets.filter((ticket) => ticket.unreadable);
   const labelFor = (gpu: Place): string => {
     const device = devices.find((one) => overlaps(placeOf(one), gpu));
     return device ? labelOf(device, detection) : gpu.key;
   };
-  const card = (device: Device): CardStatus => {
+  const card = (device: Device, at: number): CardStatus => {
     const place = placeOf(device);
     const use = typeof usage === "string" ? undefined : usage.get(device.key);
     const holders = tickets.filter(({ claim }) => claim?.gpus.some((gpu) => overlaps(gpu, place)));
@@ -91,12 +105,17 @@ export async function leaseStatus(
       model: modelOf(device),
       memoryBytes: memoryOf(device),
       memoryUsedBytes: use?.memoryBytes ?? null,
+      utilization: utilization[at] ?? null,
       state: stateOf(holders) ?? (unusable ? "unusable" : unheld),
       unusable,
       leases: holders.map(({ id }) => id),
       strangers,
     };
   };
+  const gpus = devices.map(card);
+  const hindered = devices.filter((_, at) => gpus[at]?.state === "busy" || gpus[at]?.state === "unusable");
+  const waiters = tickets.filter(({ waiting, claim, unreadable }) => waiting && !claim && !unreadable);
+  const starts = latestStartsById(waiters, tickets, new Map(hindered.map(({ key }) => [key, true])));
   const weak = whoCanChange(leaseDir.directory);
   const cure =
     weak?.path === leaseDir.directory
@@ -105,9 +124,9 @@ export async function leaseStatus(
   return {
     directory: leaseDir.directory,
     couldEndLeases: weak?.who ?? null,
-    gpus: devices.map(card),
+    gpus,
     leases: tickets.flatMap((ticket) => holderOf(ticket, labelFor)),
-    queue: tickets.filter(({ waiting, claim, unreadable }) => waiting && !claim && !unreadable).map(waiterOf),
+    queue: waiters.map((ticket) => waiterOf(ticket, starts.get(ticket.id))),
     warnings: [
       ...detection.job.warnings,
       ...(typeof usage === "string" ? [`what runs on the cards is unknown: ${usage}`] : []),
@@ -128,7 +147,8 @@ function stateOf([outermost]: readonly Ticket[]): CardStatus["state"] | undefine
 
 function holderOf(ticket: Ticket, labelFor: (gpu: Place) => string): HolderStatus[] {
   if (!ticket.claim) return [];
-  const { since, gpus, cpus, within, until } = ticket.claim;
+  const { since, gpus, cpus, memoryBytes = null, within, until, limitAt } = ticket.claim;
+  const end = until ?? limitAt ?? null;
   return [
     {
       ...askerOf(ticket, since),
@@ -136,12 +156,32 @@ function holderOf(ticket: Ticket, labelFor: (gpu: Place) => string): HolderStatu
       shareBytes: gpus[0]?.bytes ?? null,
       cpus,
       within: within.at(-1) ?? null,
-      timeLeftSeconds: until && Math.max(0, Math.ceil((until - Date.now()) / 1000)),
+      memoryBytes,
+      reservation: until !== null,
+      timeLeftSeconds: end && Math.max(0, Math.ceil((end - Date.now()) / 1000)),
     },
   ];
 }
 
-function waiterOf(ticket: Ticket): WaiterStatus {
+function latestStartsById(
+  waiters: readonly Ticket[],
+  tickets: readonly Ticket[],
+  busy: Scene["busy"],
+): Map<string, number> {
+  const asking = waiters.flatMap(({ id, request }) => (request ? [{ id, request }] : []));
+  const starts = [...groupBy(asking, ({ request }) => request.line)].flatMap(([line, members]) => {
+    const around = tickets.find(({ id }) => id === line);
+    const within = around ? [...(around.claim?.within ?? []), line] : [];
+    const times = latestStarts(
+      members.map(({ request }) => request),
+      { tickets, within, busy, now: Date.now() },
+    );
+    return members.map(({ id }, at): [string, number] => [id, times[at] ?? Infinity]);
+  });
+  return new Map(starts);
+}
+
+function waiterOf(ticket: Ticket, start = Infinity): WaiterStatus {
   const { id, request, silent } = ticket;
   const arrived = Number.parseInt(id, 10) / 1000;
   return {
@@ -149,6 +189,7 @@ function waiterOf(ticket: Ticket): WaiterStatus {
     gpus: request?.gpus ?? null,
     cpus: request?.cpus ?? null,
     stopped: silent,
+    expectedStartAt: start < 8e15 && !silent ? new Date(start).toISOString() : null,
   };
 }
 
@@ -161,6 +202,7 @@ function askerOf(ticket: Ticket, since: number): Asker {
     uid,
     pid: request?.pid ?? null,
     command: request?.command ?? null,
+    name: request?.name ?? null,
     ageSeconds,
   };
 }

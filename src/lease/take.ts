@@ -7,24 +7,36 @@ import { pidInProc } from "../system/proc-pid.js";
 import { userName } from "../system/user.js";
 import type { Env, Variables } from "../units/env.js";
 import { shellLine, shellQuote } from "../units/shell.js";
+import { formatTime } from "../units/time.js";
 import { describeHolder } from "./describe.js";
 import { labelOf, placeOf, showOnly } from "./devices.js";
-import { type Asking, acquireLease, type Waiting } from "./line/acquire.js";
+import { type Asking, acquireLease, promiseEnd, type Waiting } from "./line/acquire.js";
 import { holdersOf } from "./line/free-cards.js";
+import { endsWithin, type TimeLimit } from "./line/time-limit.js";
 import { lookOut, noSightings, type Sightings } from "./line/unleased-use.js";
 import { type LeaseRequest, leaseIds, type Need, resolveNeed } from "./resolve.js";
 import { FORMAT, type Request } from "./tickets/format.js";
-import { openLeaseDirectory, scan, sweepCopies } from "./tickets/read-tickets.js";
+import { canLimit } from "./tickets/limiter.js";
+import {
+  type LeaseDirectory,
+  openLeaseDirectory,
+  readTicket,
+  scan,
+  sweepCopies,
+} from "./tickets/read-tickets.js";
 import { type OwnTicket, takeTicket } from "./tickets/ticket.js";
 
 export { eligible, type GpuRequest } from "./eligible.js";
 export type { Waiting } from "./line/acquire.js";
 export type { LeaseRequest } from "./resolve.js";
 
-export interface TakeOptions extends Waiting, Pick<Asking, "onQueued"> {
+export interface TakeOptions extends Waiting, Pick<Asking, "onQueued" | "onForecast"> {
   env: Env;
   /** What others are told that it is for. */
   command: string[];
+  name?: string | undefined;
+  /** The caller ends its command by this limit, counted from the grant. All that hold the lease after it are killed. */
+  limit?: TimeLimit | undefined;
   /**
    * For a process that takes many leases with one `found`: for how long a card that the driver showed
    * idle is granted without asking again.
@@ -47,6 +59,10 @@ export interface HeldLease {
   warnings: string[];
   /** Of `variables`. A caller that plans tasks writes other masks, and has its own. */
   maskWarnings: string[];
+  /** How many earlier waiters it went ahead of, since it ends before they could start. */
+  passed: number;
+  /** As the option `limit`, but counted from now. */
+  limitFromNow(limit: TimeLimit): Promise<void>;
   /** Makes it last as long as that shell, which must run the text that is returned, or any of its descendants. */
   handTo(pid: number): string;
   /** The descriptors for every child to inherit. */
@@ -71,7 +87,13 @@ export async function takeLease(
       hint: "give a number of seconds",
     });
   const leaseDir = openLeaseDirectory(env);
-  const need = resolveNeed(request, detection, leaseDir, env);
+  const limit = isEnforceable(options.limit) ? options.limit : undefined;
+  const need: Need = {
+    ...resolveNeed(request, detection, leaseDir, env),
+    endsWithinSeconds: limit && endsWithin(limit),
+    reserveSeconds: reserveSeconds && Math.ceil(reserveSeconds),
+  };
+  if (reserveSeconds) refuseOutlasting(leaseDir, need.within, Date.now() + reserveSeconds * 1000);
   if (need.gpus > 0) sweepCopies(leaseDir);
   const join = (replaces?: string): OwnTicket =>
     takeTicket(leaseDir.directory, requestOf(need, options), !reserveSeconds, replaces);
@@ -81,7 +103,8 @@ export async function takeLease(
   const done = new AbortController();
   const trustMs = Math.max(1, trustDriverSeconds ?? 0) * 1000;
   const lookout = lookOut(need, seen, trustMs, env, trustDriverSeconds ? undefined : done.signal);
-  const { ticket, chosen } = await acquireLease({ ...options, leaseDir, need, join, lookout }).finally(
+  const asking = { ...options, leaseDir, need, join, lookout, limit };
+  const { ticket, chosen, claim, passed } = await acquireLease(asking).finally(
     () => seen.asking && done.abort(),
   );
   const granted = chosen.map(({ device }) => device);
@@ -105,6 +128,10 @@ export async function takeLease(
     },
     warnings: warnings.filter((warning): warning is string => Boolean(warning)),
     maskWarnings: mask.warnings,
+    passed,
+    async limitFromNow(later) {
+      if (isEnforceable(later)) await promiseEnd(ticket, claim, later);
+    },
     handTo(pid) {
       ticket.follow(pid);
       // Scripts favour 3 and 9 for their own ends. With none to spare, the keeper alone holds the lease.
@@ -118,6 +145,24 @@ export async function takeLease(
     close: ticket.close,
     ticket,
   };
+}
+
+function isEnforceable(limit: TimeLimit | undefined): limit is TimeLimit {
+  return limit !== undefined && endsWithin(limit) < 2 ** 32 && canLimit();
+}
+
+/** A reservation keeps its cards when the lease around it ends, and others count on that end. */
+export function refuseOutlasting(leaseDir: LeaseDirectory, within: readonly string[], until: number): void {
+  const limitAt = Math.min(...within.map((id) => readTicket(leaseDir, id)?.claim?.limitAt ?? Infinity));
+  if (until <= limitAt) return;
+  const left = formatTime(Math.max(0, Math.floor((limitAt - Date.now()) / 1000)));
+  throw new AllotError(
+    "does-not-fit",
+    `a reservation cannot outlast the lease around it, which has ${left} left`,
+    {
+      hint: "ask for less time, or reserve outside that lease",
+    },
+  );
 }
 
 /** A warning if a visible card is someone's. It starts no process and creates nothing. */
@@ -139,20 +184,14 @@ export function heldByOthers(detection: Detection, env: Env): string | undefined
   }
 }
 
-function requestOf(
-  { line, gpus, cpus, cpuSet, candidates }: Need,
-  { user, env, command }: TakeOptions,
-): Request {
+function requestOf(need: Need, { user, env, command, name }: TakeOptions): Request {
+  const { candidates: _candidates, within: _within, enclosed: _enclosed, ...asked } = need;
   return {
     version: FORMAT,
     user: user ?? userName(env) ?? `uid ${process.getuid?.()}`,
     pid: process.pid,
     command: shellLine(command).slice(0, 500),
-    line,
-    gpus,
-    share: candidates.some(({ bytes }) => bytes !== null),
-    wants: candidates.map(({ place }) => place),
-    cpus,
-    cpuSet,
+    name: name?.slice(0, 100),
+    ...asked,
   };
 }

@@ -21,6 +21,13 @@ export const DRIVERS: Record<GpuVendor, Driver | null> = {
   intel: null,
 };
 
+/** From 0 to 1, in the order of `devices`; `null` where the driver does not tell. */
+export async function readUtilization(devices: readonly Device[], env: Env): Promise<(number | null)[]> {
+  const driver = devices[0] && DRIVERS[devices[0].vendor];
+  const loads = await driver?.loads(devices, env, new AbortController().signal).catch(() => []);
+  return devices.map((_, at) => loads?.[at]?.utilization ?? null);
+}
+
 /** By device key, or the reason that the driver did not tell. It takes a bounded time, and never blocks. */
 export async function readUsage(
   devices: readonly Device[],

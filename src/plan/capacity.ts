@@ -26,6 +26,8 @@ export interface Capacity {
   cpusPerTask?: number | undefined;
   /** A request that leaves its CPUs open gets as many as its tasks need. */
   openCpus?: boolean;
+  /** The CPUs that go with this many cards, where nothing else says. */
+  cpusFor?: ((gpus: number) => number) | undefined;
   /** The GPUs are this job's alone, so they are handed out unasked. */
   ownsGpus: boolean;
   headHost?: string;

@@ -20,7 +20,10 @@ export function layOut(capacity: Capacity, input: LayoutInput): TaskLayout {
   const { options, framework } = input;
   const handsOutGpus = capacity.ownsGpus || asksForGpus(options, framework);
   const held = narrow(capacity, options);
-  const shares = held.map((node) => (handsOutGpus ? node : { ...node, gpus: 0 }));
+  const shares = held.map((node) => {
+    if (!handsOutGpus) return { ...node, gpus: 0 };
+    return capacity.cpusFor && node.gpus > 0 ? { ...node, cpus: capacity.cpusFor(node.gpus) } : node;
+  });
   const per = input.ownLauncher?.each;
   // torchrun --nproc-per-node=gpu counts the cards that it sees, whether or not the plan hands them out.
   const { counts, ofJob } = per
@@ -32,7 +35,11 @@ export function layOut(capacity: Capacity, input: LayoutInput): TaskLayout {
   const cpusPerTask =
     options.cpusPerTask ?? (ofJob && sum(counts) > counts.length ? capacity.cpusPerTask : undefined) ?? null;
   const nodes = shares
-    .map((node, index) => ({ ...node, tasks: counts[index] ?? 0 }))
+    .map((node, index) => {
+      const tasks = counts[index] ?? 0;
+      // More tasks than the cards' share has CPUs still get one each.
+      return { ...node, tasks, cpus: Math.max(node.cpus, Math.min(tasks, held[index]?.cpus ?? 0)) };
+    })
     .filter(({ tasks }) => tasks > 0)
     .map((node) => (capacity.openCpus ? { ...node, cpus: node.tasks * (cpusPerTask ?? 1) } : node));
   for (const { host, tasks, cpus } of options.oversubscribe ? [] : nodes) {

@@ -7,6 +7,7 @@ import { LAUNCHING } from "../schedulers/tables/launch.js";
 import type { Env } from "../units/env.js";
 import { count } from "../units/words.js";
 import { type Capacity, liveCapacity, requestCapacity } from "./capacity.js";
+import { type Cards, cpusOfCards, leavesCpusOpen } from "./card-share.js";
 import type { Framework } from "./frameworks/framework.js";
 import { FRAMEWORK_TABLE } from "./frameworks/table.js";
 import { type Inherited, inheritedFrom } from "./inherited-variables.js";
@@ -35,7 +36,14 @@ export interface PendingPlan {
   warnings: string[];
 }
 
-export function pendingForJob(host: Host, detection: Detection, given: PlanOptions, env: Env): PendingPlan {
+/** `cards` are those that the caller holds or will hold. */
+export function pendingForJob(
+  host: Host,
+  detection: Detection,
+  given: PlanOptions,
+  env: Env,
+  cards?: Cards,
+): PendingPlan {
   const { job, allocation } = detection;
   const ownLauncher = launcherIn(given.command);
   const name = given.framework ?? impliedBy(ownLauncher, job.hosts.length);
@@ -55,11 +63,23 @@ export function pendingForJob(host: Host, detection: Detection, given: PlanOptio
     ...presetThreads.filter((each) => env[each] === `${allocation.presetThreads ?? allocation.cpus?.value}`),
     ...(operator?.variables ?? []),
   ]);
+  const sharesMachine = job.scheduler === "local" && job.localWorldSize === 1 && leavesCpusOpen(options);
+  const cpusFor = (gpus: number): number =>
+    cpusOfCards(detection, cards ?? { devices: (detection.devices ?? []).slice(0, gpus) });
   // Cards that cannot be counted are left as they are, not hidden.
-  return pendingPlan({ ...capacity, ownsGpus: capacity.ownsGpus && job.gpus !== null }, options, inherited, {
-    host,
-    detection,
-  });
+  return pendingPlan(
+    {
+      ...capacity,
+      cpusFor: sharesMachine ? cpusFor : undefined,
+      ownsGpus: capacity.ownsGpus && job.gpus !== null,
+    },
+    options,
+    inherited,
+    {
+      host,
+      detection,
+    },
+  );
 }
 
 /** An operator's count is for a framework's tasks. Any other command may be the script that starts those. */

@@ -48,6 +48,7 @@ export function planJob(
       detection,
       devices ? { ...options, gpus: devices.length, gpusPerNode: undefined } : options,
       env,
+      devices && { devices },
     ),
     devices,
   );

@@ -54,7 +54,10 @@ export async function runAsCommand(
   const planned = await planRun(command, options, origin.env, instructions);
   const supervision = supervisionOf(options, onSignal);
   const becomes =
-    !goesElsewhere(planned.pending, planned.plan) && localCount(planned) === 1 && !options.prefix;
+    !goesElsewhere(planned.pending, planned.plan) &&
+    localCount(planned) === 1 &&
+    !options.prefix &&
+    options.timeSeconds === undefined;
   if (origin.front === "exec" && !becomes) return { status: 0 };
   if (instructions?.report)
     writeSync(2, (await import("./remote/step.js")).startedLine(planned.detection.job, origin.env));

@@ -35,7 +35,7 @@ export function leaseNeeded(options: CheckedOptions, detection: Detection, env: 
   const gpus = options.gpus ?? (local || choice ? options.gpusPerNode : undefined);
   // A count subdivides what a job or an outer lease holds, so that two such runs get different cards.
   if (oneNode && (typeof gpus === "number" || choice)) {
-    const implied = options.gpuIds || (asks && job.localWorldSize === 1) ? "all" : 1;
+    const implied = options.gpuIds || (asks && job.localWorldSize === 1 && !options.gpuMemory) ? "all" : 1;
     return { request: { gpus: gpus ?? implied, ...choice }, shared: false };
   }
   return local && (gpus !== undefined || detection.devices?.length) ? allCards(options, job, env) : undefined;

@@ -11,6 +11,7 @@ import { LAUNCHING } from "../schedulers/tables/launch.js";
 import { makeDirectories } from "../system/files.js";
 import { checkProgram } from "../system/programs.js";
 import { type Env, withVariables } from "../units/env.js";
+import { parseMemory } from "../units/memory.js";
 import { sum } from "../units/numbers.js";
 import { followInstructions, INSTRUCTIONS_VARIABLE, type TaskInstructions } from "./instructions.js";
 import { firstTaskMark, type LeaseNeed, leaseNeeded, withAllChoices } from "./lease-needed.js";
@@ -76,6 +77,10 @@ export async function planRun(
     detection,
     { ...options, command, ...(devices && { gpus: devices.length, gpusPerNode: undefined }) },
     env,
+    devices && {
+      devices,
+      shareBytes: options.gpuMemory === undefined ? null : parseMemory(String(options.gpuMemory)),
+    },
   );
   const plan = finishPlan(pending, devices);
   // salloc's shell may not see what the compute nodes do.
@@ -116,6 +121,8 @@ export async function holdResources(
   const lease = await leaseFor(planned, supervision);
   try {
     sayWarnings(supervision, lease?.warnings ?? []);
+    if (lease?.passed)
+      supervision.say(`starting ahead of ${lease.passed} in line, who cannot start before this time limit`);
     const claim = choosesPort(planned) ? await claimPort(plan.port, pid, plan.framework !== null) : undefined;
     if (claim) pending = { ...pending, layout: { ...pending.layout, port: claim.port } };
     if (lease || plan.port !== pending.layout.port)
@@ -153,7 +160,9 @@ async function leaseFor(
     await (await import("./shared-lease.js")).awaitFirstTask(detection, env, options, signal);
     return undefined;
   }
-  const { wait, timeoutSeconds } = options;
+  const { wait, timeoutSeconds, timeSeconds: seconds } = options;
+  // A launcher's other tasks use a shared lease too, and this one's limit does not end them.
+  const limit = seconds && !need.shared ? { seconds, graceSeconds: supervision.graceSeconds } : undefined;
   const command = [...(need.shared ? [firstTaskMark(detection)] : []), ...(pending.options.command ?? [])];
   const { takeLease } = await import("../lease/take.js");
   return takeLease(need.request, withAllChoices(detection), {
@@ -161,6 +170,7 @@ async function leaseFor(
     command,
     wait,
     timeoutSeconds,
+    limit,
     signal,
     onWait: say,
   });

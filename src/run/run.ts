@@ -11,6 +11,7 @@ import {
   planRun,
   type ReadyRun,
 } from "./prepare.js";
+import { withinLimit, withoutKeystrokes } from "./time-limit.js";
 import type { CheckedOptions, RunOptions, RunResult, Supervision } from "./types.js";
 
 const RUN_OPTIONS: OptionKeys<RunOptions> = {
@@ -20,6 +21,7 @@ const RUN_OPTIONS: OptionKeys<RunOptions> = {
   gpuMemory: true,
   wait: true,
   timeoutSeconds: true,
+  timeSeconds: true,
   prefix: true,
   outputDir: true,
   graceSeconds: true,
@@ -58,6 +60,11 @@ export async function checkRun(command: readonly string[], options: RunOptions):
         hint: "give a number of seconds",
       });
   }
+  const { timeSeconds = 1 } = options;
+  if (!(Number.isFinite(timeSeconds) && timeSeconds > 0))
+    throw new AllotError("usage", `the time limit cannot be ${timeSeconds}`, {
+      hint: "give more than 0 seconds",
+    });
   if (!options.request) return { ...options, request: undefined };
   const { resolveRequest } = await import("../request/resources.js");
   const request = resolveRequest(options.request);
@@ -72,16 +79,22 @@ export function supervisionOf(options: RunOptions, onSignal: Supervision["onSign
 /** Holds what the run needs for as long as its tasks live. */
 export async function executeRun(planned: PlannedRun, supervision: Supervision): Promise<RunResult> {
   const ready = await holdResources(planned, supervision, process.pid);
+  const { timeSeconds } = ready.options;
   try {
-    await announce(ready, supervision);
-    if (!goesElsewhere(ready.pending, ready.plan)) return await runHere(ready, supervision);
-    const { pending, options, env, detection } = ready;
-    const { step } = LAUNCHING[detection.job.scheduler];
-    if (step) return await (await import("./remote/step.js")).runAsStep(step, ready, supervision);
-    return await (await import("./remote/node-agent.js")).runByAgents(pending, options, env, supervision);
+    if (timeSeconds === undefined) return await runTasks(ready, supervision);
+    return await withinLimit(timeSeconds, supervision, (limited) => runTasks(ready, limited));
   } finally {
     ready.release();
   }
+}
+
+async function runTasks(ready: ReadyRun, supervision: Supervision): Promise<RunResult> {
+  await announce(ready, supervision);
+  if (!goesElsewhere(ready.pending, ready.plan)) return await runHere(ready, supervision);
+  const { pending, options, env, detection } = ready;
+  const { step } = LAUNCHING[detection.job.scheduler];
+  if (step) return await (await import("./remote/step.js")).runAsStep(step, ready, supervision);
+  return await (await import("./remote/node-agent.js")).runByAgents(pending, options, env, supervision);
 }
 
 /** Says how many tasks start where the user did not give the number, and waits for a pod's peers. */
@@ -132,5 +145,8 @@ async function runHere(ready: ReadyRun, supervision: Supervision): Promise<RunRe
     !first.prefix &&
     !first.file &&
     !(ready.instructed && ready.pending.start === "each-node");
-  return superviseTasks(starts, supervision, { inherit, inForeground: alone });
+  return superviseTasks(starts, alone ? withoutKeystrokes(supervision) : supervision, {
+    inherit,
+    inForeground: alone,
+  });
 }

@@ -15,6 +15,8 @@ export interface RunOptions extends Omit<PlanOptions, "command"> {
   wait?: boolean;
   /** How long to wait for GPUs. */
   timeoutSeconds?: number;
+  /** End the tasks this long after they start, with the status 124. It lets them use cards that are kept for a later start. */
+  timeSeconds?: number;
   /** Start each line of output with its task's rank. */
   prefix?: boolean;
   /** Write each task's output to `rank-N.log` in this directory. */
@@ -30,7 +32,7 @@ export interface RunOptions extends Omit<PlanOptions, "command"> {
 }
 
 export interface RunResult {
-  /** 0, or the status of the first task to fail: 128+N for a signal. */
+  /** 0, or the status of the first task to fail: 128+N for a signal. 124 at the time limit. */
   exitCode: number;
   /** The rank of the first task to fail, where that is known. */
   failedRank: number | null;

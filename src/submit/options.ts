@@ -4,7 +4,7 @@ import type { Env } from "../units/env.js";
 import { type OptionKeys, refuseUnknownOptions } from "../units/options.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { quoted } from "../units/words.js";
-import type { RunChoices } from "./record/format.js";
+import type { CardChoices, RunChoices } from "./record/format.js";
 import type { FinishingChoices } from "./record/spec.js";
 
 /**
@@ -13,7 +13,7 @@ import type { FinishingChoices } from "./record/spec.js";
  * @example
  * const options: SubmitOptions = { request: { gpus: 1, time: "2h" }, framework: "torch" };
  */
-export interface SubmitOptions<Item = unknown> extends RunChoices, FinishingChoices {
+export interface SubmitOptions<Item = unknown> extends RunChoices, CardChoices, FinishingChoices {
   /** With `each`, it may be a function of the item. */
   request?: RequestLike<Item>;
   /** By default the profile's scheduler, else the one that this machine is set up for, else `local`. */
@@ -64,6 +64,8 @@ const SUBMIT_OPTIONS: OptionKeys<SubmitOptions> = {
   threads: true,
   bind: true,
   gpuNames: true,
+  gpuIds: true,
+  gpuMemory: true,
   variables: true,
   cleanEnv: true,
   cwd: true,
@@ -80,6 +82,8 @@ export function checkSubmit<Item>(command: unknown, options: SubmitOptions<Item>
   if (each !== undefined && (typeof each !== "object" || each === null || !(Symbol.iterator in each))) {
     throw usageError("each is not a list of items", 'write each: ["a", "b"], or each: [{ lr: 0.1 }]');
   }
+  if (options.gpuIds !== undefined && !(Array.isArray(options.gpuIds) && options.gpuIds.length > 0))
+    throw usageError("gpuIds is not a list of GPUs", 'write gpuIds: ["0", "1"]');
   if (options.freeze !== undefined && typeof options.freeze !== "boolean")
     throw usageError(`freeze cannot be ${quoted(String(options.freeze))}`, "write true or false");
   if (maxRunning !== undefined && !(Number.isSafeInteger(maxRunning) && maxRunning > 0)) {

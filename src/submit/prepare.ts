@@ -77,6 +77,7 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
     ...copiedFrom(spec),
     ...code.recorded,
     version: RECORD_VERSION,
+    cards: spec.cards,
     finishing,
     timesWarning: timed.timesWarning,
     tag,
@@ -127,12 +128,17 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
 }
 
 /** Returns its notes. */
-function checkSpec({ command, script, sweep, maxRunning, run }: JobSpec): string[] {
+function checkSpec({ command, script, sweep, maxRunning, run, cards, scheduler }: JobSpec): string[] {
   if (!script && !command[0])
     throw usageError("submit needs a command", "write allot submit -- COMMAND, or --file job.sh");
   const odd = command.find((word) => word.includes("\0"));
   if (odd !== undefined) throw badInput(`no command can hold a NUL character, as ${quoted(odd)} does`);
   if (maxRunning !== null && !sweep) throw usageError("--max-running caps a sweep", "add --each FILE");
+  if (cards && scheduler !== "local")
+    throw unsupported(
+      `--gpu-ids and --gpu-memory choose among this machine's GPUs, but ${scheduler} chooses a job's`,
+      "ask for a model with --gpu-type, or add --to local",
+    );
   checkOptions(run);
   const flags = Object.keys(run).map((key) => `--${lowerWords(key)}`);
   if (!script || flags.length === 0) return [];

@@ -2,6 +2,7 @@
 
 import { basename, resolve } from "node:path";
 import { readUserFile } from "../host/user-file.js";
+import type { RequestFields } from "../request/fields.js";
 import { type GivenRequest, givesAmounts, mergeRequest } from "../request/given.js";
 import { loadProfile, type Profile } from "../request/profile.js";
 import type { Resources } from "../request/resources.js";
@@ -10,7 +11,7 @@ import type { Env } from "../units/env.js";
 import { outsideCopies } from "./freeze/code.js";
 import type { SubmitOptions } from "./options.js";
 import { submitDirectory } from "./paths.js";
-import { RUN_CHOICES, type RunChoices } from "./record/format.js";
+import { type CardChoices, RUN_CHOICES, type RunChoices } from "./record/format.js";
 import { FINISHING_CHOICES, type FinishingChoices, type JobSpec } from "./record/spec.js";
 import type { SubmissionState } from "./record/submission.js";
 import { checkVariables } from "./record/variables.js";
@@ -18,6 +19,7 @@ import type { Sweep } from "./sweep/sweep.js";
 
 /** What a retry may change. A fresh submission is these same changes to an empty spec. */
 export type SpecChanges = RunChoices &
+  CardChoices &
   FinishingChoices &
   Pick<SubmitOptions, "output" | "after" | "afterAny" | "maxRunning" | "variables" | "cleanEnv" | "freeze">;
 
@@ -76,6 +78,7 @@ export function withChanges(spec: JobSpec, changes: SpecChanges): JobSpec {
   const afterAny = [changes.afterAny ?? []].flat().map(String);
   return {
     ...spec,
+    ...withCards(spec, changes),
     ...(finishing.length > 0 && { finishing: Object.fromEntries(finishing) }),
     ...(afterAny.length > 0 && { afterAny }),
     run: Object.fromEntries(choices.filter(([, value]) => value !== undefined && value !== false)),
@@ -85,6 +88,22 @@ export function withChanges(spec: JobSpec, changes: SpecChanges): JobSpec {
     cleanEnv: changes.cleanEnv ?? spec.cleanEnv,
     maxRunning: changes.maxRunning ?? spec.maxRunning,
     ...(changes.freeze && { freeze: true }),
+  };
+}
+
+/** As in `allot run`, a choice of cards asks for those that it names, or for one, unless a count is given. */
+function withCards(spec: JobSpec, changes: CardChoices): Pick<JobSpec, "cards" | "requests"> | undefined {
+  if ((changes.gpuIds ?? changes.gpuMemory) === undefined) return undefined;
+  const { gpuIds = spec.cards?.gpuIds, gpuMemory = spec.cards?.gpuMemory } = changes;
+  const ids = gpuIds && [...new Set(gpuIds.map(String))];
+  const isCounted = ({ gpus, gpusPerNode }: RequestFields): boolean => (gpus ?? gpusPerNode) !== undefined;
+  const requests = spec.requests.map((given): GivenRequest => {
+    if (!ids || isCounted(given.fields) || isCounted(spec.fileRequest)) return { ...given, impliesGpu: true };
+    return { ...given, fields: { ...given.fields, gpus: ids.length } };
+  });
+  return {
+    cards: { gpuIds: ids, gpuMemory: gpuMemory === undefined ? undefined : String(gpuMemory) },
+    requests,
   };
 }
 

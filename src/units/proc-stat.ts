@@ -6,6 +6,8 @@ export interface ProcStat {
   parent: number;
   group: number;
   session: number;
+  /** The group that its terminal's keys signal; -1 with no terminal. */
+  foreground: number;
   /** False between its fork and its first exec. */
   hasExecuted: boolean;
   /** CPU time in clock ticks: its own, and that of the children it has waited for. */
@@ -33,6 +35,7 @@ export function parseStat(text = ""): ProcStat | undefined {
     parent: whole(4),
     group: whole(5),
     session: whole(6),
+    foreground: whole(8),
     hasExecuted: (whole(9) & 0x40) === 0,
     ownTicks: whole(14) + whole(15),
     reapedTicks: whole(16) + whole(17),

@@ -12,6 +12,10 @@ export function orNull(check: Check): Check {
   return (value) => value === null || check(value);
 }
 
+export function orAbsent(check: Check): Check {
+  return (value) => value === undefined || check(value);
+}
+
 export function oneOf(choices: readonly unknown[]): Check {
   return (value) => choices.includes(value);
 }

@@ -21,7 +21,7 @@ describe("allot leases", () => {
     expect(stdout).toMatch(
       /^1 .* \? of 80 GiB +leased +[\da-f]{8} +(uid )?\w+ +\d+s +sh -c 'echo held; exec sleep 60'$/m,
     );
-    expect(stdout).toMatch(/^2 .* 10 GiB reserved .*\((1h|59m\d+s) left\)$/m);
+    expect(stdout).toMatch(/^2 .* 10 GiB reserved .* (1h|59m\w*)$/m);
     expect(stdout).toMatch(/^1 +4 GPUs +(uid )?\w+ +\d+s +true$/m);
     expect(await states(env)).toEqual(["busy", "leased", "shared", "busy"]);
   });

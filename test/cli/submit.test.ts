@@ -25,7 +25,9 @@ describe("with no scheduler", () => {
     ]);
     const output = `${me.cwd} 4\n${AWKWARD.map((word) => `[${word}]`).join("")}oops\n`;
     expect(ran).toMatchObject({ status: 3, stdout: output });
-    expect(ran.stderr).toMatch(/memory is neither set aside nor enforced[\s\S]*local:1 failed with status 3/);
+    expect(ran.stderr).toMatch(
+      /memory is booked among queued jobs, but not enforced[\s\S]*local:1 failed with status 3/,
+    );
     expect(me.read("allot-1.out")).toBe(output);
     expect((await me.run(["logs", "1"])).stdout).toBe(output);
     expect((await me.run(["wait", "local:1"])).status).toBe(3);
@@ -62,7 +64,7 @@ describe("with no scheduler", () => {
       /^ADDED=a=b$/m,
       /^CUDA_VISIBLE_DEVICES=GPU-\S+,GPU-/m,
       /^ALLOT_RANK=0$/m,
-      /^OMP_NUM_THREADS=1$/m,
+      /^OMP_NUM_THREADS=64$/m,
     ])
       expect(seen).toMatch(line);
     expect(seen).not.toMatch(/SLURM_|ALLOT_LEASE=x|ALLOT_ROLE/);
@@ -233,7 +235,7 @@ describe("with no scheduler", () => {
       });
     }
     expect((await me.run(["submit", "--dry-run", "--gpus", "1", "echo", "a b"])).stdout).toBe(
-      "allot run --cpus 1 --gpus 1 -- echo 'a b'\n",
+      "allot run --cpus 4 --gpus 1 -- echo 'a b'\n",
     );
     expect((await me.run(["submit", "true"], { XDG_STATE_HOME: "/proc/x" })).stderr).toContain(
       "record cannot be written",

@@ -10,6 +10,7 @@ test("each field is taken from its place", () => {
     name: "sleep",
     state: "S",
     parent: 4,
+    foreground: 8,
     group: 5,
     session: 6,
     ownTicks: 14 + 15,

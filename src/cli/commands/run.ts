@@ -2,7 +2,7 @@ import { AllotError } from "../../errors.js";
 import { runAsCommand } from "../../run/as-command.js";
 import { origin } from "../../system/origin.js";
 import type { Command } from "../command.js";
-import { LEASE_FLAGS, leaseFlags, secondsFlag } from "../flags/lease.js";
+import { LEASE_FLAGS, leaseFlags, limitFlag, secondsFlag } from "../flags/lease.js";
 import { fileRequest, PLAN_FLAGS, planOptions } from "../flags/plan.js";
 import { print, say } from "../output.js";
 
@@ -15,9 +15,16 @@ The exit status is the command's, or the first failed task's; allot's own failur
     ...PLAN_FLAGS,
     ...LEASE_FLAGS,
     gpus: { value: "N|all", help: "wait for this many GPUs and hold them; 0 hides them all" },
+    time: {
+      value: "TIME",
+      help: "end it after this long, with 124; it may then use cards kept for a later start",
+    },
     prefix: { help: "start each line of output with its task's rank" },
     "output-dir": { value: "DIR", help: "write each task's output to DIR/rank-N.log" },
-    grace: { value: "TIME", help: "between TERM and KILL once a task has failed; 10s unless given" },
+    grace: {
+      value: "TIME",
+      help: "between TERM and KILL at the time limit or once a task has failed; 10s unless given",
+    },
     "start-timeout": { value: "TIME", help: "how long other nodes may take to start; 5m unless given" },
   },
   takesCommand: true,
@@ -37,6 +44,7 @@ The exit status is the command's, or the first failed task's; allot's own failur
       ...planning,
       ...leasing,
       request: await fileRequest(call),
+      timeSeconds: limitFlag(call),
       prefix: call.has("prefix"),
       outputDir: call.text("output-dir"),
       graceSeconds: secondsFlag(call, "grace"),

@@ -3,6 +3,7 @@ import { lowerWords } from "../../request/values.js";
 import { RUN_CHOICES } from "../../submit/record/format.js";
 import { ROLE } from "../../system/role.js";
 import { type Command, JSON_FLAG } from "../command.js";
+import { CARD_FLAGS } from "../flags/lease.js";
 import { PLAN_FLAGS } from "../flags/plan.js";
 import { REQUEST_FLAGS, TO_FLAG } from "../flags/request.js";
 
@@ -18,6 +19,7 @@ With CSV or JSON Lines, {NAME} stands for a column.`,
     ...REQUEST_FLAGS,
     file: { value: "FILE", help: "a job script to run, or a file to read the request from" },
     ...TO_FLAG,
+    ...CARD_FLAGS,
     ...Object.fromEntries(
       Object.entries(PLAN_FLAGS).filter(([flag]) => RUN_CHOICES.some((key) => lowerWords(key) === flag)),
     ),

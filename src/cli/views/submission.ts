@@ -74,6 +74,10 @@ export function details(status: JobStatus): string {
     ["Command", shellLine(status.command)],
     ["Code", status.code && codeText(status.code)],
     ["Submitted", moment(status.submittedAt)],
+    [
+      status.scheduler === "local" ? "Starts by" : "Expected",
+      status.expectedStartAt && moment(status.expectedStartAt),
+    ],
     ["Started", status.startedAt && moment(status.startedAt) + (status.host ? ` on ${status.host}` : "")],
     ["Ended", status.endedAt && moment(status.endedAt)],
     ["Output", status.output && nearby(status.output)],

@@ -2,15 +2,17 @@ import { AllotError, errno, messageOf } from "../../errors.js";
 import { shortageError } from "../../system/shortage.js";
 import type { Exit } from "../../system/spawn.js";
 import { sleep } from "../../system/timers.js";
-import { describeHolder, describeNeed, describeObstacles } from "../describe.js";
 import type { Need } from "../resolve.js";
 import { unusable } from "../tickets/directory.js";
 import { type Claim, FORMAT } from "../tickets/format.js";
 import { isSilent, type LeaseDirectory, scan } from "../tickets/read-tickets.js";
 import type { OwnTicket } from "../tickets/ticket.js";
+import { BACKFILL_DEPTH } from "./backfill.js";
 import { barsTheWay, hasRoom, type Vacancy } from "./free-cards.js";
 import { type Outlook, outlook } from "./queue-position.js";
+import { busyError, type Told, waitReporter } from "./report-wait.js";
 import { makeSleeper, type Sleeper } from "./sleeper.js";
+import { endsOf, killAfter, type TimeLimit } from "./time-limit.js";
 import type { Lookout } from "./unleased-use.js";
 
 /** The longest that a waiter goes without touching its ticket. Each waking costs, a hundred times over. */
@@ -39,8 +41,17 @@ export interface Asking extends Waiting {
   lookout: Lookout;
   /** Called once the ticket is in line, which is before the request first yields. */
   onQueued?: (id: string) => void;
-  /** Makes it a reservation. */
-  reserveSeconds?: number;
+  /** Told the latest time by which it will start, or that none is known, whenever that may have changed. */
+  onForecast?: Told["onForecast"];
+  /** The limit that `need.endsWithinSeconds` stands for. */
+  limit?: TimeLimit | undefined;
+}
+
+export interface Grant {
+  chosen: Vacancy[];
+  claim: Claim;
+  /** How many earlier waiters it went ahead of, since it ends before they could start. */
+  passed: number;
 }
 
 /** The request with one ticket. It takes another if that is removed while it waits. */
@@ -51,7 +62,7 @@ interface Attempt extends Asking {
 }
 
 /** Waits for the request's turn and claims its cards. If it throws, no ticket is left. */
-export async function acquireLease(asking: Asking): Promise<{ ticket: OwnTicket; chosen: Vacancy[] }> {
+export async function acquireLease(asking: Asking): Promise<Grant & { ticket: OwnTicket }> {
   const { signal, leaseDir } = asking;
   let ticket = asking.join();
   const since = performance.now();
@@ -59,10 +70,11 @@ export async function acquireLease(asking: Asking): Promise<{ ticket: OwnTicket;
   signal?.addEventListener("abort", sleeper.wake);
   try {
     for (let first = true; ; first = false) {
-      if (ticket.keeper && ticket.keeper.pid === undefined) throw keeperError(await ticket.keeper.ended);
+      if (ticket.keeper && ticket.keeper.pid === undefined)
+        throw startError("keeper", await ticket.keeper.ended);
       if (first) asking.onQueued?.(ticket.id);
       try {
-        return { ticket, chosen: await takeTurn({ ...asking, ticket, since }, sleeper) };
+        return { ticket, ...(await takeTurn({ ...asking, ticket, since }, sleeper)) };
       } catch (error) {
         if (errno(error) !== "ENOENT" || signal?.aborted) throw error;
       }
@@ -84,26 +96,31 @@ export async function acquireLease(asking: Asking): Promise<{ ticket: OwnTicket;
   }
 }
 
-function keeperError({ error: cause }: Exit): AllotError {
-  const failure = "cannot start a lease's keeper";
+function startError(what: string, { error: cause }: Exit): AllotError {
+  const failure = `cannot start a lease's ${what}`;
   return (
     shortageError(failure, cause) ?? new AllotError("failed", `${failure}: ${messageOf(cause)}`, { cause })
   );
 }
 
-async function takeTurn(attempt: Attempt, sleeper: Sleeper): Promise<Vacancy[]> {
+async function takeTurn(attempt: Attempt, sleeper: Sleeper): Promise<Grant> {
   const { leaseDir, need, ticket, lookout, signal } = attempt;
   const limitMs = attempt.wait === false ? 0 : (attempt.timeoutSeconds ?? Infinity) * 1000;
   const deadline = attempt.since + limitMs;
-  const report = reporter(attempt);
+  const report = waitReporter(need, ticket.id, lookout.busy, attempt);
   const isPassing = patience();
 
   for (let first = true; ; first = false) {
     signal?.throwIfAborted();
-    const view = outlook(need, ticket.id, scan(leaseDir, { before: ticket.id, sweep: first }), lookout.busy);
-    const { tickets, earlier, free, chosen } = view;
+    const tickets = scan(leaseDir, { before: ticket.id, sweep: first });
+    const view = outlook(need, ticket.id, tickets, lookout.busy, Date.now());
+    const { inLine, earlier, free, chosen } = view;
     if (chosen && lookout.clears(chosen)) {
-      if (claim(attempt, chosen)) return chosen;
+      const claim = claimCards(attempt, chosen);
+      if (claim) {
+        await settle(attempt, claim);
+        return { chosen, claim, passed: inLine.length - earlier.length };
+      }
       await sleeper.sleep(1 + Math.random() * 20, []);
       continue;
     }
@@ -114,7 +131,7 @@ async function takeTurn(attempt: Attempt, sleeper: Sleeper): Promise<Vacancy[]> 
 
     const passing = isPassing(view);
     if (!chosen && !passing) {
-      if (performance.now() >= deadline) throw busy(attempt, view, limitMs);
+      if (performance.now() >= deadline) throw busyError(need, ticket.id, lookout.busy, view, limitMs);
       report(view);
     }
     await rest(attempt, view, sleeper, passing, deadline);
@@ -125,21 +142,32 @@ async function takeTurn(attempt: Attempt, sleeper: Sleeper): Promise<Vacancy[]> 
  * Publishes, and only then looks again. Of two rivals at least one sees the other, so exclusion
  * rests on neither the line nor the clock.
  */
-function claim({ leaseDir, need, ticket, reserveSeconds }: Attempt, chosen: Vacancy[]): boolean {
-  const { within, cpus, cpuSet } = need;
+function claimCards({ leaseDir, need, ticket }: Attempt, chosen: Vacancy[]): Claim | undefined {
+  const { within, cpus, cpuSet, memoryBytes } = need;
   const since = Date.now();
   const gpus = chosen.map(({ place, bytes }) => ({ ...place, bytes }));
-  const claimed: Claim = { version: FORMAT, since, within, gpus, cpus, cpuSet, until: null, boot: null };
-  ticket.publish(claimed);
+  const claim = { version: FORMAT, since, within, gpus, cpus, cpuSet, memoryBytes, until: null, boot: null };
+  ticket.publish(claim);
   const others = scan(leaseDir, { before: "", except: ticket.id });
-  if (!hasRoom({ ...need, candidates: chosen }, others)) {
-    ticket.withdraw();
-    return false;
-  }
-  if (reserveSeconds)
-    ticket.publish({ ...claimed, until: since + Math.ceil(reserveSeconds * 1000), boot: leaseDir.boot });
+  if (hasRoom({ ...need, candidates: chosen }, others)) return claim;
+  ticket.withdraw();
+  return undefined;
+}
+
+/** Tells its end before it leaves the line, since those behind it look then. */
+async function settle({ leaseDir, need, ticket, limit }: Attempt, claim: Claim): Promise<void> {
+  if (need.reserveSeconds)
+    ticket.publish({ ...claim, until: claim.since + need.reserveSeconds * 1000, boot: leaseDir.boot });
+  if (limit) await promiseEnd(ticket, claim, limit);
   ticket.leaveLine();
-  return true;
+}
+
+/** The limit counts from now. Others are told of it only once it is sure to be kept. */
+export async function promiseEnd(ticket: OwnTicket, claim: Claim, limit: TimeLimit): Promise<void> {
+  const since = Date.now();
+  const limiter = ticket.limit(killAfter(limit));
+  if (limiter.pid === undefined) throw startError("time limit", await limiter.ended);
+  ticket.publish({ ...claim, ...endsOf(limit, since) });
 }
 
 /** Sleeps, touching the ticket, until there is a reason to look again. */
@@ -150,17 +178,20 @@ async function rest(
   passing: boolean,
   deadline: number,
 ): Promise<void> {
-  const { tickets, earlier, hasTurn } = view;
+  const { tickets, inLine, earlier, hasTurn } = view;
   // Behind a waiter that bars the way nothing else matters, so a long line costs little, and a
   // release wakes only its head. The rest look up now and then, to tell their place.
   const bar = passing ? undefined : earlier.findLast((other) => barsTheWay(other, need));
   const holders = tickets.filter(
     ({ claim, unreadable, heldBy }) => (claim || unreadable) && heldBy !== "time",
   );
+  // One with a time limit may get its gap whenever someone starts, leaves or ends.
+  const seeksGap = need.endsWithinSeconds !== undefined && inLine.length <= BACKFILL_DEPTH;
+  const onlyBar = seeksGap ? undefined : bar;
   const pipes = [
-    ...(bar ? [bar] : earlier).map(({ path }) => [`${path}/wait`]),
+    ...(onlyBar ? [onlyBar] : inLine).map(({ path }) => [`${path}/wait`]),
     // A lease ends with its keeper, unless the keeper was killed.
-    ...(bar ? [] : holders).map(({ path }) => [`${path}/keep`, `${path}/hold`]),
+    ...(onlyBar ? [] : holders).map(({ path }) => [`${path}/keep`, `${path}/hold`]),
   ];
   const soon = passing ? LOOK_MS.passing : hasTurn ? LOOK_MS.strangers : LOOK_MS.holders;
   const now = performance.now();
@@ -185,30 +216,4 @@ function patience(): (view: Outlook) => boolean {
     const grace = moving.some(({ waiting }) => waiting) ? GRACE_MS.waiter : GRACE_MS.keeper;
     return moving.length > 0 && performance.now() - since < grace;
   };
-}
-
-function reporter({ need, lookout, onWait }: Attempt): (view: Outlook) => void {
-  let last: string | undefined;
-  return ({ tickets, earlier }) => {
-    const holders = tickets.filter(({ claim, unreadable }) => claim || unreadable).map(({ id }) => id);
-    const state = [earlier.length, ...holders, ...lookout.busy.keys()].join();
-    if (state === last) return;
-    last = state;
-    const head = `waiting for ${describeNeed(need)}, number ${earlier.length + 1} in line`;
-    onWait?.([head, ...describeObstacles(need, tickets, lookout.busy)].join("\n  "));
-  };
-}
-
-function busy({ need, lookout }: Attempt, { tickets, earlier }: Outlook, limitMs: number): AllotError {
-  const head = `${describeNeed(need)} ${limitMs > 0 ? `did not come free within ${limitMs / 1000} s` : "cannot be had now"}`;
-  const line = earlier
-    .slice(0, 1)
-    .map((first) => `${earlier.length} ahead in line, the first: ${describeHolder(first)}`);
-  return new AllotError(
-    "busy",
-    [head, ...describeObstacles(need, tickets, lookout.busy), ...line].join("\n  "),
-    {
-      hint: "allot leases shows the cards and the queue",
-    },
-  );
 }

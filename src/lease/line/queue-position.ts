@@ -1,7 +1,9 @@
 import type { Need } from "../resolve.js";
 import type { Ticket } from "../tickets/read-tickets.js";
+import { AMOUNTS, freeAmount, hasAmounts } from "./amounts.js";
+import { passable } from "./backfill.js";
 import { choose } from "./choose.js";
-import { afterLine, ahead, freeCpus, hasRoom, type Vacancy, vacancies, wants } from "./free-cards.js";
+import { afterLine, ahead, hasRoom, type Vacancy, vacancies, wants } from "./free-cards.js";
 
 /** Behind more than this, a request's turn is not about to come. */
 const SHORT_LINE = 16;
@@ -9,6 +11,9 @@ const SHORT_LINE = 16;
 /** Where a request stands at one moment. */
 export interface Outlook {
   tickets: Ticket[];
+  /** Those ahead that want something that it could use. */
+  inLine: Ticket[];
+  /** Those of them that it may not pass. */
   earlier: Ticket[];
   /** Candidates that no lease fills. */
   free: Vacancy[];
@@ -28,29 +33,38 @@ export function outlook(
   id: string,
   tickets: Ticket[],
   busy: ReadonlyMap<string, unknown>,
+  now: number,
 ): Outlook {
-  const earlier = ahead(need, id, tickets);
+  const inLine = ahead(need, id, tickets);
+  const passed = passable(need, id, tickets, now);
+  const earlier = inLine.filter((ticket) => !passed.has(ticket.id));
   const free = vacancies(need, tickets);
-  const cpus = freeCpus(need, tickets);
-  const open = afterLine(need, earlier, free, cpus);
+  const open = afterLine(need, earlier, free, tickets);
   const usable = ({ place, booked }: Vacancy): boolean => booked > 0 || !busy.has(place.key);
   const chosen = open && choose(open.filter(usable), need.gpus);
-  const enough = free.length >= need.gpus && cpus >= need.cpus;
+  const enough = free.length >= need.gpus && hasAmounts(need, tickets);
   const moving =
     earlier.length > 0
-      ? aboutToGo(earlier, enough ? free.filter(usable) : undefined, cpus)
+      ? aboutToGo(need, tickets, earlier, enough ? free.filter(usable) : undefined)
       : aboutToEnd(need, enough ? [] : tickets);
-  return { tickets, earlier, free, enough, hasTurn: open !== undefined, chosen, moving };
+  return { tickets, inLine, earlier, free, enough, hasTurn: open !== undefined, chosen, moving };
 }
 
 /** The head of the line, if there is room for it. */
-function aboutToGo(earlier: readonly Ticket[], free: readonly Vacancy[] | undefined, cpus: number): Ticket[] {
+function aboutToGo(
+  need: Need,
+  tickets: readonly Ticket[],
+  earlier: readonly Ticket[],
+  free: readonly Vacancy[] | undefined,
+): Ticket[] {
   const [head] = earlier;
   if (!head?.request || !free || earlier.length > SHORT_LINE) return [];
+  const { request } = head;
   const fitting = free.filter(
-    ({ place, booked }) => wants(head, place) && (booked === 0 || head.request?.share),
+    ({ place, booked }) => wants(request, place) && (booked === 0 || request.share),
   );
-  return head.claim || (fitting.length >= head.request.gpus && cpus >= head.request.cpus) ? [head] : [];
+  const amountsFit = AMOUNTS.every((amount) => freeAmount(amount, need, tickets) >= (request[amount] ?? 0));
+  return head.claim || (fitting.length >= request.gpus && amountsFit) ? [head] : [];
 }
 
 /** Claims that may yet be withdrawn, and leases whose keeper is taking its last look, if they are all that is in the way. */

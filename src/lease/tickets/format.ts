@@ -7,6 +7,7 @@ import {
   isTime,
   isWhole,
   listOf,
+  orAbsent,
   orNull,
 } from "../../units/shape-check.js";
 
@@ -28,14 +29,8 @@ export interface Held extends Place {
   bytes: number | null;
 }
 
-/** `request.json`: who asks, and for what. It never changes. */
-export interface Request {
-  version: number;
-  user: string;
-  pid: number;
-  command: string;
-  /** A request waits only behind those with the same line: the machine's, a job's or a lease's. */
-  line: string;
+/** What a request asks for. Release 0.1.0 neither writes nor reads the optional keys, here or below. */
+export interface LeaseDemand {
   gpus: number;
   /** It asks for a share of each card. */
   share: boolean;
@@ -44,6 +39,25 @@ export interface Request {
   cpus: number;
   /** The CPUs that it may run on, such as `0-7,16`. */
   cpuSet: string;
+  memoryBytes?: number | undefined;
+  /** What its CPUs and memory are booked out of. */
+  capacity?: { cpus: number; memoryBytes: number } | undefined;
+  /** It is sure to have ended this long after its grant, and so may pass those who could not start by then. */
+  endsWithinSeconds?: number | undefined;
+  /** It is a reservation, of this length. */
+  reserveSeconds?: number | undefined;
+}
+
+/** `request.json`: who asks, and for what. It never changes. */
+export interface Request extends LeaseDemand {
+  version: number;
+  user: string;
+  pid: number;
+  command: string;
+  /** A submitted job's. */
+  name?: string | undefined;
+  /** A request waits only behind those with the same line: the machine's, a job's or a lease's. */
+  line: string;
 }
 
 /** `claim.json`: what is held. */
@@ -59,6 +73,10 @@ export interface Claim {
   /** A reservation needs no process until this time, unless the boot id changes. */
   until: number | null;
   boot: string | null;
+  memoryBytes?: number | undefined;
+  /** When its command is told to end, and when its cards are sure to be free. */
+  limitAt?: number | undefined;
+  endsBy?: number | undefined;
 }
 
 const known: Check = (value) => value === FORMAT;
@@ -75,9 +93,19 @@ function place(more: Record<string, Check> = {}): Check {
 
 export function isRequest(value: unknown): value is Request {
   const wanted = { gpus: isWhole, share: isFlag, wants: listOf(place()), cpus: isWhole, cpuSet: isText };
-  return having({ version: known, user: isText, pid: isWhole, command: isText, line: isText, ...wanted })(
-    value,
-  );
+  return having({
+    version: known,
+    user: isText,
+    pid: isWhole,
+    command: isText,
+    name: orAbsent(isText),
+    line: isText,
+    ...wanted,
+    memoryBytes: orAbsent(isWhole),
+    capacity: orAbsent(having({ cpus: isWhole, memoryBytes: isWhole })),
+    endsWithinSeconds: orAbsent(isWhole),
+    reserveSeconds: orAbsent(isWhole),
+  })(value);
 }
 
 export function isClaim(value: unknown): value is Claim {
@@ -89,6 +117,9 @@ export function isClaim(value: unknown): value is Claim {
     ...held,
     until: orNull(isTime),
     boot: orNull(isText),
+    memoryBytes: orAbsent(isWhole),
+    limitAt: orAbsent(isTime),
+    endsBy: orAbsent(isTime),
   })(value);
 }
 

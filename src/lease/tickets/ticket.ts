@@ -7,6 +7,7 @@ import { COPIES_DIRECTORY, COPY_PREFIX, copyPathOf } from "./copy-path.js";
 import { prepareDirectory, unusable } from "./directory.js";
 import type { Claim, Request } from "./format.js";
 import { bornLine, pidLine, startKeeper } from "./keeper.js";
+import { startLimiter } from "./limiter.js";
 import { removeTicket, removeTicketAt } from "./read-tickets.js";
 import { createEntry, holdPipe, openToAll, writeClaim } from "./ticket-files.js";
 
@@ -25,6 +26,8 @@ export interface OwnTicket {
   publish(claim: Claim): void;
   withdraw(): void;
   leaveLine(): void;
+  /** Has all who still hold it after this long killed. Without a `pid` that could not be arranged. */
+  limit(seconds: number): Child;
   /** Has the keeper hold it for as long as this process lives, or the one that `pidFile` will name. */
   follow(pid: number, pidFile?: string): void;
   /** Lets go. It lives on while others hold it. */
@@ -78,6 +81,7 @@ export function takeTicket(
       touch: () => lutimesSync(own, new Date(), new Date()),
       publish: (claim) => inBoth((at) => writeClaim(at, claim)),
       withdraw: () => inBoth((at) => rmSync(`${at}/claim.json`, { force: true })),
+      limit: (seconds) => startLimiter(own, id, seconds),
       leaveLine() {
         const born = bornLine();
         inBoth((at) => createEntry(`${at}/born`, born));

@@ -83,7 +83,7 @@ interface FluxJob {
   urgency?: number;
   dependencies?: string[];
   exception?: { type?: string; note?: string };
-  annotations?: { sched?: { reason_pending?: string } };
+  annotations?: { sched?: { reason_pending?: string; t_estimate?: number } };
 }
 
 export function parseFluxJobs(text: string): Report[] {
@@ -96,6 +96,7 @@ export function parseFluxJobs(text: string): Report[] {
       id: ascii(jobid) ?? jobid,
       state,
       reason: state === "pending" ? whyPending(job) : state === "timeout" ? undefined : note || undefined,
+      expectedStartAt: Math.round((job.annotations?.sched?.t_estimate ?? 0) * 1000) || undefined,
       exitCode: code !== undefined && code < 0 ? 128 - code : code,
       seconds: runtime || undefined,
       tag: job.name ?? "",

@@ -86,6 +86,8 @@ export interface Report {
   index?: number;
   state: JobState;
   reason?: string;
+  /** The scheduler's own estimate for one that waits, in milliseconds since 1970. */
+  expectedStartAt?: number | undefined;
   /** It will wait until someone acts. */
   stuck?: boolean;
   /** It is not listed, and is only taken to be waiting: any sign that it ran overrules this. */

@@ -177,6 +177,8 @@ export function parsePbsJobs(text: string): Report[] {
         blank,
         vague: state === "cancelled",
         reason: state === "pending" ? waits : undefined,
+        // As ctime(3) writes it, in the client's own time zone.
+        expectedStartAt: Date.parse(field("estimated.start_time") ?? "") || undefined,
         exitCode: hasEnded(state) && status >= 0 ? (status > 256 ? status - 128 : status) : undefined,
         tag: field("Output_Path"),
         seconds: clockSeconds(field("resources_used.walltime")),

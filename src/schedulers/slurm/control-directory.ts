@@ -9,7 +9,7 @@ import { hasEnded, type JobDirectory, type JobEntry, type Report } from "../kit/
 import { clockSeconds, sizeBytes, userOf } from "../kit/control-steps.js";
 import { ACCOUNT_FIELDS, accountsIn } from "./control-accounts.js";
 import { sacct, squeue } from "./control-clients.js";
-import { QUEUE_FIELDS, queueReport } from "./control-output.js";
+import { estimateIn, QUEUE_FIELDS, queueReport } from "./control-output.js";
 import { gpuEntry } from "./options.js";
 import { type OutputOwner, outputFromSubmitLine, queuedOutput } from "./output-file.js";
 
@@ -19,7 +19,7 @@ const SEPARATOR = "\x1f";
 /** Slurm writes a year for some jobs that have no time limit. */
 const NO_LIMIT_SECONDS = 365 * 86_400;
 
-const REPORT_COLUMNS = QUEUE_FIELDS.split(",").map((field) => field.replace(/:.*/, ""));
+const REPORT_COLUMNS = QUEUE_FIELDS.split("|,").map((field) => field.replace(/:.*/, ""));
 const QUEUE_COLUMNS = [
   "JobID",
   "SubmitTime",
@@ -90,6 +90,7 @@ export function parseQueueEntries(text: string, user: string): JobEntry[] {
       {
         ...owner,
         ...report,
+        expectedStartAt: estimateIn(report.state, cells.StartTime),
         ...timesOf(report, cells.SubmitTime, started ? cells.StartTime : "", cells.EndTime),
         command: known(report.tag)?.split(" ") ?? [],
         request: { ...request, gpusPerNode: request.gpusPerNode ?? gpusPerNode },

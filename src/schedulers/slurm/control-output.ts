@@ -3,7 +3,8 @@ import { hasEnded, type JobState, type Report } from "../kit/control.js";
 import { clockSeconds } from "../kit/control-steps.js";
 
 /** With no width, squeue cuts nothing short. The command, which may hold anything, comes last. */
-export const QUEUE_FIELDS = "ArrayJobID:|,ArrayTaskID:|,State:|,exit_code:|,TimeUsed:|,Reason:|,Command:";
+export const QUEUE_FIELDS =
+  "ArrayJobID:|,ArrayTaskID:|,State:|,exit_code:|,TimeUsed:@,StartTime:|,Reason:|,Command:";
 
 const STATES: Record<string, JobState> = {
   COMPLETED: "completed",
@@ -37,13 +38,19 @@ export function slurmExit(
   return { exitCode: signal ? 128 + signal : status };
 }
 
+/** A waiting job's start time is the backfill scheduler's estimate, or N/A before that has made one. */
+export function estimateIn(state: JobState, start: string): number | undefined {
+  return (state === "pending" && (parseWhole(start) ?? 0) * 1000) || undefined;
+}
+
 export function parseSqueue(text: string): Report[] {
   return text.split("\n").flatMap((line) => queueReport(line.split("|")) ?? []);
 }
 
 /** From the values of `QUEUE_FIELDS`. */
 export function queueReport(values: readonly string[]): Report | undefined {
-  const [id = "", index = "", word = "", status, time, why = "", ...command] = values;
+  const [id = "", index = "", word = "", status, times = "", why = "", ...command] = values;
+  const [time, start = ""] = times.split("@");
   if (!/^\d+$/.test(id)) return undefined;
   const state = slurmState(word);
   const other =
@@ -55,6 +62,7 @@ export function queueReport(values: readonly string[]): Report | undefined {
     index: parseWhole(index),
     state,
     reason: tells ? why : other,
+    expectedStartAt: estimateIn(state, start),
     // As wait(2) gives it: the signal in the low byte, else the status in the high one.
     ...slurmExit(state, Number(status) >> 8, Number(status) & 0x7f),
     seconds: hasEnded(state) ? clockSeconds(time) || undefined : undefined,

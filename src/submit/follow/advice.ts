@@ -8,6 +8,7 @@ import { maxOf } from "../../units/numbers.js";
 import { formatTime } from "../../units/time.js";
 import type { GpuUsage } from "../../units/usage.js";
 import { count } from "../../units/words.js";
+import { getsCardsShare } from "../backends/local/fit.js";
 import type { RunChoices } from "../record/format.js";
 import type { Outcome } from "../record/journal.js";
 
@@ -78,9 +79,9 @@ function moreTime(work: EndedWork): string | undefined {
   return `${what}; ask for more, such as --time ${roundTime(2 * tooLittle)}`;
 }
 
-function fewerThreads({ request, shape, run, isScript, outcomes }: EndedWork): string | undefined {
-  // With the whole node, it has more CPUs than it asked for.
-  if (request.exclusive) return undefined;
+function fewerThreads({ request, shape, run, isScript, isLocal, outcomes }: EndedWork): string | undefined {
+  // With the whole node, or its cards' share of this machine, it has more CPUs than it asked for.
+  if (request.exclusive || (isLocal && getsCardsShare(request))) return undefined;
   const measured = outcomes.filter(({ seconds = 0 }) => seconds >= SHORTEST_SECONDS_FOR_THREADS);
   const sorted = measured.flatMap(({ busyThreads }) => busyThreads ?? []).sort((a, b) => a - b);
   const busy = Math.round(sorted[Math.floor(sorted.length / 2)] ?? 0);

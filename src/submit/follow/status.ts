@@ -46,6 +46,8 @@ export interface JobStatus {
   host: string | null;
   /** In ISO 8601. */
   submittedAt: string;
+  /** While it waits: the scheduler's estimate, or with none the latest that time limits allow. For a sweep, its next item's. */
+  expectedStartAt: string | null;
   startedAt: string | null;
   endedAt: string | null;
   /** The last attempt's. Memory is for one node; CPUs and GPUs are for the whole job. */
@@ -131,6 +133,7 @@ function sweepStatus(submission: SubmissionState): JobStatus {
     reason: state === "pending" ? (first.outcome.reason ?? null) : null,
     output: null,
     host: null,
+    expectedStartAt: isoTime(most(expectedStartOf, -1)),
     startedAt: isoTime(most(firstStartOf, -1)),
     endedAt: over ? isoTime(most(({ outcome }) => outcome.endedAt)) : null,
     asked: {
@@ -205,6 +208,7 @@ function itemStatus(
     output: submission.isRecorded ? outputOf(submission, item) : (outcome.output ?? null),
     host: outcome.host ?? null,
     submittedAt: new Date(record.submittedAt).toISOString(),
+    expectedStartAt: isoTime(expectedStartOf(item)),
     startedAt: isoTime(firstStartOf(item)),
     endedAt: isoTime(outcome.endedAt),
     asked: askedOf(submission.shapeOf(item)),
@@ -217,6 +221,10 @@ function itemStatus(
     code: record.code ?? null,
     warning: problem && outcome.certainty !== "sure" ? problem.message : null,
   };
+}
+
+function expectedStartOf({ outcome }: Item): number | undefined {
+  return outcome.state === "pending" ? outcome.expectedStartAt : undefined;
 }
 
 function firstStartOf({ outcome }: Item): number | undefined {

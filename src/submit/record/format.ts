@@ -29,6 +29,19 @@ export const RECORD_VERSION = 1;
 export const RUN_CHOICES = ["framework", "finetune", "threads", "bind", "gpuNames"] as const;
 export type RunChoices = Pick<PlanOptions, (typeof RUN_CHOICES)[number]>;
 
+/**
+ * Which of this machine's cards a job may get, beside the request's model. Only the local queue takes these.
+ *
+ * @example
+ * const cards: CardChoices = { gpuIds: ["0", "1"], gpuMemory: "10G" };
+ */
+export interface CardChoices {
+  /** Only these GPUs, by index or UUID; all of them unless the request has a count. */
+  gpuIds?: string[];
+  /** A share of each card, such as `10G`; one card unless the request has a count. */
+  gpuMemory?: string;
+}
+
 /** What was submitted. It is written once, before anything is sent. */
 export interface JobRecord {
   version: number;
@@ -51,6 +64,7 @@ export interface JobRecord {
   framework: string | null;
   threads: string | null;
   run?: RunChoices;
+  cards?: CardChoices | undefined;
   profile: string | null;
   setup: string[];
   variables: Record<string, string>;

@@ -107,6 +107,8 @@ export interface Note {
 export interface DispatcherSign extends ProcessId {
   at: number;
   waiting?: string;
+  /** The item that stands in the leases' line, and the latest time at which it will start. */
+  expected?: { item: number; at: number } | undefined;
   /** The process that becomes the next dispatcher if this one is killed, and how often that has happened. */
   standby?: Pick<ProcessId, "pid" | "start">;
   restarts?: number;

@@ -30,6 +30,8 @@ export interface Evidence {
 export interface ItemState extends Outcome {
   /** `sure` is for good. `due` has ended as far as its files tell, so the scheduler should be asked soon. */
   certainty: "sure" | "open" | "due";
+  /** While it waits, in milliseconds since 1970. */
+  expectedStartAt?: number | undefined;
 }
 
 type Facts = Omit<Outcome, "state">;
@@ -97,7 +99,8 @@ function stillListed({ trace, listedAt }: Evidence, report: Report, facts: Facts
   const waits = report.state === "pending" && !(trace && trace.at > (listedAt ?? 0));
   if (waits) {
     const earlier = trace?.startedAt ? [...(trace.earlier ?? []), requeuedAttempt(trace)] : undefined;
-    return { state: "pending", reason: report.reason, output: trace?.output, earlier, certainty: "open" };
+    const { reason, expectedStartAt } = report;
+    return { state: "pending", reason, expectedStartAt, output: trace?.output, earlier, certainty: "open" };
   }
   return { ...notOver(facts, "running"), reason: report.state === "running" ? report.reason : undefined };
 }

@@ -11,11 +11,12 @@ import {
   isWhole,
   listOf,
   oneOf,
+  orAbsent,
   orNull,
   tableOf,
 } from "../../units/shape-check.js";
 import type { Sweep } from "../sweep/sweep.js";
-import type { RunChoices } from "./format.js";
+import type { CardChoices, RunChoices } from "./format.js";
 import { readJson } from "./journal.js";
 
 export const SPEC_FILE = "spec.json";
@@ -34,6 +35,7 @@ export interface JobSpec {
   fileOptions?: FileOptions;
   defaults: RequestFields;
   run: RunChoices;
+  cards?: CardChoices;
   scheduler: Scheduler;
   profile: string | null;
   /** Where it was submitted from. A script's own directive may move the job on from there. */
@@ -76,6 +78,7 @@ const isStoredSpec = having({
   fileOptions: (value) => value === undefined || having({})(value),
   defaults: having({}),
   run: having({}),
+  cards: orAbsent(having({ gpuIds: orAbsent(listOf(isText)), gpuMemory: orAbsent(isText) })),
   scheduler: oneOf(SCHEDULERS),
   profile: orNull(isText),
   directory: isText,

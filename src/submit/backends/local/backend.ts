@@ -40,7 +40,7 @@ export const localBackend: Backend = {
     return {
       site: { variables: {}, clients: null, settings: {} },
       arrayLimits: requests.map(() => Infinity),
-      notes: checkLocal(requests, spec.run, env),
+      notes: checkLocal(requests, spec, env),
     };
   },
   canWaitFor: () => true,
@@ -62,7 +62,7 @@ export const localBackend: Backend = {
 /** Each item's command. */
 function calls(prepared: PreparedSubmission): PlannedCall[] {
   const { record, spec, env } = prepared;
-  const detection = detectQueue(env);
+  const detection = detectQueue(env, record.cards !== undefined);
   const script = spec.script
     ? { path: join(spoolOf(prepared), SCRIPT_FILE), text: spec.script.text }
     : undefined;

@@ -22,6 +22,8 @@ export function readLocalFiles(submission: SubmissionState): void {
     const state = isReplaced
       ? standing(submission, trace, "its dispatcher has died, and is being replaced")
       : standing(submission, trace, dispatcher?.waiting);
+    if (state.state === "pending" && lives && dispatcher?.expected?.item === item.number)
+      state.expectedStartAt = dispatcher.expected.at;
     if (lives || state.certainty === "sure") submission.settle(item, state);
     else if (isReplaced) submission.settle(item, { ...state, certainty: "due" });
     else submission.settle(item, abandoned(submission, item, dispatcher, seen === false));

@@ -15,10 +15,17 @@ import { leaseRequestOf } from "../../backends/local/fit.js";
 import { watch } from "../../follow/poll.js";
 import { requestOfPart } from "../../record/format.js";
 import { filledCommand, storedScript } from "../../record/item-command.js";
-import { DISPATCH_LOG, RELOAD_SIGNAL, readJson, type Trace, unstartedEnd } from "../../record/journal.js";
+import {
+  DISPATCH_LOG,
+  type DispatcherSign,
+  RELOAD_SIGNAL,
+  readJson,
+  type Trace,
+  unstartedEnd,
+} from "../../record/journal.js";
 import { freshOutputPath } from "../../record/output-path.js";
 import { meterLogOf } from "../../record/reaped.js";
-import { gateOf, type Item, type SubmissionState } from "../../record/submission.js";
+import { gateOf, type Item, KILL_AFTER_MS, type SubmissionState } from "../../record/submission.js";
 import { ENVIRONMENT_FILE } from "../../record/variables.js";
 import { storedEntries } from "../../sweep/read.js";
 import type { Entry } from "../../sweep/sweep.js";
@@ -30,6 +37,9 @@ import { TraceLog } from "./trace-log.js";
 
 /** For how long a card that the driver showed idle is handed on without asking it again. */
 const TRUST_DRIVER_SECONDS = 30;
+
+/** An item's time starts a moment after its grant, and a reaper that takes over is a second late. */
+const START_SECONDS = 3;
 
 /** The pauses before an item is tried again, while the machine is short of something. */
 const SHORTAGE_MS = { least: 250, most: 10_000 };
@@ -209,14 +219,26 @@ export class Dispatcher {
     const { number } = item;
     this.waiting = { item: number, stop: new AbortController() };
     const command = filledCommand(record.command, this.entryOf?.(number));
-    const request = leaseRequestOf(requestOfPart(record, item.part), machine.detection);
+    const request = leaseRequestOf(record, item.part, machine.detection);
+    const { timeSeconds } = submission.shapeOf(item);
+    const limit = timeSeconds
+      ? { seconds: timeSeconds, graceSeconds: KILL_AFTER_MS / 1000 + START_SECONDS }
+      : undefined;
+    // A frozen job's time starts once its code is in place, and how long that takes is not known.
+    const limitsLater = Boolean(record.code?.frozen);
+    let expected: DispatcherSign["expected"];
     const lease = await takeLease(request, machine.detection, {
       env: machine.ownEnv,
       command: [submission.idOf(number), ...(record.script ? [record.script] : []), ...command],
+      name: requestOfPart(record, item.part).name,
+      limit: limitsLater ? undefined : limit,
       signal: this.waiting.stop.signal,
       trustDriverSeconds: TRUST_DRIVER_SECONDS,
       onQueued: () => this.ready(),
-      onWait: (message) => this.presence.say(message.split("\n", 1)[0]),
+      onForecast: (at) => {
+        expected = at === undefined ? undefined : { item: number, at };
+      },
+      onWait: (message) => this.presence.say(message.split("\n", 1)[0], expected),
     });
     try {
       if (!this.left.has(number)) return;
@@ -232,6 +254,8 @@ export class Dispatcher {
       );
       this.write(running.started);
       this.follow(item, running);
+      // Without it the item keeps its limit all the same, and others do not count on that.
+      if (limit && limitsLater) await lease.limitFromNow(limit).catch(() => {});
     } catch (error) {
       this.write(waitsAgain(number));
       throw error;

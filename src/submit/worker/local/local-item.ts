@@ -157,7 +157,7 @@ function startOf(
 ): Pick<ItemLaunch, "words" | "env" | "warnings"> {
   const { record } = submission;
   const env = withVariables(given, lease.variables);
-  const options = localRunOptions(record, item.part, detection);
+  const options = localRunOptions(record, item.part, detection, lease.devices);
   const { cpus, threads, tasks = 1, framework, bind } = options;
   if (script || (tasks === 1 && !framework && !bind && record.setup.length === 0)) {
     const plan = planJob(

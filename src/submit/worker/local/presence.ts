@@ -42,9 +42,11 @@ export class Presence {
   }
 
   /** What the next item waits for. */
-  say(waiting: string | undefined): void {
-    if (waiting === this.sign.waiting) return;
+  say(waiting: string | undefined, expected?: DispatcherSign["expected"]): void {
+    if (waiting === this.sign.waiting && JSON.stringify(expected) === JSON.stringify(this.sign.expected))
+      return;
     this.sign.waiting = waiting;
+    this.sign.expected = expected;
     this.write();
   }
 
