@@ -27,6 +27,7 @@ export const GROUPS: Record<string, Record<string, () => Promise<Command>>> = {
   },
   Send: {
     submit: async () => (await import("./commands/submit.js")).submitCommand,
+    shell: async () => (await import("./commands/shell.js")).shellCommand,
     status: async () => (await import("./commands/status.js")).statusCommand,
     logs: async () => (await import("./commands/logs.js")).logsCommand,
     wait: async () => (await import("./commands/wait.js")).waitCommand,

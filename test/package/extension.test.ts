@@ -20,9 +20,17 @@ function brokenBy(file, from, to) {
 
 test("a new scheduler fails in each table, and nowhere else", () => {
   expect(brokenBy("units/scheduler.ts", '"local",', '"local", "oar",')).toEqual([
-    ...["control", "convert", "detect", "inventory", "launch", "parse", "render"].map(
-      (name) => `schedulers/tables/${name}.ts`,
-    ),
+    ...[
+      "control",
+      "convert",
+      "detect",
+      "finish",
+      "interactive",
+      "inventory",
+      "launch",
+      "parse",
+      "render",
+    ].map((name) => `schedulers/tables/${name}.ts`),
     "units/scheduler.ts",
   ]);
 });

@@ -61,7 +61,7 @@ function scriptWords({ shell }: JobRecord, { path, text }: StoredScript): string
 }
 
 /** The profile's lines run in the job's own environment, and then become the command. */
-function afterSetup({ setup }: JobRecord, words: readonly string[]): string[] {
+export function afterSetup({ setup }: Pick<JobRecord, "setup">, words: readonly string[]): string[] {
   if (setup.length === 0) return [...words];
   // A login shell would define `module`, but on some systems also reset the caller's PATH.
   const login =
