@@ -181,6 +181,21 @@ test("Grid Engine's slots and memory are what qstat says", async () => {
   });
 });
 
+test("Grid Engine's time left is what the job's h_rt leaves", async () => {
+  const cwd = scratch();
+  writeFileSync(
+    `${cwd}/job.sh`,
+    `#!/bin/sh\nALLOT_NODE=${process.execPath} ALLOT_PROBE_SECONDS=60 ${ALLOT} job timeLeftSeconds\n`,
+  );
+  await exec("qsub", "-sync y -cwd -o out -l h_rt=1:00:00 job.sh".split(" "), {
+    cwd,
+    env: clusterEnv("gridengine"),
+  });
+  const left = Number(readFileSync(`${cwd}/out`, "utf8"));
+  expect(left).toBeGreaterThan(3300);
+  expect(left).toBeLessThanOrEqual(3600);
+});
+
 test("HTCondor's slot is what the job's ad says, and its thread variables are planned anew", async () => {
   const env = clusterEnv("htcondor");
   const cwd = scratch();

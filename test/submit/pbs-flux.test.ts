@@ -30,7 +30,7 @@ test.each([
   ["timeout:", "timeout"],
   ["oom:", "out-of-memory"],
   ["qdel-running:", "cancelled 143"],
-  ["qdel-at-start:", "cancelled"],
+  ["qdel-root:", "cancelled"],
   ["qdel-queued:", "cancelled"],
   ["depend-failed:", "cancelled"],
   ["array:", "pending,completed 0,running,running,pending"],

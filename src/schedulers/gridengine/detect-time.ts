@@ -3,7 +3,7 @@ import { parseWhole } from "../../units/numbers.js";
 import { clockSeconds } from "../kit/figures.js";
 
 /** The shepherd's trace has the start. The limit is in no file: it is the job's h_rt, or else its queue's. */
-export function askEndTime(host: Host): number | undefined {
+export function askEndTime(host: Host, jobDirectory: string | undefined): number | undefined {
   const [id, spool, queue, name] = ["JOB_ID", "SGE_JOB_SPOOL_DIR", "QUEUE", "HOSTNAME"].map((each) =>
     host.env(each),
   );
@@ -12,7 +12,7 @@ export function askEndTime(host: Host): number | undefined {
   if (!started) return undefined;
   const limitIn = (command: string, args: string[], pattern: RegExp): number | undefined => {
     const answer = host.probe(command, args, {
-      directories: [host.env("TMPDIR")].filter((path) => path?.includes(`/${id}.`)),
+      directories: [jobDirectory],
       digest: (stdout) => `${clockSeconds(pattern.exec(stdout)?.[1]) ?? ""}`,
     });
     return answer.ok ? parseWhole(answer.stdout) : undefined;

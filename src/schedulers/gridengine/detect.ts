@@ -36,7 +36,7 @@ function detect(host: Host, hostname: string): Allocation {
     arrayIndex:
       host.env("SGE_TASK_ID") === "undefined" ? undefined : variable(host, "SGE_TASK_ID", parseWhole),
     cpus,
-    askEndTime: () => askEndTime(host),
+    askEndTime: () => askEndTime(host, setting("tmpdir")),
     memory: ["h_vmem", "h_rss"].flatMap((name) => memory(host, setting, name, cpus?.value ?? 1)),
     // A resource map lists the cards that were granted; a plain consumable gives a number such as 2.000000.
     gpus: granted?.every((id) => /^(gpu|cuda)?\d+$/i.test(id))

@@ -158,7 +158,7 @@ export function parsePbsJobs(text: string): Report[] {
     const over = /[FXC]/.test(letter);
     // An element that never ran, or whose run the server has forgotten, is shown with its array's status.
     const blank = over && Boolean(index) && !torque && field("exec_host") === undefined;
-    // A job that is removed as it starts can be given the status 0.
+    // Where qdel finds no process to signal, as in any job of root's, the status is 0.
     const isRemoved = !torque && field("substate") === TERMINATED && field("Exit_status") === "0";
     const status = blank || isRemoved ? Number.NaN : Number(torque ?? field("Exit_status") ?? Number.NaN);
     const state = over
