@@ -13,6 +13,8 @@ const ROUNDS = 31;
 /** After this many new processes, a keeper reads every process and not just the new ones. */
 const BIRTHS = 600;
 const WAITERS = 100;
+/** Half of the waiters have one, and so look for a gap. */
+const LIMIT = ["--time", "1h"];
 const WATCHED_SECONDS = 20;
 
 export default async function leases() {
@@ -89,10 +91,12 @@ async function handOff(births) {
 
 async function waitingCost(allot, settleSeconds) {
   const env = oneCard();
-  const children = [await start(allot, env, "stdout")];
+  const children = [await start(allot, env, "stdout", 0, LIMIT)];
   try {
     while (children.length <= WAITERS)
-      children.push(...(await Promise.all([1, 2, 3, 4].map(() => start(allot, env, "stderr")))));
+      children.push(
+        ...(await Promise.all([[], LIMIT, [], LIMIT].map((flags) => start(allot, env, "stderr", 0, flags)))),
+      );
     await sleep(settleSeconds * 1000);
     const [before, since] = [cpuSeconds(env), performance.now()];
     await sleep(WATCHED_SECONDS * 1000);
@@ -112,9 +116,9 @@ function oneCard() {
 }
 
 /** A holder speaks on stdout, and a waiter on stderr. */
-async function start(allot, env, stream, births = 0) {
+async function start(allot, env, stream, births = 0, flags = []) {
   const script = `${"(:);".repeat(births)} echo; exec sleep 600`;
-  const child = spawn(allot, ["run", "--gpus", "1", "--", "sh", "-c", script], {
+  const child = spawn(allot, ["run", "--gpus", "1", ...flags, "--", "sh", "-c", script], {
     env,
     detached: true,
   });

@@ -145,7 +145,8 @@ async function runHere(ready: ReadyRun, supervision: Supervision): Promise<RunRe
     !first.prefix &&
     !first.file &&
     !(ready.instructed && ready.pending.start === "each-node");
-  return superviseTasks(starts, alone ? withoutKeystrokes(supervision) : supervision, {
+  const isLimitedAlone = alone && ready.options.timeSeconds !== undefined;
+  return superviseTasks(starts, isLimitedAlone ? withoutKeystrokes(supervision) : supervision, {
     inherit,
     inForeground: alone,
   });

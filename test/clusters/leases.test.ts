@@ -1,4 +1,4 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -10,36 +10,60 @@ const as = (uid) => ["setpriv", `--reuid=${uid}`, `--regid=${uid}`, "--clear-gro
 const CONTAINER = ["unshare", "--pid", "--net", "--ipc", "--mount-proc", "--fork"];
 const launchers = [[], as(61001), as(61002), as(61003), as(61004), CONTAINER, [...CONTAINER, ...as(61005)]];
 
+const RELEASE = "f229331";
+const SOURCES = ["src", "scripts", "package.json"];
+/** A shallow clone or an archive does not have it. */
+const hasRelease = spawnSync("git", ["cat-file", "-e", `${RELEASE}^{tree}`], { cwd: ROOT }).status === 0;
+
 /** A build that every user can read, with the given pieces of the source replaced. */
 function build(edits = []) {
   const dir = scratch();
-  for (const name of ["src", "scripts", "package.json"])
-    cpSync(join(ROOT, name), join(dir, name), { recursive: true });
-  symlinkSync(join(ROOT, "node_modules"), join(dir, "node_modules"));
+  for (const name of SOURCES) cpSync(join(ROOT, name), join(dir, name), { recursive: true });
   for (const [file, from, to] of edits) {
     const text = readFileSync(join(dir, file), "utf8");
     expect(text).toContain(from);
     writeFileSync(join(dir, file), text.replace(from, to));
   }
+  return buildIn(dir);
+}
+
+function buildRelease() {
+  const dir = scratch();
+  const input = execFileSync("git", ["archive", RELEASE, ...SOURCES], { cwd: ROOT, maxBuffer: 2 ** 28 });
+  execFileSync("tar", ["-x"], { cwd: dir, input });
+  return buildIn(dir);
+}
+
+function buildIn(dir) {
+  symlinkSync(join(ROOT, "node_modules"), join(dir, "node_modules"));
   execFileSync(process.execPath, ["scripts/build.mjs"], { cwd: dir });
   rmSync(join(dir, "node_modules"));
   return join(dir, "dist/allot.cjs");
 }
 
-const stress = (allot) => contest({ crowd: 100, total: 200, allot, launchers });
+const stress = (allot, older?) => contest({ crowd: 100, total: 200, allot, older, launchers });
 
-test("100 contenders, as six users, in and out of namespaces and killed at random, never share a card", async () => {
-  const { faults, grants, kills } = await stress(build());
-  expect(faults).toEqual([]);
-  expect(grants).toBeGreaterThan(150);
-  expect(kills).toBeGreaterThan(60);
+const half = hasRelease
+  ? `from ${RELEASE}`
+  : `with no time limit, since this checkout's history lacks ${RELEASE}`;
+
+test(`100 contenders, half ${half}, as six users, in and out of namespaces, passing each other and killed at random, never share a card`, async () => {
+  if (!hasRelease) console.warn(`${RELEASE} cannot be built here, so today's build stands in for it`);
+  const allot = build();
+  const tally = await stress(allot, hasRelease ? buildRelease() : allot);
+  expect(tally.faults).toEqual([]);
+  expect(tally.grants).toBeGreaterThan(150);
+  expect(tally.olderGrants).toBeGreaterThan(60);
+  expect(tally.passes).toBeGreaterThan(0);
+  expect(tally.kills).toBeGreaterThan(60);
+  console.log(tally);
 });
 
 test("the same test fails once the line and the second look are taken out", async () => {
   const { faults } = await stress(
     build([
       ["src/lease/line/queue-position.ts", "ahead(need, id, tickets)", "[]"],
-      ["src/lease/line/acquire.ts", "!hasRoom({ ...need, candidates: chosen }, others)", "false"],
+      ["src/lease/line/acquire.ts", "hasRoom({ ...need, candidates: chosen }, others)", "true"],
     ]),
   );
   expect(faults[0]).toMatch(/^double grant/);

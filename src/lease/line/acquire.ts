@@ -185,13 +185,14 @@ async function rest(
   const holders = tickets.filter(
     ({ claim, unreadable, heldBy }) => (claim || unreadable) && heldBy !== "time",
   );
-  // One with a time limit may get its gap whenever someone starts, leaves or ends.
-  const seeksGap = need.endsWithinSeconds !== undefined && inLine.length <= BACKFILL_DEPTH;
-  const onlyBar = seeksGap ? undefined : bar;
+  // One with a time limit may get its gap whenever someone starts, leaves or ends, once it is near enough the head.
+  const isLimited = need.endsWithinSeconds !== undefined;
+  const watchesAll = !bar || (isLimited && inLine.length <= BACKFILL_DEPTH);
+  const lastOutOfReach = isLimited ? inLine.slice(-BACKFILL_DEPTH - 1, -BACKFILL_DEPTH) : [];
   const pipes = [
-    ...(onlyBar ? [onlyBar] : inLine).map(({ path }) => [`${path}/wait`]),
+    ...(watchesAll ? inLine : [bar, ...lastOutOfReach]).map(({ path }) => [`${path}/wait`]),
     // A lease ends with its keeper, unless the keeper was killed.
-    ...(onlyBar ? [] : holders).map(({ path }) => [`${path}/keep`, `${path}/hold`]),
+    ...(watchesAll ? holders : []).map(({ path }) => [`${path}/keep`, `${path}/hold`]),
   ];
   const soon = passing ? LOOK_MS.passing : hasTurn ? LOOK_MS.strangers : LOOK_MS.holders;
   const now = performance.now();

@@ -30,7 +30,7 @@ sleep "$3" && while :; do
 done &
 while read -r _; do :; done
 while read -r _; do :; done <&3
-kill -s KILL 0`;
+kill -s KILL -- "-$$"`;
 
 /** Only where /proc lists the pids that `kill` takes. */
 export function canLimit(): boolean {
