@@ -1,6 +1,6 @@
 """Trains a small model, and saves when it is warned of its time limit. Any number of stops gives the same weights.
 
-allot submit --nodes 2 --time 4h --resume 20 --signal USR1@2m --framework torch -- python resume.py
+allot submit --nodes 2 --tasks-per-node 1 --time 4h --resume 20 --signal USR1@2m --framework torch -- python resume.py
 """
 
 import argparse

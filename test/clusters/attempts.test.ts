@@ -39,7 +39,7 @@ test("a two-node PyTorch job behind a wrapper outlasts two time limits, and ends
      [ $(cat allot-*.out | grep -c '^saved') -lt 2 ] && pause=2
      python resume.py --pause \${pause:-0}`,
   );
-  const flags = ["--nodes", "2", "--framework", "torch"];
+  const flags = ["--nodes", "2", "--tasks-per-node", "1", "--framework", "torch"];
   const id = await me.submit([
     ...flags,
     "--time",
