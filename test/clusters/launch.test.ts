@@ -108,8 +108,8 @@ describe("on the real Slurm", () => {
     ["to the batch script", "--batch"],
     ["to the job's steps", ""],
   ])("a warning %s reaches every task", async (_, to) => {
-    // A loop, since the signal may reach the sleep before the shell.
-    const task = `trap "echo got $ALLOT_RANK; exit 0" USR1; touch ready$ALLOT_RANK; while :; do sleep 0.1; done`;
+    // A loop, since the signal may reach the sleep before the shell. scancel sends it twice if a later job is pending.
+    const task = `trap "trap : USR1; echo got $ALLOT_RANK; exit 0" USR1; touch ready$ALLOT_RANK; while :; do sleep 0.1; done`;
     const script = `(until [ -e ready0 -a -e ready1 ]; do sleep 0.1; done; scancel ${to} --signal=USR1 $SLURM_JOB_ID) &\nexec "$ALLOT" run sh -c '${task}'`;
     const { status, stdout } = await sbatch("-N2", script);
     expect([status, ...sorted(stdout)]).toEqual([0, "got 0", "got 1"]);
