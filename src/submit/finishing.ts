@@ -5,13 +5,12 @@ import { unsupported, usageError } from "../errors.js";
 import type { Resources } from "../request/resources.js";
 import { fullShapeOf } from "../request/shape.js";
 import { parseSignal } from "../request/signal.js";
-import { lowerWords } from "../request/values.js";
+import { lowerWords, shown } from "../request/values.js";
 import { FINISHERS } from "../schedulers/tables/finish.js";
 import { formatMemory, parseMemory } from "../units/memory.js";
 import { maxOf } from "../units/numbers.js";
 import { TITLES } from "../units/scheduler.js";
 import { parseTime } from "../units/time.js";
-import { quoted } from "../units/words.js";
 import type { Finishing } from "./record/format.js";
 import type { FinishingChoices, JobSpec } from "./record/spec.js";
 import type { OpenSpec } from "./spec.js";
@@ -27,7 +26,7 @@ export async function finishingOf(
   notes: string[],
 ): Promise<Finishing | undefined> {
   const { scheduler, finishing: choices = {} } = open.spec;
-  const [given] = Object.entries(choices).find(([, value]) => value !== 0) ?? [];
+  const [given] = Object.entries(choices).find(([key, value]) => key !== "retries" || value !== 0) ?? [];
   if (given === undefined) return undefined;
   if (scheduler !== "local" && !FINISHERS[scheduler])
     throw unsupported(`allot has no --${lowerWords(given)} on ${TITLES[scheduler]}`, "leave it out");
@@ -35,6 +34,8 @@ export async function finishingOf(
   const resume = budgetOf(choices, "resume");
   const stallSeconds =
     choices.stall === undefined ? undefined : Math.ceil(parseTime(String(choices.stall), "--stall"));
+  if (stallSeconds === 0)
+    throw usageError("--stall cannot be 0", "write a time such as 30m, or leave it out");
   const [output = null, errors = output] = outputs.map((path) => path ?? undefined);
   if (stallSeconds && output?.startsWith("/dev/") && errors?.startsWith("/dev/"))
     throw usageError(`--stall watches the job's output, which goes to ${output}`, "give --output a file");
@@ -48,7 +49,8 @@ export function timesWarning(spec: JobSpec, requests: readonly Resources[], note
   const finisher = FINISHERS[scheduler];
   const isTimed = ({ signal }: Resources): boolean =>
     signal !== undefined && !(script && finisher?.warns && signal === fileRequest.signal);
-  if (!(finisher || scheduler === "local") || !(finishing?.resume || requests.some(isTimed))) return false;
+  if (!(finisher || scheduler === "local") || !(finishing?.resume !== undefined || requests.some(isTimed)))
+    return false;
   for (const request of requests) {
     const { timeSeconds } = fullShapeOf(request);
     if (request.signal && timeSeconds && parseSignal(request.signal).seconds >= timeSeconds)
@@ -62,10 +64,7 @@ export function timesWarning(spec: JobSpec, requests: readonly Resources[], note
 function budgetOf(choices: FinishingChoices, key: "retries" | "resume"): number | undefined {
   const value = choices[key];
   if (value === undefined || (Number.isInteger(value) && value >= 0 && value <= MOST_ATTEMPTS)) return value;
-  throw usageError(
-    `--${key} cannot be ${quoted(String(value))}`,
-    `write a whole number up to ${MOST_ATTEMPTS}`,
-  );
+  throw usageError(`--${key} cannot be ${shown(value)}`, `write a whole number up to ${MOST_ATTEMPTS}`);
 }
 
 async function mostMemory(

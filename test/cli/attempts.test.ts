@@ -120,8 +120,9 @@ test("a later wait carries a job on whose dispatcher and standby were both kille
 
 test.each([
   [["--retries", "-1"], /--retries/],
-  [["--resume", "5000"], /--resume cannot be "5000"/],
+  [["--resume", "5000"], /--resume cannot be 5000/],
   [["--stall", "soon"], /--stall/],
+  [["--stall", "0s"], /--stall/],
   [["--stall", "1m", "--output", "/dev/null"], /watches the job's output/],
   [["--max-memory", "8G"], /needs an amount to start from/],
   [["--memory", "8G", "--max-memory", "4G"], /less than the 8G/],

@@ -1,5 +1,7 @@
 // The warning before a time limit, on the local queue.
+
 import { expect, test } from "vitest";
+import { shellPassesOn, trapsSignal } from "../../src/submit/worker/warning/script-text.js";
 import { user } from "../submit/support.js";
 import { until } from "../support/allot.js";
 
@@ -21,8 +23,13 @@ const WRAPPERS = {
   exitTrap: "bash exit-trap.sh",
   timeout: "sh -c 'timeout 1h perl trainer.pl timeout $SIGNAL; echo $? > timeout.end'",
   node: "node wrapper.cjs",
+  titled: "node titled.cjs",
   late: "sh -c 'until [ -e \"$ALLOT_STOP_FILE\" ]; do sleep 0.05; done; perl trainer.pl late $SIGNAL; echo $? > late.end'",
 };
+
+const nodeWrapper = (name) =>
+  `const { status } = require("child_process").spawnSync("perl", ["trainer.pl", "${name}", process.env.SIGNAL]);
+   require("fs").writeFileSync("${name}.end", status + "\\n");`;
 
 function withTrainer() {
   const me = user();
@@ -34,12 +41,12 @@ test.each(["USR1", "TERM"])(
   "%s reaches the program that handles it once, and harms no wrapper",
   async (signal) => {
     const me = withTrainer();
-    me.write("exit-trap.sh", `trap 'echo $? > exitTrap.end' EXIT\nperl trainer.pl exitTrap "$SIGNAL"\n`);
+    me.write("titled.cjs", `process.title = "npm run"; ${nodeWrapper("titled")}`);
     me.write(
-      "wrapper.cjs",
-      `const { status } = require("child_process").spawnSync("perl", ["trainer.pl", "node", process.env.SIGNAL]);
-     require("fs").writeFileSync("node.end", status + "\\n");`,
+      "exit-trap.sh",
+      `# trap it: kill -USR1\ntrap 'echo $? > exitTrap.end; true sleep 10 15' EXIT\nperl trainer.pl exitTrap "$SIGNAL"\n`,
     );
+    me.write("wrapper.cjs", nodeWrapper("node"));
     me.write("all.sh", `${Object.values(WRAPPERS).join(" &\n")} &\nwait\n`);
     const id = await me.submit([...early(signal), "--env", `SIGNAL=${signal}`, "sh", "all.sh"]);
     const names = Object.keys(WRAPPERS);
@@ -106,4 +113,31 @@ test("each of several tasks is warned, and one that dies of it has run out of ti
     state: "timeout",
     reason: "it died of the warning, SIGUSR1",
   });
+});
+
+test("a program that another with a handler started is warned too, unless that one passes it on", async () => {
+  const me = withTrainer();
+  const parent = (name, action) =>
+    `$SIG{USR1} = sub { select undef, undef, undef, 0.05 until -e "${name}.ready"; ${action} };
+     $child = fork or exec "perl", "trainer.pl", "${name}", "USR1"; 1 while wait > 0`;
+  me.write("rank0.pl", parent("rank1", ""));
+  me.write("passes.pl", parent("passed", "kill USR1, $child"));
+  const id = await me.submit([...early(), "sh", "-c", "perl rank0.pl & perl passes.pl; wait"]);
+  await until(() => me.has("rank1.got") && me.has("passed.got"));
+  me.write("go", "");
+  await me.json(["wait", id]);
+  expect([me.read("rank1.got"), me.read("passed.got")]).toEqual(["trainer\n", "trainer\n"]);
+});
+
+test.each([
+  ["trap 'save' USR1", true, false],
+  ["trap save TERM SIGUSR1", true, false],
+  ['trap "\n  save\n" 10', true, false],
+  ["trap 'kill -s USR1 $pid' usr1", true, true],
+  ["trap 'kill -10 $pid' TERM", false, true],
+  ['pass() { kill -"$1" $pid; }; trap "pass USR1" USR1', true, true],
+  ["trap 'kill $monitor; sleep 10' EXIT", false, false],
+  ["trap 'kill $monitor' USR1", true, false],
+])("what a shell script does with USR1: %s", (script, traps, passesOn) => {
+  expect([trapsSignal(script, "USR1"), shellPassesOn(script, "USR1")]).toEqual([traps, passesOn]);
 });

@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { readJson, tracePath } from "../../src/submit/record/journal.js";
 import { statOf } from "../../src/system/process-id.js";
+import { sleep } from "../../src/system/timers.js";
 import { copyForOthers, holds, user } from "../submit/support.js";
 import { exec, ROOT, scratch, until } from "../support/allot.js";
 import { clusterEnv, script } from "./support.js";
@@ -135,17 +136,45 @@ describe("on Slurm", () => {
     expect([(await me.json(["wait", never])).state, me.has("never")]).toEqual(["cancelled", false]);
   });
 
-  test("a job whose supervisor is killed runs again", async () => {
+  test("a cancel wins over a stall", async () => {
     const me = slurmUser();
-    const id = await me.submit(["--retries", "1", ...sh(TWICE)]);
+    const body =
+      "trap 'touch told' TERM; echo $ALLOT_ATTEMPT >> runs; while :; do sleep 0.1; done 2>/dev/null";
+    const id = await me.submit(["--retries", "1", "--stall", "5s", ...sh(body)]);
+    await appears(me, "told");
+    client(me, "scancel", bare(id));
+    expect((await me.json(["wait", id])).state).toBe("cancelled");
+    expect(me.read("runs")).toBe("1\n");
+  });
+});
+
+describe.each(["slurm", "gridengine"])("on %s", (scheduler) => {
+  test("a job whose supervisor is killed is resumed, once nothing is left of it", async () => {
+    const me = user(clusterEnv(scheduler));
+    const id = await me.submit([
+      "--resume",
+      "1",
+      ...sh(`exec 9> lock; flock -n 9 || touch overlap; ${TWICE}`),
+    ]);
     await appears(me, "started.1");
     const reaper = await until(() => readJson(tracePath(me.record(id), 0))?.pid);
     process.kill(statOf(reaper).parent, "SIGKILL");
     await appears(me, "done");
     expect((await me.json(["wait", id])).attempts).toMatchObject([
-      { state: "failed", exitCode: 137 },
+      { state: "failed", exitCode: 137, reason: "allot's own process in the job was killed" },
       { state: "completed" },
     ]);
+    expect(me.has("overlap")).toBe(false);
+  });
+
+  test("the scheduler's cancel of a sweep also ends the items that were to run again", async () => {
+    const me = user(clusterEnv(scheduler));
+    me.write("items", "0\n600\n");
+    const id = await me.submit(["--retries", "2", "--each", "items", ...sh("sleep $1; false"), "sh", "{}"]);
+    await me.reaches(id, ({ items }) => items[0].attempts[0]?.state === "failed" && items[1].startedAt, 200);
+    client(me, scheduler === "slurm" ? "scancel" : "qdel", bare(id));
+    const { state, items } = await me.json(["wait", id]);
+    expect([state, ...items.map(states)]).toEqual(["cancelled", ["failed"], ["cancelled"]]);
   });
 });
 
@@ -249,9 +278,15 @@ describe("on a Slurm with limits and preemption", () => {
     expect(waiting.attempts).toMatchObject([
       { state: "preempted", reason: expect.stringMatching(/requeued/) },
     ]);
-    // Slurm would keep it waiting for two minutes.
-    await until(() => client(me, "squeue", "-h", "-j", bare(id), "-o", "%T") === "PENDING");
-    client(me, "scontrol", "update", `JobId=${bare(id)}`, "StartTime=now+2");
+    // Slurm would keep it waiting for two minutes. A node refuses a start in the same second as the end, which holds the job.
+    while (!me.has("done")) {
+      await sleep(3000);
+      for (const args of [
+        ["update", `JobId=${bare(id)}`, "StartTime=now"],
+        ["release", bare(id)],
+      ])
+        await exec("scontrol", args, { env: me.env });
+    }
     expect(states(await me.json(["wait", id]))).toEqual(["preempted", "completed"]);
   });
 

@@ -59,7 +59,10 @@ export function whyNotAgain(finishing: Finishing, last: EndedAttempt): string | 
     : undefined;
 }
 
-function budgetFor(finishing: Finishing, { state, exitCode = 0 }: EndedAttempt): Budget | undefined {
+function budgetFor(
+  finishing: Finishing,
+  { state, exitCode = 0, startedAt, endedAt }: EndedAttempt,
+): Budget | undefined {
   const resume = finishing.resume ? "resume" : undefined;
   const retries = finishing.retries ? "retries" : undefined;
   switch (state) {
@@ -69,6 +72,8 @@ function budgetFor(finishing: Finishing, { state, exitCode = 0 }: EndedAttempt):
     case "lost":
       return resume ?? retries;
     case "failed":
+      // With no word of its end, its supervisor was killed, which is no fault of the job's.
+      if (startedAt !== undefined && endedAt === undefined) return resume ?? retries;
       return NO_COMMAND.includes(exitCode) ? undefined : retries;
     case "out-of-memory":
       return finishing.maxMemoryBytes ? "maxMemory" : undefined;

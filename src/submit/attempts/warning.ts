@@ -16,7 +16,7 @@ export function warningName({ signal }: RequestFields): string | undefined {
 }
 
 export function isWarned(record: JobRecord, request: RequestFields): boolean {
-  return Boolean(request.signal || record.finishing?.resume);
+  return request.signal !== undefined || record.finishing?.resume !== undefined;
 }
 
 /** How many seconds before a limit of `limitSeconds` it comes; `undefined` if it never does. */
@@ -46,7 +46,7 @@ export function schedulerWarns(
 export function afterWarning(end: Trace, record: JobRecord, name: string | undefined): Trace {
   const warned = { ...end, warned: true };
   if (end.state || end.stopped) return warned;
-  if (end.exitCode === 0 && record.finishing?.resume)
+  if (end.exitCode === 0 && record.finishing?.resume !== undefined)
     return { ...warned, state: "timeout", reason: "it stopped at the warning" };
   if (name === undefined || end.exitCode !== 128 + signalNumber(`SIG${name}` as NodeJS.Signals))
     return warned;

@@ -1,10 +1,12 @@
 import { basename, join } from "node:path";
 import type { BatchControl } from "../../schedulers/kit/control.js";
 import { scriptWord } from "../../schedulers/kit/write-directives.js";
+import { FINISHERS } from "../../schedulers/tables/finish.js";
 import { ROLE } from "../../system/role.js";
 import { self } from "../../system/self.js";
 import { pickVariables } from "../../units/env.js";
 import type { Scheduler } from "../../units/scheduler.js";
+import { mayRunAgain } from "../attempts/policy.js";
 import { type JobRecord, partTag } from "../record/format.js";
 import { runWordsOfPart } from "../record/item-command.js";
 import { ID_FILE } from "../record/journal.js";
@@ -81,13 +83,16 @@ function batchScript(record: JobRecord, spool: string, part: number): string {
   const words = [...bundle, "submit", "--", spool, `${part}`, ...run, ...record.command]
     .map(scriptWord)
     .join(" ");
+  // Where a cancel is a KILL, a script that outlives a killed supervisor is what tells the two apart.
+  const stays = mayRunAgain(record) && FINISHERS[record.scheduler]?.cancelsOutright;
+  const call = (line: string): string => (stays ? `${line}\nexit` : `exec ${line}`);
   const start =
     bundle.length === 0
-      ? [`exec ${scriptWord(program)} ${words}`]
+      ? [call(`${scriptWord(program)} ${words}`)]
       : [
           `export ALLOT_NODE=${scriptWord(program)}`,
           `[ "$(ulimit -v)" -lt 4000000 ] 2>/dev/null && ALLOT_NODE=${scriptWord(join(spool, LEAN_NODE_FILE))}`,
-          `exec "$ALLOT_NODE" ${words}`,
+          call(`"$ALLOT_NODE" ${words}`),
         ];
   return ["#!/bin/sh", `export ${ROLE}=${record.followsUp ? "follow-up" : "supervise"}`, ...start, ""].join(
     "\n",

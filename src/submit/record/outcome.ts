@@ -70,12 +70,7 @@ function weigh(evidence: Evidence): ItemState {
     // Not kept, since the trace of a run may be on its way through a network file system.
     return { ...facts, ...(end.state === "lost" && !trace ? { state: "cancelled", certainty: "due" } : end) };
   }
-  if (report && hasEnded(report.state)) {
-    // The batch script of a job that was told to stop never exits 0, though a scheduler may say that it did.
-    const isFalse = report.state === "completed" && trace?.stopped;
-    const end = reported(evidence, isFalse ? { ...report, state: "cancelled", vague: true } : report);
-    return { ...facts, ...end, certainty: "sure" };
-  }
+  if (report && hasEnded(report.state)) return { ...facts, ...reported(evidence, report), certainty: "sure" };
 
   if (report) return stillListed(evidence, report, facts);
   if (listedAt !== undefined) return { ...facts, ...forgotten(evidence) };
@@ -133,7 +128,14 @@ function reported(evidence: Evidence, report: Report): Pick<ItemState, "state" |
   if (wasKilledAtLimit(evidence, report)) return { state: "timeout" };
   const limit = report.vague && (evidence.messages().end ?? (trace && ranOut(trace, shape) && "timeout"));
   if (limit) return { state: limit };
-  return { state, reason: reason ?? (state === "failed" && !trace ? lastWords(evidence) : undefined) };
+  return { state, reason: state === "failed" ? whyFailed(evidence, report) : reason };
+}
+
+function whyFailed(evidence: Evidence, { reason, exitCode }: Report): string | undefined {
+  const { trace } = evidence;
+  if (!trace) return reason ?? lastWords(evidence);
+  const wasKilled = trace.endedAt === undefined && exitCode === 137;
+  return wasKilled ? "allot's own process in the job was killed" : (reason ?? trace.reason);
 }
 
 /** Neither the queue nor the accounting knows it. */

@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { FINISHERS } from "../../schedulers/tables/finish.js";
 import { sleep } from "../../system/timers.js";
+import { startWatchdog } from "../../system/watchdog.js";
 import { type Env, pickVariables } from "../../units/env.js";
 import { mayRunAgain } from "../attempts/policy.js";
 import type { JobRecord } from "../record/format.js";
@@ -61,11 +62,23 @@ export function isGivenUp(record: JobRecord, spool: string): boolean {
   return mayRunAgain(record) && existsSync(join(dirname(spool), nextSendingTag(record.tag)));
 }
 
-/** Returns the way to stop looking. */
-export function whenGivenUp(record: JobRecord, spool: string, action: () => void): () => void {
+/**
+ * Sees that an attempt never runs beside the next: `onGivenUp` is to end it, and a watchdog does if this process is killed,
+ * since not every scheduler finds what that leaves behind. Returns the way to stop both.
+ */
+export function guardAttempt(
+  record: JobRecord,
+  spool: string,
+  stopFile: string,
+  onGivenUp: () => void,
+): () => void {
   if (!mayRunAgain(record)) return () => {};
-  const timer = setInterval(() => isGivenUp(record, spool) && action(), GIVEN_UP_MS.look);
-  return () => clearInterval(timer);
+  const timer = setInterval(() => isGivenUp(record, spool) && onGivenUp(), GIVEN_UP_MS.look);
+  const watchdog = startWatchdog({ mark: stopFile, roots: [] }, undefined);
+  return () => {
+    clearInterval(timer);
+    watchdog.dismiss();
+  };
 }
 
 /** If the last attempt left no word of its end, gives it time to see that it has been given up. */

@@ -47,16 +47,17 @@ import {
   arrayVariablesOf,
   attemptOf,
   type BatchAttempt,
+  guardAttempt,
   isCancelled,
   isGivenUp,
   outwaitLastAttempt,
-  whenGivenUp,
 } from "./batch-attempt.js";
 import { copyJobLog } from "./copy-job-log.js";
 import { hearSignals } from "./hear-signals.js";
 import { ItemMeter } from "./item-meter.js";
 import { errorsPath, type ItemLaunch, NotStartedError, type RunningItem, runItem } from "./run-item.js";
 import { BatchWarning } from "./warning/batch-warning.js";
+import { stopFileOf } from "./warning/warning.js";
 
 /** How far from the end of a job's errors the scheduler's messages are looked for. */
 const MESSAGES_BYTES = MiB;
@@ -231,18 +232,21 @@ async function superviseItem(own: BatchItem, launch: ItemLaunch, given: Env): Pr
       if (running && !reachedAll) signalCommand(running.pid, `SIG${name}` as NodeJS.Signals);
     };
   });
-  const stops = [stopHearing, () => warning.end()];
+  const stops = [
+    stopHearing,
+    () => warning.end(),
+    guardAttempt(own.record, own.spool, stopFileOf(launch), () => running?.stop("lost", { graceMs: 0 })),
+  ];
   try {
     running = await runItem(launch);
-    const { pid, stop, done } = running;
+    const { pid, done } = running;
     void warning.start(pid);
-    stops.push(
-      beat(leave, fullShapeOf(request).timeSeconds),
-      whenGivenUp(own.record, own.spool, () => stop("lost", { graceMs: 0 })),
-    );
+    stops.push(beat(leave, fullShapeOf(request).timeSeconds));
     const end = await done;
     // The signal that ended the command may be a moment behind on its way here.
     await sleep(20);
+    // A cancel wins over a stall, and only the scheduler knows whether it was one.
+    if (heard.stopped && end.state === "failed") end.state = undefined;
     return heard.warned ? afterWarning({ ...end, ...heard }, own.record, warning.name) : { ...end, ...heard };
   } catch (error) {
     if (!(error instanceof NotStartedError)) throw error;

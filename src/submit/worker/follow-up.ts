@@ -35,6 +35,13 @@ export async function runFollowUp(spool: string, env: Env): Promise<void> {
     if (message && message !== said) tolerate(() => writeSync(2, `allot: ${message}\n`));
     said = message;
   };
+  const leaveEnd = (end: Pick<Trace, "exitCode" | "stopped">): void =>
+    tolerate(() => writeTrace(spool, { ...started, at: Date.now(), endedAt: Date.now(), ...end }));
+  // Its cancellation is the job's, and not every scheduler tells of one.
+  process.on("SIGTERM", () => {
+    leaveEnd({ exitCode: 143, stopped: true });
+    process.exit(143);
+  });
   let exitCode = 1;
   try {
     await watch(whole, undefined, () => {
@@ -46,7 +53,7 @@ export async function runFollowUp(spool: string, env: Env): Promise<void> {
     await refresh([whole]);
     exitCode = 0;
   } finally {
-    tolerate(() => writeTrace(spool, { ...started, at: Date.now(), endedAt: Date.now(), exitCode }));
+    leaveEnd({ exitCode });
   }
 }
 

@@ -85,7 +85,6 @@ export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
   const { record, item, words, output, meter, apart, seconds } = launch;
   const { fds, say } = openFiles(launch);
   try {
-    if (launch.heading) say(launch.heading);
     for (const warning of launch.warnings ?? []) say(`warning: ${warning}`);
     const start = enter(launch, say);
     const startedAt = Date.now();
@@ -258,14 +257,26 @@ function openFiles(launch: ItemLaunch): { fds: number[]; say(text: string): void
     fds.push(out);
     const err = errors === output ? out : openOutput(errors, fresh);
     fds.push(err);
-    // An attempt that was killed may have left half a line.
-    if (launch.heading && /[^\n]$/.test(tailOf(errors, 1))) tolerate(() => writeSync(err, "\n"));
+    for (const [path, fd] of launch.heading
+      ? new Map([
+          [output, out],
+          [errors, err],
+        ])
+      : [])
+      tolerate(() => writeSync(fd, headingFor(path, `allot: ${launch.heading}\n`)));
     // What matters is in the trace too.
     return { fds, say: (text) => tolerate(() => writeSync(err, `allot: ${text}\n`)) };
   } catch (error) {
     closeAll(fds);
     throw new NotStartedError(`its output cannot be written: ${messageOf(error)}`, 125, error);
   }
+}
+
+/** An attempt that was killed may have left half a line, and a start that was cut short the heading itself. */
+function headingFor(output: string, heading: string): string {
+  const tail = tailOf(output);
+  if (tail.endsWith(heading)) return "";
+  return /[^\n]$/.test(tail) ? `\n${heading}` : heading;
 }
 
 /** As a scheduler would. What a job left in the background would keep its GPUs and CPUs from the next for good. */

@@ -1,19 +1,21 @@
 // After each round of asking: sends what is due. Any process may do it, and one that is killed leaves it to the next.
 
 import { AllotError, messageOf } from "../../../errors.js";
-import { hasEnded } from "../../../schedulers/kit/control.js";
+import { hasEnded, type Report } from "../../../schedulers/kit/control.js";
 import type { Finisher } from "../../../schedulers/kit/finish.js";
 import { addNote } from "../../record/journal.js";
 import {
   GRACE_MS,
+  type Item,
   isSure,
   type SubmissionState,
   unendedItems,
   unsureItems,
 } from "../../record/submission.js";
-import { viewOf } from "../scheduler/view.js";
+import { reportsFor, viewOf } from "../scheduler/view.js";
 import { sendFollowUp } from "./follow-up.js";
-import { type DueItem, dueItems, readSendings } from "./read-files.js";
+import { outsideCancel } from "./outside-cancel.js";
+import { dueItems, readSendings } from "./read-files.js";
 import { resend, type Sender } from "./resend.js";
 import { type Sendings, sendingsOf } from "./sendings.js";
 
@@ -73,36 +75,28 @@ async function sendNext(sendings: Sendings, sender: Sender): Promise<void> {
   const { whole, newest } = sendings;
   const due = dueItems(sendings);
   if (due.length === 0 || !newest.submission.items.every(isSure)) return;
-  const followUp = sendings.followUpOf(newest);
-  const { state, certainty } = followUp?.items[0]?.outcome ?? {};
-  const isKnown = certainty === "sure";
-  if (followUp && state === "cancelled" && isKnown) return cancelWith(whole, due, followUp);
-  const mayBeCancelled = (state === "lost" || state === "cancelled") && !isKnown;
-  const isPaused = due.some(({ next }) => Date.now() < next.notBefore);
-  if (mayBeCancelled || isPaused || (await isStillListed(newest.submission, sender))) return;
+  const view = viewOf(newest.submission, sender.control);
+  const targets = view.targetsOf(newest.submission.items);
+  const listed = targets.length > 0 ? await sender.control.list(targets, view.site(sender.signal)) : [];
+  const reports = reportsFor(listed, targets);
+  const reportOf = (item: Item): Report | undefined => view.reportOf(reports, item);
+
+  const cancelled = outsideCancel(
+    sendings,
+    due.map(({ item }) => item.number),
+    reportOf,
+  );
+  if (cancelled) return addNote(whole.directory, { cancelled });
+  const followUp = sendings.followUpOf(newest)?.items[0];
+  const mayBeCancelled = followUp && hasEnded(followUp.outcome.state) && !isSure(followUp);
+  // An attempt's own word of its end comes before the scheduler has ended all of its processes.
+  const isStillListed = newest.submission.items
+    .map(reportOf)
+    .some((report) => report && !report.guess && !hasEnded(report.state));
+  if (mayBeCancelled || isStillListed || due.some(({ next }) => Date.now() < next.notBefore)) return;
   // From here on, what it does not send is over, and is not asked about again.
   whole.save();
   await resend(sendings, due, sender);
-}
-
-/** Between two attempts it is all that the scheduler's own command can cancel. */
-function cancelWith(whole: SubmissionState, due: readonly DueItem[], followUp: SubmissionState): void {
-  const reason = `its follow-up job, ${followUp.idOf()}, was cancelled`;
-  addNote(whole.directory, { cancelled: { items: due.map(({ item }) => item.number), reason } });
-}
-
-/** An attempt's own word of its end comes before the scheduler has ended all of its processes. */
-async function isStillListed(submission: SubmissionState, { control, signal }: Sender): Promise<boolean> {
-  const view = viewOf(submission, control);
-  const targets = view.targetsOf(submission.items);
-  const reports = targets.length > 0 ? await control.list(targets, view.site(signal)) : [];
-  return reports.some(
-    ({ id, state, guess, tag = submission.record.tag }) =>
-      !hasEnded(state) &&
-      !guess &&
-      tag.includes(submission.record.tag) &&
-      targets.some((each) => each.id === id),
-  );
 }
 
 function needsFollowUp(sendings: Sendings): boolean {

@@ -30,7 +30,7 @@ export async function sendFollowUp(
   { inner, control, finisher, signal }: Sender,
 ): Promise<void> {
   const send = (size: "small" | "whole"): Promise<SubmissionState> => {
-    const changes = followUpRecord(whole.record, whole.ownId, newest.number, finisher, size);
+    const changes = followUpRecord(whole, whole.ownId, newest.number, finisher, size);
     const follows = viewOf(newest.submission, control).openTargets(null);
     return inner.send({ ...preparedFrom(whole, changes, signal), inherited: {}, follows });
   };
@@ -42,19 +42,21 @@ export async function sendFollowUp(
 
 /** The first one, as `--dry-run` shows it. */
 export function plannedFollowUp(prepared: PreparedSubmission, finisher: Finisher): PreparedSubmission {
-  const changes = followUpRecord(prepared.record, placeholderId(0), 1, finisher, "small");
+  const changes = followUpRecord(prepared, placeholderId(0), 1, finisher, "small");
   const spec = { ...prepared.spec, script: null, sweep: null };
   const follows = prepared.record.parts.map(({ array }, part) => ({ id: placeholderId(part), array }));
   return { ...prepared, spec, follows, record: { ...prepared.record, after: [], ...changes }, after: [] };
 }
 
 function followUpRecord(
-  { tag, scheduler, requests: [request = {}] }: JobRecord,
+  { record, state }: Pick<PreparedSubmission, "record" | "state">,
   id: string,
   sending: number,
   finisher: Finisher,
   size: "small" | "whole",
 ): Partial<JobRecord> & Pick<JobRecord, "tag"> {
+  const { tag, scheduler } = record;
+  const [request = {}] = record.requests;
   const { timeSeconds, memoryBytesPerNode } = fullShapeOf(request);
   const { partition, account, qos, extraArgs } = request;
   const memory = memoryBytesPerNode ? formatMemory(Math.min(MEMORY_BYTES, memoryBytesPerNode)) : undefined;
@@ -71,6 +73,8 @@ function followUpRecord(
     kind: "job",
     command: ["allot-follow-up"],
     script: null,
+    // The job's own directory may be gone by then.
+    cwd: state,
     cleanEnv: false,
     finishing: undefined,
     timesWarning: undefined,

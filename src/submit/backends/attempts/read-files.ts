@@ -10,6 +10,7 @@ import type { ItemState } from "../../record/outcome.js";
 import { type Item, isSure, type SubmissionState, unsureItems } from "../../record/submission.js";
 import { CALLER_FILE } from "../../record/variables.js";
 import type { Backend } from "../backend.js";
+import { cancelledFollowUp } from "./outside-cancel.js";
 import { type Sending, type Sendings, sendingsOf } from "./sendings.js";
 
 /** An item of the newest sending that is to run again. */
@@ -29,8 +30,11 @@ export function readSendings(whole: SubmissionState, inner: Backend): void {
   }
   const isOver = sendings.newest.submission.items.every(isSure);
   const waitsFor = isOver ? sendings.obstacle?.message : "the sweep's other items must end first";
+  const cancelled = cancelledFollowUp(sendings);
+  const lastChance =
+    cancelled && `this is its last attempt, since its follow-up job, ${cancelled}, was cancelled`;
   for (const item of open) {
-    const state = standingOf(sendings, item, waitsFor);
+    const state = standingOf(sendings, item, waitsFor, lastChance);
     // The next sending is a matter of a round or two.
     whole.settle(item, isOver && state.certainty === "open" ? { ...state, certainty: "due" } : state);
   }
@@ -42,12 +46,17 @@ export function dueItems(sendings: Sendings): DueItem[] {
   return unsureItems(whole).flatMap((item) => dueItem(whole, newest, item) ?? []);
 }
 
-function standingOf(sendings: Sendings, item: Item, waitsFor: string | undefined): ItemState {
+function standingOf(
+  sendings: Sendings,
+  item: Item,
+  waitsFor: string | undefined,
+  lastChance: string | undefined,
+): ItemState {
   const { record, journal } = sendings.whole;
   const sending = sendings.lastWith(item.number);
   const current = currentAttempt(sending, item.number);
   item.shape = sending.submission.shapeOf(sending.items.get(item.number) as Item);
-  if (!hasEnded(current.state)) return current;
+  if (!hasEnded(current.state)) return lastChance ? { ...current, reason: lastChance } : current;
   if (current.certainty !== "sure") {
     // Its end may yet turn out to be one that is continued.
     const state = current.startedAt === undefined ? "pending" : "running";

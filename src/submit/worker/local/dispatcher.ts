@@ -302,7 +302,8 @@ export class Dispatcher {
     tolerate(() => journal.readNotes());
     if (journal.cancelCount === this.cancelsSeen && !this.ending) return;
     this.cancelsSeen = journal.cancelCount;
-    for (const [item, running] of this.running) if (this.isCancelled(item)) running.stop("cancelled");
+    for (const [item, running] of this.running)
+      if (this.isCancelled(item)) running.stop("cancelled", { reason: this.ending });
     this.cancelWaiting();
   }
 

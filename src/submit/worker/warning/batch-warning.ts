@@ -1,7 +1,7 @@
 // The warning of a scheduler's job: allot's timer gives it, or the scheduler's own signal does.
 
 import { openHost } from "../../../host/host.js";
-import { detect } from "../../../job/job.js";
+import { detect, detectWithTime } from "../../../job/job.js";
 import type { RequestFields } from "../../../request/fields.js";
 import { fullShapeOf } from "../../../request/shape.js";
 import { FINISHERS } from "../../../schedulers/tables/finish.js";
@@ -45,7 +45,8 @@ export class BatchWarning {
     if (this.isGiven) return this.deliver(this.name);
     if (!this.launch.record.timesWarning) return;
     const asked = fullShapeOf(this.request).timeSeconds;
-    const left = detect(openHost(this.env)).job.timeLeftSeconds;
+    // Only a job that named no limit is worth a call to its scheduler.
+    const left = (asked ? detect : detectWithTime)(openHost(this.env)).job.timeLeftSeconds;
     const limit = asked ?? (await this.currentLimit()) ?? left;
     // The scheduler's clock starts before the job's first command.
     const endsAt = Math.min(this.began + (limit ?? 0) * 1000, Date.now() + (left ?? Infinity) * 1000);

@@ -1,17 +1,24 @@
 // Which of a job's processes are to have its warning: those that handle it on purpose, and each only once.
 
-import { statSync } from "node:fs";
-import { basename, resolve } from "node:path";
+import { readlinkSync } from "node:fs";
+import { basename } from "node:path";
 import { WARNING_SIGNALS } from "../../../request/signal.js";
 import { isProgram, LAUNCHERS, LAUNCHING } from "../../../schedulers/tables/launch.js";
-import { readOrEmpty, tailOf } from "../../../system/files.js";
+import { readOrEmpty } from "../../../system/files.js";
 import { procFile } from "../../../system/process-id.js";
 import type { ProcessTable } from "../../../system/process-table.js";
 import { servesReaper } from "../../../system/reaper.js";
 import { isAllot } from "../../../system/role.js";
 import { groupBy } from "../../../units/group.js";
-import { MiB } from "../../../units/memory.js";
 import type { ProcStat } from "../../../units/proc-stat.js";
+import {
+  namesSignal,
+  programPassesOn,
+  scriptOf,
+  shellPassesOn,
+  shellScriptOf,
+  trapsSignal,
+} from "./script-text.js";
 
 /**
  * `alone`: it gets the signal, and whether its children hear of it is up to it.
@@ -22,12 +29,16 @@ type Handling = "none" | "alone" | "also" | "last";
 /** They catch a signal only to pass it on, to processes that may have no handler. */
 const WRAPPERS =
   /^(timeout|tini|dumb-init|uv|pixi|poetry|conda|(micro)?mamba|orted|prted|hydra_pmi_proxy|torch\.distributed\.(run|launch))$/;
-const SHELLS = /^(ba|da|z|k|mk|a|t?c)?sh$/;
-/** What these programs catch whether or not their script has asked for it. */
-const CAUGHT_UNASKED: [program: RegExp, signals: RegExp][] = [
-  [/^(node|nodejs|bun)$/, /USR1|INT|TERM/],
-  [/^ruby[\d.]*$/, /HUP|INT|QUIT|ALRM|USR|TERM/],
-  [/^java$/, /USR2/],
+const SHELLS = /^((ba|da|z|k|mk|a|t?c)?sh|busybox)(\W|\d|$)/;
+const INTERPRETERS = /^(python|perl|ruby|node|bun|java$|R$)/;
+/** What these catch whether or not their script has asked for it, and how they are treated if it has not. */
+const CAUGHT_UNASKED: [program: RegExp, signals: RegExp, otherwise: Handling][] = [
+  [/^(node|bun)/, /USR1|INT|TERM/, "none"],
+  [/^ruby/, /HUP|INT|QUIT|ALRM|USR|TERM/, "none"],
+  [/^java/, /USR2/, "none"],
+  [/^R$/, /USR/, "none"],
+  // A library may be waiting for its KeyboardInterrupt.
+  [/^python/, /INT/, "last"],
 ];
 /** SIGVTALRM and SIGXFSZ. Whatever catches both catches everything, as Go does, and bash for an EXIT trap. */
 const CATCH_ALL = [26, 25];
@@ -54,21 +65,21 @@ function handlingOf(name: string, pid: number, stat: ProcStat, parent: ProcStat 
   const words = procFile(pid, "cmdline", "utf8").split("\0");
   if (servesReaper(stat) || isAllot(pid, stat) || onlyPassesOn(words)) return "none";
 
-  const program = basename(words[0] ?? "").replace(/^-/, "");
+  // A program may have overwritten its command line, as npm does.
+  const program = basename(readOrEmpty(() => readlinkSync(`/proc/${pid}/exe`)) || (words[0] ?? ""));
   const catchesAll = CATCH_ALL.every((each) => catches(stat, each));
-  const signal = `(?:\\b(?:SIG)?${name}\\b|[ -]${number}\\b)`;
   if (SHELLS.test(program)) {
-    const script = scriptOf(pid, words);
-    const mayBeUnasked = catchesAll || name === "INT";
-    // A trap's action may span lines, so the last of them counts too.
-    const isTrapped = new RegExp(`(?:\\btrap\\b.*|^\\s*['"][\\w ]*?)${signal}`, "im").test(script);
-    if (mayBeUnasked && !isTrapped) return "none";
+    const script = shellScriptOf(pid, words);
+    if ((catchesAll || name === "INT") && !trapsSignal(script, name)) return "none";
     // A shell runs its trap only once the command in its foreground has ended.
-    return new RegExp(`(?:kill|cancel)\\b.*${signal}`, "i").test(script) ? "alone" : "also";
+    return shellPassesOn(script, name) ? "alone" : "also";
   }
-  if (CAUGHT_UNASKED.some(([programs, signals]) => programs.test(program) && signals.test(name)))
-    return scriptOf(pid, words).includes(name) ? "alone" : "none";
-  return catchesAll ? "last" : "alone";
+  if (!INTERPRETERS.test(program)) return catchesAll ? "last" : "alone";
+  const script = scriptOf(pid, words);
+  const [, , unasked] =
+    CAUGHT_UNASKED.find(([programs, signals]) => programs.test(program) && signals.test(name)) ?? [];
+  if (unasked && !namesSignal(script, name)) return unasked;
+  return programPassesOn(script) ? "alone" : "also";
 }
 
 function catches({ caught }: ProcStat, signal: number): boolean {
@@ -87,13 +98,4 @@ function onlyPassesOn(words: readonly string[]): boolean {
     LAUNCHERS.some((launcher) => !launcher.onlyWithCount && isProgram(launcher, family)) ||
     Object.values(LAUNCHING).some(({ remoteShell }) => remoteShell?.program === program)
   );
-}
-
-/** An interpreter's arguments, and the file that the first of them names. */
-function scriptOf(pid: number, words: readonly string[]): string {
-  const named = words.slice(1).find((word) => !word.startsWith("-")) ?? "";
-  // bash keeps its script open, which still leads to it after a cd.
-  const paths = [resolve(`/proc/${pid}/cwd`, named), `/proc/${pid}/fd/255`];
-  const texts = paths.map((path) => readOrEmpty(() => (statSync(path).isFile() ? tailOf(path, MiB) : "")));
-  return [...words, ...texts].join("\n");
 }
