@@ -75,9 +75,9 @@ test.each([
       qstat: forEach("qsub", 'printf "Job Id: $id.head\\n    job_state = Q\\n"'),
       qdel: "",
     },
-    sent: /^qsub .*-J 1-3%2 -W depend=afterok:1 /,
+    sent: /^qsub .*-J 1-3%2 -W depend=afterok:1\.head /,
     inside: { PBS_JOBID: "2[2].head", PBS_ARRAY_INDEX: "2" },
-    ended: ["qdel", "qdel 2[]"],
+    ended: ["qdel", "qdel 2[].head"],
   },
   {
     to: "lsf",

@@ -82,14 +82,14 @@ test.each([
 });
 
 test.each([
-  ["116.node1", ["pbs"], "116", undefined],
-  ["pbs:116[].head.example.org", ["pbs"], "116", undefined],
-  ["116[2].node1", ["pbs"], "116", 2],
-  ["116[2]", ["pbs", "lsf"], "116", 2],
-  ["ƒ4oR69yaP", ["flux"], "f4oR69yaP", undefined],
-  ["12.3", ["gridengine", "htcondor"], "12", 3],
-])("%s is an id", (typed, schedulers, id, index) => {
-  expect(parseId(typed)).toEqual({ schedulers, id, index, item: null });
+  ["116.node1", ["pbs"], "116", undefined, "node1"],
+  ["pbs:116[].head.example.org", ["pbs"], "116", undefined, "head.example.org"],
+  ["116[2].node1", ["pbs"], "116", 2, "node1"],
+  ["116[2]", ["pbs", "lsf"], "116", 2, undefined],
+  ["ƒ4oR69yaP", ["flux"], "f4oR69yaP", undefined, undefined],
+  ["12.3", ["gridengine", "htcondor"], "12", 3, undefined],
+])("%s is an id", (typed, schedulers, id, index, cluster) => {
+  expect(parseId(typed)).toEqual({ schedulers, id, index, cluster, item: null });
 });
 
 test("a step of Slurm's is not taken for an item", () => {
@@ -131,7 +131,7 @@ test("PBS: a job after a sweep checks the items itself, and arrays are cancelled
   show("Job Id: 1[].node1\n    job_state = Q\n");
   await submit(["touch", "ran"], { ...options, after: sweep.id });
   await exec("/bin/sh", [scriptOf(0)], { env: { PBS_JOBID: "1[1].node1", PBS_ARRAY_INDEX: "1" } });
-  expect(calls("qsub")[1]).toContain("depend=afterany:1[] ");
+  expect(calls("qsub")[1]).toContain("depend=afterany:1[].node1 ");
   expect((await exec("/bin/sh", [scriptOf(1)], { env: { PBS_JOBID: "2.node1" } })).status).toBe(1);
   expect(me.has("ran")).toBe(false);
 
@@ -142,6 +142,21 @@ test("PBS: a job after a sweep checks the items itself, and arrays are cancelled
   ];
   await pbsControl.cancel(targets, { env: me.env, settings: {}, unreachable: pbsControl.unreachable });
   expect(calls("qdel")).toEqual(["qdel 1[]", "qdel 2 3"]);
+});
+
+test("PBS: two servers' jobs of one number are told apart, and each is asked about at its own", async () => {
+  const { me, put, calls, show, options } = pbsSite("116.east.example.org", "116.west");
+  const ids = [(await submit(["true"], options)).id, (await submit(["true"], options)).id];
+  expect(ids).toEqual(["pbs:116", "pbs:116-west"]);
+  const idOf = (typed: string) => attach(typed, { env: me.env }).id;
+  expect(["116.east", "116.west"].map(idOf)).toEqual(ids);
+  expect(() => idOf("116.other")).toThrow("there is no record of a job 116.other");
+
+  show("Job Id: 116.west\n    job_state = Q\n");
+  put("qdel", ': >"$HERE/listing"');
+  await attach("116.west", { env: me.env }).cancel();
+  expect(calls("qdel")).toEqual(["qdel 116.west"]);
+  expect(new Set(calls("qstat").map((call) => call.split(" ").at(-1)))).toEqual(new Set(["116.west"]));
 });
 
 test("PBS: with a clean environment pbsdsh is found, and what it writes to the job's log is in the output", async () => {

@@ -225,7 +225,7 @@ interface CommonControl {
   /** The cluster that took the job, where one client reaches several that each count their own ids. */
   clusterIn?(stdout: string): string | undefined;
   /** An id in a form that only the scheduler itself writes. `index` is an element's in its array. */
-  ownId?(typed: string): { id: string; index: number | undefined } | undefined;
+  ownId?(typed: string): { id: string; index: number | undefined; cluster?: string } | undefined;
   /** A last step, whose failure does the job no harm. */
   sent?(id: string, order: ClientRequest, site: Site): Promise<void>;
   find(tag: string, site: Site): Promise<string | undefined>;

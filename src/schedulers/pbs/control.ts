@@ -23,6 +23,7 @@ import {
 import { parsePbsObjects } from "./attributes.js";
 
 const GONE = /(unknown|nonexistent) job id|job has finished|invalid for (state|finished)/i;
+const QSUB_ANSWER = /^(\d+)(?:\[\])?(?:\.(\S+))?\s*$/m;
 
 export const pbsControl: BatchControl = {
   kind: "batch",
@@ -79,18 +80,20 @@ export const pbsControl: BatchControl = {
     return Number(/^\s*max_(?:job_)?array_size = (\d+)/m.exec(server)?.[1] ?? 10_000);
   },
   submitCall,
-  idIn: (stdout) => /^(\d+)(?:\[\])?(?:\.\S+)?\s*$/m.exec(stdout)?.[1],
+  idIn: (stdout) => QSUB_ANSWER.exec(stdout)?.[1],
+  clusterIn: (stdout) => QSUB_ANSWER.exec(stdout)?.[2],
   ownId(typed) {
-    const [, id, index = ""] = /^(\d+)(?:\[(\d*)\])?(?:\.[a-z][\w.-]*)?$/i.exec(typed) ?? [];
-    return id === undefined ? undefined : { id, index: parseWhole(index) };
+    const [, id, index = "", cluster] = /^(\d+)(?:\[(\d*)\])?(?:\.([a-z][\w.-]*))?$/i.exec(typed) ?? [];
+    return id === undefined ? undefined : { id, index: parseWhole(index), cluster };
   },
   find: async (tag, site) =>
     parsePbsJobs(await ask(site, "qstat", ["-f"])).find((report) => report.tag?.includes(tag))?.id,
-  list: async (jobs, site) => parsePbsJobs(await ask(site, "qstat", ["-f", "-t", ...jobs.map(named)], GONE)),
+  list: async (jobs, site) =>
+    parsePbsJobs(await ask(site, "qstat", ["-f", "-t", ...allNamed(jobs, site)], GONE)),
   async history(jobs, _since, site) {
     // Torque's -x means XML; it keeps finished jobs in the usual list.
     if (isTorque(site)) return [];
-    return parsePbsJobs(await ask(site, "qstat", ["-x", "-f", "-t", ...jobs.map(named)], GONE));
+    return parsePbsJobs(await ask(site, "qstat", ["-x", "-f", "-t", ...allNamed(jobs, site)], GONE));
   },
   endIn(log) {
     const limit = /PBS: job killed: (\w+)/.exec(log)?.[1];
@@ -106,7 +109,7 @@ export const pbsControl: BatchControl = {
     // OpenPBS's qdel aborts on an array that another id follows.
     const plain = targets.filter(({ array }) => !array);
     const calls = [...targets.filter(({ array }) => array).map((target) => [target]), plain];
-    for (const some of calls) if (some.length > 0) await ask(site, "qdel", some.map(named), GONE);
+    for (const some of calls) if (some.length > 0) await ask(site, "qdel", allNamed(some, site), GONE);
   },
   locate: (env) => ({
     id: /^\d+/.exec(env.PBS_JOBID ?? "")?.[0],
@@ -195,8 +198,13 @@ function endOf(status: number, limits: Record<number, JobState>): JobState {
   return limits[status] ?? (status === 0 ? "completed" : "failed");
 }
 
-function named({ id, array, index }: Target): string {
-  return array ? `${id}[${index ?? ""}]` : id;
+/** A bare number is that of the default server's job, and servers that share homes each count their own. */
+function named({ id, array, index, cluster }: Target): string {
+  return `${id}${array ? `[${index ?? ""}]` : ""}${cluster ? `.${cluster}` : ""}`;
+}
+
+function allNamed(targets: readonly Target[], site: Site): string[] {
+  return targets.map((target) => named({ ...target, cluster: target.cluster ?? site.cluster }));
 }
 
 function isTorque({ settings }: Site): boolean {

@@ -79,6 +79,13 @@ export interface TypedId {
   item: number | null;
   /** An element's index in the array `id`, which need not be its item's number. */
   index?: number | undefined;
+  /** The server that a PBS id names. */
+  cluster?: string;
+}
+
+/** What a job goes by when its id is already that of a job on another cluster. */
+export function aliasOf(id: string, cluster: string | undefined): string {
+  return `${id}-${cluster?.replace(/[^a-z\d]/gi, "-") ?? "here"}`;
 }
 
 /** `slurm:81`, a bare `81`, or `slurm:81_3` for one item of a sweep; or as the scheduler itself writes it. */
@@ -102,10 +109,10 @@ export function parseId(typed: string): TypedId {
 /** The records that have this id. */
 export function recordsOf(
   state: string,
-  { schedulers, id }: Omit<TypedId, "item">,
+  { schedulers, id, cluster }: Omit<TypedId, "item">,
 ): { scheduler: Scheduler; tag: string }[] {
   return schedulers.flatMap((scheduler) => {
-    const tag = tagOf(state, scheduler, id);
+    const tag = (cluster && tagOf(state, scheduler, aliasOf(id, cluster))) || tagOf(state, scheduler, id);
     return tag && namesIn(recordDirectory(state, tag)).length > 0 ? [{ scheduler, tag }] : [];
   });
 }

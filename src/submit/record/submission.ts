@@ -7,6 +7,7 @@ import { CONTROLS } from "../../schedulers/tables/control.js";
 import { stateDirectory, tolerate } from "../../system/files.js";
 import { processLives } from "../../system/process-id.js";
 import type { Env } from "../../units/env.js";
+import { sameHost } from "../../units/host-list.js";
 import { isOwnArray, itemsOf, type JobRecord, readRecord } from "./format.js";
 import { addCancelNote, addNote, Journal, type Outcome, type SentPart } from "./journal.js";
 import type { ItemState } from "./outcome.js";
@@ -190,14 +191,23 @@ export class SubmissionState {
 
 export function select(id: string, env: Env, known = new Map<string, SubmissionState>()): Selection {
   const state = stateDirectory(env);
-  const { tag, item, index, id: partId } = lookUp(state, id);
+  const { tag, item, index, id: partId, cluster } = lookUp(state, id);
   const open = (each: string): SubmissionState => {
     const submission = known.get(each) ?? new SubmissionState(state, each, env, id);
     known.set(each, submission);
     return submission;
   };
+  if (cluster !== undefined) refuseOtherServer(id, cluster, open(tag));
   // The scheduler's id for any attempt, or for a follow-up job, leads to the whole submission.
   return selectionOf(open(wholeTag(tag)), index === undefined ? item : itemAtIndex(open(tag), partId, index));
+}
+
+function refuseOtherServer(typed: string, named: string, submission: SubmissionState): void {
+  const { cluster } = submission;
+  if (cluster === undefined || sameHost(named, cluster)) return;
+  throw new AllotError("not-found", `there is no record of a job ${typed}`, {
+    hint: `${submission.idOf()} is a job of the server ${cluster}`,
+  });
 }
 
 /** The item that its scheduler knows as this element of the array `id`. */

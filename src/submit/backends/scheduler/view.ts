@@ -2,7 +2,7 @@ import { delimiter } from "node:path";
 import type { Control, Report, Site, Target } from "../../../schedulers/kit/control.js";
 import { pickVariables } from "../../../units/env.js";
 import { isOwnArray, type JobRecord } from "../../record/format.js";
-import { linkId, tagOf } from "../../record/store.js";
+import { aliasOf, linkId, tagOf } from "../../record/store.js";
 import { type Item, SubmissionState, unendedItems } from "../../record/submission.js";
 import { Accounting } from "./accounting.js";
 
@@ -86,9 +86,7 @@ export class SchedulerView {
   noteSent(part: number, id: string, cluster = this.submission.journal.cluster): void {
     const { state, record } = this.submission;
     const isTaken = this.control.clusterIn && this.isTakenElsewhere(id, cluster);
-    const alias = isTaken
-      ? `${id}-${(cluster ?? this.submission.cluster)?.replace(/[^a-z\d]/gi, "-") ?? "here"}`
-      : undefined;
+    const alias = isTaken ? aliasOf(id, cluster ?? this.submission.cluster) : undefined;
     this.submission.noteSent(part, id, { cluster, alias });
     linkId(state, record.scheduler, alias ?? id, record.tag);
   }
