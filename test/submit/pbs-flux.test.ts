@@ -144,6 +144,15 @@ test("PBS: a job after a sweep checks the items itself, and arrays are cancelled
   expect(calls("qdel")).toEqual(["qdel 1[]", "qdel 2 3"]);
 });
 
+test("PBS: a job after any end runs, though only the server knows of that end", async () => {
+  const { me, show, scriptOf, options } = pbsSite("1.node1", "2.node1");
+  const first = await submit(["true"], options);
+  show("Job Id: 1.node1\n    job_state = Q\n");
+  await submit(["touch", "ran"], { ...options, afterAny: first.id });
+  expect((await exec("/bin/sh", [scriptOf(1)], { env: { PBS_JOBID: "2.node1" } })).status).toBe(0);
+  expect(me.has("ran")).toBe(true);
+});
+
 test("PBS: two servers' jobs of one number are told apart, and each is asked about at its own", async () => {
   const { me, put, calls, show, options } = pbsSite("116.east.example.org", "116.west");
   const ids = [(await submit(["true"], options)).id, (await submit(["true"], options)).id];

@@ -277,8 +277,10 @@ function itemAt(
 function failedBefore(record: JobRecord, spool: string, env: Env): string | undefined {
   if (record.after.length === 0) return undefined;
   const submission = new SubmissionState(dirname(dirname(spool)), basename(spool), env);
-  for (const { submission: earlier } of submission.after) readFiles(earlier);
-  const { failed, waiting } = gateOf(submission);
+  // Where any end will do, the scheduler has seen it. That of a job that was stopped is in no file.
+  const mustSucceed = submission.after.filter(({ any }) => !any);
+  for (const { submission: earlier } of mustSucceed) readFiles(earlier);
+  const { failed, waiting } = gateOf(submission, mustSucceed);
   return failed ?? waiting;
 }
 
