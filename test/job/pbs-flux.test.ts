@@ -162,6 +162,12 @@ test.each([
   expect(getJob({ env: inPbs(named(PBS, "omp2"), { pbsnodes: printing(listing) }).env }).gpus).toBe(4);
 });
 
+test("PBS: a script whose chunk has ncpus=0 does not take the node's CPUs", () => {
+  const record = named(PBS, "ncpus4");
+  const qstat = { ...record.qstat, exec_vnode: `(${record.hostname}:ncpus=0)` };
+  expect(getJob({ env: inPbs({ ...record, qstat }).env }).cpus).toBe(1);
+});
+
 test("PBS: with no answer from the server, the variables are used, and a doubt is told", () => {
   const { stderr } = recordedCall("pbs/messages", "the server is down");
   const job = getJob({

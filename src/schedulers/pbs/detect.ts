@@ -122,6 +122,8 @@ function byChunks(host: Host, hostname: string, id: string, chunks: readonly Chu
   const asksGpus = chunks.some(({ gpus }) => gpus > 0);
   return {
     ...listed,
+    // With ncpus=0 a script still runs here, and the node's CPUs are other jobs'.
+    cpus: listed.cpus ?? bound(1, "the least, for ncpus=0 in exec_vnode"),
     memory: memory > 0 ? [{ value: memory, source: "mem in exec_vnode" }] : [],
     gpus: { value: total(own, "gpus"), source: "ngpus in exec_vnode", mayBeUnnamed: true },
     gpusPerNode: asksGpus ? listed.hosts?.map((name) => total(name, "gpus")) : undefined,
