@@ -153,6 +153,24 @@ test("PBS: a job after any end runs, though only the server knows of that end", 
   expect(me.has("ran")).toBe(true);
 });
 
+test("PBS: a job that the server still holds for one that was deleted in the queue is cancelled", async () => {
+  const { me, put, calls, show, options } = pbsSite("1.node1", "2.node1");
+  const first = await submit(["true"], options);
+  const listing = (state: string) =>
+    `Job Id: 1.node1\n    job_state = ${state}\nJob Id: 2.node1\n    job_state = H\n`;
+  show(listing("Q"));
+  const second = await submit(["true"], { ...options, after: first.id });
+  expect([(await second.status()).state, calls("qdel")]).toEqual(["pending", []]);
+
+  show(listing("F"));
+  put("qdel", ': >"$HERE/listing"');
+  expect(await attach(second.id, { env: me.env }).wait()).toMatchObject({
+    state: "cancelled",
+    reason: "pbs:1 did not succeed",
+  });
+  expect(calls("qdel")).toEqual(["qdel 2.node1"]);
+});
+
 test("PBS: two servers' jobs of one number are told apart, and each is asked about at its own", async () => {
   const { me, put, calls, show, options } = pbsSite("116.east.example.org", "116.west");
   const ids = [(await submit(["true"], options)).id, (await submit(["true"], options)).id];

@@ -96,7 +96,7 @@ export interface Report {
   vague?: boolean;
   /** It has ended, and the scheduler keeps nothing of how, not even whether it ran. */
   blank?: boolean;
-  /** It waits for `release`. */
+  /** It waits for `release`, or on PBS for another job. */
   held?: boolean;
   /** The limit that ended it may as well have been memory, of which it had this much mapped. */
   orMemory?: number;

@@ -178,6 +178,7 @@ export function parsePbsJobs(text: string): Report[] {
         // An array's own entry says little of any one element.
         guess: index === "",
         blank,
+        held: letter === "H",
         vague: state === "cancelled",
         reason: state === "pending" ? waits : undefined,
         // As ctime(3) writes it, in the client's own time zone.
@@ -199,7 +200,7 @@ function endOf(status: number, limits: Record<number, JobState>): JobState {
 }
 
 /** A bare number is that of the default server's job, and servers that share homes each count their own. */
-function named({ id, array, index, cluster }: Target): string {
+export function named({ id, array, index, cluster }: Target): string {
   return `${id}${array ? `[${index ?? ""}]` : ""}${cluster ? `.${cluster}` : ""}`;
 }
 

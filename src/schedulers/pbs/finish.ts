@@ -1,5 +1,6 @@
 import { ask, lastValue } from "../kit/control-steps.js";
 import { capIn, type Finisher, withArgs } from "../kit/finish.js";
+import { named } from "./control.js";
 
 export const pbsFinisher: Finisher = {
   firstOnly: /^(J|t|h|a|depend)$/,
@@ -9,8 +10,13 @@ export const pbsFinisher: Finisher = {
 
   hold: {
     add: (rendering) => withArgs(rendering, "-h"),
-    async release({ id, array }, site) {
-      await ask(site, "qrls", [array ? `${id}[]` : id], /unknown job id|job has finished|invalid for state/i);
+    async release(target, site) {
+      await ask(
+        site,
+        "qrls",
+        [named({ ...target, index: undefined })],
+        /unknown job id|job has finished|invalid for state/i,
+      );
     },
   },
 };

@@ -88,9 +88,21 @@ async function recover(view: SchedulerView, site: Site): Promise<void> {
 export const releaseHeld: Step = async (views, control, site) => {
   for (const view of views) {
     if (control.waitsFor === "nothing") await releaseParts(view, site);
-    else await releaseWhole(view, site);
+    else {
+      await cancelStranded(view, site);
+      await releaseWhole(view, site);
+    }
   }
 };
+
+/** OpenPBS holds a job for ever if the one that it waits for is deleted before it starts. */
+async function cancelStranded(view: SchedulerView, site: Site): Promise<void> {
+  const { submission } = view;
+  if (submission.journal.cancelOf("all")) return;
+  if (!unsureItems(submission).some((item) => view.reportOf(view.queue, item)?.held)) return;
+  const { failed } = gateOf(submission);
+  if (failed) await cancelAfter(failed, view, site);
+}
 
 /** For a scheduler that cannot wait by itself. */
 async function releaseParts(view: SchedulerView, site: Site): Promise<void> {
