@@ -7,7 +7,7 @@ import { untilFile, user } from "../submit/support.js";
 import { ALLOT, alive, allot, allotJson, scratch, startAllot, until } from "../support/allot.js";
 import { machine } from "../support/machine.js";
 
-const HOLD = ["sh", "-c", "echo held; exec sleep 600"];
+const HOLD = ["sh", "-c", "echo held $$.; exec sleep 600"];
 const reserve = (env, ...flags) => allotJson(["reserve", "--time", "1h", ...flags], { env });
 
 describe("a card comes with its share", () => {
@@ -108,7 +108,10 @@ describe("allot run --time", () => {
 
   test("lets a short run use a kept card, and tells the others why they wait and how long", async () => {
     const env = box(2);
-    await startAllot(["run", "--gpus", "1", "--time", "1h", ...HOLD], { env }).sees(/held/);
+    const holder = startAllot(["run", "--gpus", "1", "--time", "1h", ...HOLD], { env });
+    const [, pid] = await holder.sees(/held (\d+)\./);
+    // It would outlive allot.
+    onTestFinished(() => void process.kill(Number(pid), "SIGKILL"));
     const large = await queue(env, { gpus: 2 });
     expect(large.said[0]).toMatch(
       /GPU 0: .* (1h|59m\d*s?) left, sh .*\n {2}it will start within (1h|59m)\w*, by \d\d:\d\d:\d\d$/,
