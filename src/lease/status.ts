@@ -6,7 +6,7 @@ import type { Env } from "../units/env.js";
 import { groupBy } from "../units/group.js";
 import { holderName } from "./describe.js";
 import { labelOf, memoryOf, modelOf, placeOf } from "./devices.js";
-import { latestStarts, type Scene } from "./line/latest-start.js";
+import { LAST_DATE_MS, latestStarts, type Scene } from "./line/latest-start.js";
 import { strangersOn } from "./line/unleased-use.js";
 import { secureCommand, whoCanChange } from "./tickets/directory.js";
 import { overlaps, type Place } from "./tickets/format.js";
@@ -69,6 +69,8 @@ export interface HolderStatus extends Asker {
 export interface WaiterStatus extends Asker {
   gpus: number | null;
   cpus: number | null;
+  /** The memory that it would book. */
+  memoryBytes: number | null;
   /** It has not been heard from lately, so others pass it. */
   stopped: boolean;
   /** In ISO 8601: the latest that time limits allow. */
@@ -188,8 +190,9 @@ function waiterOf(ticket: Ticket, start = Infinity): WaiterStatus {
     ...askerOf(ticket, arrived),
     gpus: request?.gpus ?? null,
     cpus: request?.cpus ?? null,
+    memoryBytes: request?.memoryBytes ?? null,
     stopped: silent,
-    expectedStartAt: start < 8e15 && !silent ? new Date(start).toISOString() : null,
+    expectedStartAt: start < LAST_DATE_MS && !silent ? new Date(start).toISOString() : null,
   };
 }
 

@@ -49,6 +49,8 @@ async function attendSession(
   onAbort(supervision.signal, end);
   const { status } = await child.ended;
   await tree.end(graceMs);
+  // What has dropped both its parent and its variables is not in the tree, but would keep the cards.
+  await ready.lease?.limitFromNow({ seconds: 0, graceSeconds: 0 }).catch(() => {});
   watchdog.dismiss();
   supervision.signal?.throwIfAborted();
   return { exitCode: status, failedRank: null };

@@ -38,3 +38,12 @@ export function formatTime(seconds: number): string {
   ];
   return parts.map(([amount, unit]) => (amount ? amount + unit : "")).join("") || "0s";
 }
+
+/** "2026-01-31 16:02:11", in the local time zone. */
+export function formatMoment(at: string | number): string {
+  const time = new Date(at);
+  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000)
+    .toISOString()
+    .slice(0, 19)
+    .replace("T", " ");
+}

@@ -69,7 +69,9 @@ test("the queue books memory, and status tells by when a job starts", async () =
   const { startedAt, expectedStartAt } = await status(first);
   expect(expectedStartAt).toBeNull();
   expect((Date.parse(waiting.expectedStartAt) - Date.parse(startedAt)) / 60_000).toBeCloseTo(60, -0.5);
-  expect((await me.run(["leases"])).stdout).toMatch(/ (1h|59m\d*s?) +\[big\] local:1 /);
+  const { stdout: shown } = await me.run(["leases"]);
+  expect(shown).toMatch(/ (1h|59m\d*s?) +\[big\] local:1 /);
+  expect(shown).toMatch(/^1 +1 CPU, [\d.]+ GiB .* local:2 /m);
   await me.run(["cancel", first]);
   expect((await me.run(["wait", second])).status).toBe(0);
 });
@@ -141,6 +143,14 @@ describe("allot run --time", () => {
     await other.release();
     expect(await short).toMatchObject({ exitCode: 0 });
   });
+});
+
+test("a start that is days away is told with its date", async () => {
+  const env = box(1);
+  await reserve(env, "--time", "3d");
+  const { said } = await queue(env);
+  const [, when] = /, by (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)$/.exec(said[0]) ?? [];
+  expect((Date.parse(when) - Date.now()) / 86_400_000).toBeCloseTo(3, 0);
 });
 
 test("a reservation is extended as far as it delays no one", async () => {

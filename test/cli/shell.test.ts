@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { BUSY, box, take, uuid } from "../lease/support.js";
 import { ALLOT, alive, allot, until } from "../support/allot.js";
 import { inTerminal, PROMPT } from "../support/terminal.js";
@@ -23,6 +23,18 @@ test("a shell has a terminal, a card and its share, survives Ctrl-C, and leaves 
   expect(await terminal.status).toBe(7);
   expect(alive(pid)).toBe(false);
   await take(env, { gpus: 2 });
+});
+
+test("leaving frees the card from what has dropped its parent and its variables", async () => {
+  const env = box(1);
+  const stray = "(env -i setsid sh -c 'echo pid $$.; exec sleep 600' &); read -r _";
+  const terminal = inTerminal([...SHELL, "--", "sh", "-c", stray], env);
+  const [, pid] = await terminal.sees(/pid (\d+)\./);
+  onTestFinished(() => void (alive(pid) && process.kill(Number(pid), "SIGKILL")));
+  terminal.type("\n");
+  expect(await terminal.status).toBe(0);
+  await take(env);
+  await until(() => !alive(pid));
 });
 
 test("a shell ends at its time limit", async () => {

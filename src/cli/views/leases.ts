@@ -77,10 +77,10 @@ function holderCells(holder: HolderStatus): string[] {
 }
 
 function waiterRow(waiter: WaiterStatus, index: number): string[] {
-  const { gpus, cpus, user, ageSeconds, stopped, expectedStartAt } = waiter;
+  const { gpus, cpus, memoryBytes, user, ageSeconds, stopped, expectedStartAt } = waiter;
   return [
     `${index + 1}`,
-    amount(gpus, cpus),
+    amount(gpus, cpus, memoryBytes),
     user,
     formatTime(ageSeconds) + (stopped ? " (stopped)" : ""),
     expectedStartAt ? formatTime(Math.max(0, Date.parse(expectedStartAt) - Date.now()) / 1000) : "",
@@ -92,7 +92,7 @@ function work({ name, command }: HolderStatus | WaiterStatus): string {
   return (name ? `[${printable(name, 24)}] ` : "") + printable(command ?? "", 60);
 }
 
-function amount(gpus: number | null, cpus: number | null, memoryBytes?: number | null): string {
+function amount(gpus: number | null, cpus: number | null, memoryBytes: number | null): string {
   const parts = [
     gpus && count(gpus, "GPU"),
     cpus && count(cpus, "CPU"),

@@ -1,3 +1,4 @@
+import { formatMoment } from "../../units/time.js";
 // How submitted jobs are shown.
 
 import { relative } from "node:path";
@@ -73,13 +74,16 @@ export function details(status: JobStatus): string {
     ["Attempts", status.items ? attemptsText(status) : null],
     ["Command", shellLine(status.command)],
     ["Code", status.code && codeText(status.code)],
-    ["Submitted", moment(status.submittedAt)],
+    ["Submitted", formatMoment(status.submittedAt)],
     [
       status.scheduler === "local" ? "Starts by" : "Expected",
-      status.expectedStartAt && moment(status.expectedStartAt),
+      status.expectedStartAt && formatMoment(status.expectedStartAt),
     ],
-    ["Started", status.startedAt && moment(status.startedAt) + (status.host ? ` on ${status.host}` : "")],
-    ["Ended", status.endedAt && moment(status.endedAt)],
+    [
+      "Started",
+      status.startedAt && formatMoment(status.startedAt) + (status.host ? ` on ${status.host}` : ""),
+    ],
+    ["Ended", status.endedAt && formatMoment(status.endedAt)],
     ["Output", status.output && nearby(status.output)],
     ...usedRows(status),
   ];
@@ -108,7 +112,7 @@ function attemptTable({ attempts, state }: JobStatus): string {
   const rows = attempts.map((attempt, at) => [
     `${at + 1}`,
     ...(hasIds ? [attempt.jobId ?? ""] : []),
-    attempt.startedAt ? moment(attempt.startedAt).slice(5) : "",
+    attempt.startedAt ? formatMoment(attempt.startedAt).slice(5) : "",
     attempt.host ?? "",
     attempt.used.timeSeconds === null ? "" : duration(attempt.used.timeSeconds),
     ...(grew ? [showMemory(attempt.asked.memoryBytes ?? 0)] : []),
@@ -171,7 +175,7 @@ export function overview(statuses: readonly JobStatus[]): string {
   const rows = statuses.map((status) => [
     status.id,
     cut(stateText(status), 60),
-    moment(status.submittedAt).slice(5, -3),
+    formatMoment(status.submittedAt).slice(5, -3),
     status.used.timeSeconds === null || status.counts ? "" : duration(status.used.timeSeconds),
     cut(status.name ?? shellLine(status.command), 50),
   ]);
@@ -198,15 +202,6 @@ export function nearby(path: string): string {
   } catch {
     return path;
   }
-}
-
-/** In the local time zone. */
-function moment(iso: string): string {
-  const time = new Date(iso);
-  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000)
-    .toISOString()
-    .slice(0, 19)
-    .replace("T", " ");
 }
 
 export function cut(text: string, most: number): string {

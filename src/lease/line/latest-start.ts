@@ -10,6 +10,9 @@ import { AMOUNTS, type Amount, amountWanted, bookersOf } from "./amounts.js";
 import { ascending } from "./backfill.js";
 import { wants } from "./free-cards.js";
 
+/** Another's ticket may name any time, and a `Date` holds none much later than this. */
+export const LAST_DATE_MS = 8e15;
+
 export interface Scene {
   tickets: readonly Ticket[];
   /** The leases around the line. */

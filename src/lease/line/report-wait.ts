@@ -1,13 +1,13 @@
 // What a waiter is told.
 
 import { AllotError } from "../../errors.js";
-import { formatTime } from "../../units/time.js";
+import { formatMoment, formatTime } from "../../units/time.js";
 import { describeHolder, describeNeed, describeObstacles, shortId } from "../describe.js";
 import type { Need } from "../resolve.js";
 import type { Ticket } from "../tickets/read-tickets.js";
 import { isInLine, startsAhead } from "./backfill.js";
 import { holdersOf, wants } from "./free-cards.js";
-import { latestStarts } from "./latest-start.js";
+import { LAST_DATE_MS, latestStarts } from "./latest-start.js";
 import type { Outlook } from "./queue-position.js";
 import type { Hindrance } from "./unleased-use.js";
 
@@ -22,6 +22,8 @@ export interface Told {
 /** A shorter gap is mostly a run's grace. */
 const LEAST_GAP_MINUTES = 1;
 const GRACE_MS = 15_000;
+/** A time of day that is further off needs its date. */
+const CLOCK_ALONE_SECONDS = 12 * 3600;
 
 /** Tells the waiter whenever its place, or who holds what until when, has changed. */
 export function waitReporter(need: Need, id: string, busy: Busy, told: Told): (view: Outlook) => void {
@@ -62,13 +64,15 @@ function latestStartOf(need: Need, id: string, tickets: readonly Ticket[], busy:
   const latest = latestStarts([...before, need], { tickets, within: need.within, busy, now: Date.now() }).at(
     -1,
   );
-  return Number.isFinite(latest) ? latest : undefined;
+  return latest !== undefined && latest < LAST_DATE_MS ? latest : undefined;
 }
 
 function startLine(latest: number | undefined, verb: string): string[] {
   if (latest === undefined || latest <= Date.now()) return [];
-  const clock = new Date(latest + 999).toTimeString().slice(0, 8);
-  return [`it ${verb} start within ${formatTime((latest - Date.now()) / 1000)}, by ${clock}`];
+  const seconds = (latest - Date.now()) / 1000;
+  const moment = formatMoment(latest + 999);
+  const by = seconds < CLOCK_ALONE_SECONDS ? moment.slice(-8) : moment;
+  return [`it ${verb} start within ${formatTime(seconds)}, by ${by}`];
 }
 
 /** Nothing shows that a reservation is idle, and its owner has often forgotten it. */

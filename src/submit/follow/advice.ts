@@ -20,7 +20,7 @@ export interface EndedWork {
   run: RunChoices;
   /** A script runs as it is, and takes no flags of `allot run`. */
   isScript: boolean;
-  /** The local queue neither books nor enforces memory. */
+  /** The local queue books memory, but does not enforce it. */
   isLocal: boolean;
   outcomes: readonly Outcome[];
 }
