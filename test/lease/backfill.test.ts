@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { type Asked, CARDS, type Entry, entriesOf, simulate, toItsKill } from "./simulation.js";
+import { outlook } from "../../src/lease/line/queue-position.js";
+import { type Asked, CARDS, type Entry, entriesOf, needOf, simulate, toItsKill } from "./simulation.js";
 
 const ALL = [...Array(CARDS).keys()];
 const often = (usual, other) => fc.oneof({ weight: 3, arbitrary: fc.constant(usual) }, other);
@@ -96,3 +97,18 @@ test("where holders declare no limit, no one is passed", () => {
   expect(startsOf(simulate(entriesOf(line(false))))).toEqual([0, 50, 100]);
   expect(startsOf(simulate(entriesOf(line(true))))).toEqual([0, 50, 0]);
 });
+
+test.each(["cpus", "memoryBytes"])(
+  "one that waits for %s is not about to go, even to a request that books none",
+  (amount) => {
+    const card = needOf({ cards: ALL, gpus: 1, share: false, cpus: 0, memoryBytes: 0 } as Asked);
+    const moving = (booked) => {
+      const tickets = [
+        { id: "0", claim: { gpus: [], within: [], cpuSet: card.cpuSet, [amount]: booked } },
+        { id: "1", waiting: true, request: { ...card, [amount]: 5 } },
+      ];
+      return outlook(card as never, "2", tickets as never, new Map(), 0).moving.map(({ id }) => id);
+    };
+    expect([moving(3), moving(4)]).toEqual([["1"], []]);
+  },
+);

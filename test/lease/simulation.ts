@@ -34,7 +34,7 @@ export const entriesOf = (asked: Asked[]): Entry[] =>
     .toSorted((a, b) => a.arrives - b.arrives)
     .map((one, at) => ({ ...one, id: `${at}`.padStart(3, "0") }));
 
-function needOf({ cards, gpus, share, cpus, memoryBytes, seconds, limited }: Asked, backfills = true) {
+export function needOf({ cards, gpus, share, cpus, memoryBytes, seconds, limited }: Asked, backfills = true) {
   const candidates = (gpus > 0 ? cards : []).map((card) => ({
     device: { card: null, slice: null },
     place: { key: `${card}`, uuid: `${card}`, address: null, part: false },

@@ -23,7 +23,7 @@ export function hasAmounts(need: Need, tickets: readonly Ticket[], earlier: read
 }
 
 /** `Infinity` for a request that books none. */
-export function freeAmount(amount: Amount, need: Need, tickets: readonly Ticket[]): number {
+function freeAmount(amount: Amount, need: Need, tickets: readonly Ticket[]): number {
   if (!need[amount]) return Infinity;
   if (tickets.some(({ unreadable }) => unreadable)) return 0;
   const bookers = bookersOf(amount, need.cpuSet, need.within, tickets);

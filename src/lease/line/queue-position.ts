@@ -1,6 +1,6 @@
 import type { Need } from "../resolve.js";
 import type { Ticket } from "../tickets/read-tickets.js";
-import { AMOUNTS, freeAmount, hasAmounts } from "./amounts.js";
+import { hasAmounts } from "./amounts.js";
 import { passable } from "./backfill.js";
 import { choose } from "./choose.js";
 import { afterLine, ahead, hasRoom, type Vacancy, vacancies, wants } from "./free-cards.js";
@@ -63,7 +63,7 @@ function aboutToGo(
   const fitting = free.filter(
     ({ place, booked }) => wants(request, place) && (booked === 0 || request.share),
   );
-  const amountsFit = AMOUNTS.every((amount) => freeAmount(amount, need, tickets) >= (request[amount] ?? 0));
+  const amountsFit = hasAmounts({ ...need, cpus: request.cpus, memoryBytes: request.memoryBytes }, tickets);
   return head.claim || (fitting.length >= request.gpus && amountsFit) ? [head] : [];
 }
 
