@@ -199,3 +199,11 @@ test("where the next attempt is refused, status says so and a later one sends it
   await me.run(["status", "--prune", "0s"]);
   expect(me.records()).toEqual([]);
 });
+
+test("a status that finds a job cancelled also takes its follow-up job out of the queue", async () => {
+  const me = lsfUser();
+  const id = await me.submit(["--retries", "1", "true"]);
+  await exec(join(me.lsf.here, "bkill"), ["1"]);
+  expect((await me.json(["status", id])).state).toBe("cancelled");
+  expect(me.lsf.calls("bkill")).toEqual(["bkill 1", "bkill 2"]);
+});

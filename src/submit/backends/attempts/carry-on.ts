@@ -40,7 +40,8 @@ export async function carryOn(whole: SubmissionState, sender: Sender): Promise<v
       sendings.obstacle = undefined;
     }
     await enforceCancels(sendings, sender);
-    if (sendings.newest !== before) await dropFollowUp(sendings.followUpOf(before), sender);
+    if (sendings.newest !== before || isLeftOver(whole))
+      await dropFollowUp(sendings.followUpOf(before), sender);
   } catch (error) {
     sender.signal?.throwIfAborted();
     const wasFirst = error instanceof AllotError && error.code === "busy";
@@ -122,6 +123,11 @@ async function enforceCancels({ whole, newest }: Sendings, { inner, signal }: Se
     item: isAll ? null : number,
   }));
   if (selections.length > 0) await inner.cancel(selections, signal);
+}
+
+/** All has ended, and no job is held for it. */
+function isLeftOver({ items, journal }: SubmissionState): boolean {
+  return items.every(isSure) && journal.awaitedBy.size === 0;
 }
 
 /** One that has nothing left to do. If it cannot be cancelled, it runs for a moment. */
