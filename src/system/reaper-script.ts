@@ -150,7 +150,10 @@ sub note_end {
 
 sub note {
   my $line = "\n{$fields,$_[0]}\n";
-  open my $file, ">>", $log or return 0;
+  my $mask = umask 077;
+  my $opened = open my $file, ">>", $log;
+  umask $mask;
+  return 0 unless $opened;
   print $file $line;
   return close $file;
 }

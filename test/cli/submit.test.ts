@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { AWKWARD, dispatcherOf, mostAtOnce, untilFile, user } from "../submit/support.js";
@@ -54,8 +54,10 @@ describe("with no scheduler", () => {
       ALLOT_PLANNED: "OMP_NUM_THREADS=7",
     };
     const id = await me.submit(["--gpus", "2", "--env", "ADDED=a=b", "--", ...untilFile("go", "env")], outer);
-    const files = readdirSync(me.state, { recursive: true }).map((name) => statSync(join(me.state, name)));
-    expect(files.filter(({ mode }) => mode & 0o077)).toEqual([]);
+    // A job that runs has more files than one that waits.
+    await until(() => existsSync(join(me.record(id), "traces/.meter-0")));
+    const isOpen = (name) => (statSync(join(me.state, name), { throwIfNoEntry: false })?.mode ?? 0) & 0o077;
+    expect(readdirSync(me.state, { recursive: true }).filter(isOpen)).toEqual([]);
     me.write("go", "");
     await me.run(["wait", id]);
     const seen = me.read("allot-1.out");
