@@ -6,6 +6,8 @@ import { parsePositive, parseWhole } from "../units/numbers.js";
 /** What an outer allot gave this process. */
 export interface OwnTask extends Ranks {
   cpus: number;
+  /** `cpus` is only its cards' share, and a run inside it may ask for up to this many. */
+  unsharedCpus?: number | undefined;
   headHost: string | undefined;
   port: number | undefined;
   /** The launches that it had already taken into account. */
@@ -23,6 +25,7 @@ export function taskVariables(
     ALLOT_WORLD_SIZE: `${task.worldSize}`,
     ALLOT_LOCAL_WORLD_SIZE: `${task.localWorldSize}`,
     ALLOT_CPUS: `${task.cpus}`,
+    ...(task.unsharedCpus && { ALLOT_UNSHARED_CPUS: `${task.unsharedCpus}` }),
     ALLOT_HEAD_HOST: task.headHost,
     ALLOT_PORT: `${task.port}`,
     ALLOT_SCOPE: [scope, ...task.signatures].join(" "),
@@ -44,6 +47,7 @@ export function readOwnTask(host: Host, scope: string): OwnTask | undefined {
   return {
     ...ranks,
     cpus,
+    unsharedCpus: variable(host, "ALLOT_UNSHARED_CPUS", parsePositive),
     signatures,
     headHost: host.env("ALLOT_HEAD_HOST"),
     port: variable(host, "ALLOT_PORT", parsePort),

@@ -54,8 +54,10 @@ export function layOut(capacity: Capacity, input: LayoutInput): TaskLayout {
       },
     );
   }
+  const whole = held[0]?.cpus ?? 0;
   return {
     nodes,
+    unsharedCpus: sum(counts) === 1 && whole > (nodes[0]?.cpus ?? 0) ? whole : undefined,
     cpusPerTask,
     handsOutGpus,
     headHost: capacity.headHost ?? nodes[0]?.host ?? "",

@@ -67,19 +67,17 @@ export function pendingForJob(
   const cpusFor = (gpus: number): number =>
     cpusOfCards(detection, cards ?? { devices: (detection.devices ?? []).slice(0, gpus) });
   // Cards that cannot be counted are left as they are, not hidden.
-  return pendingPlan(
-    {
-      ...capacity,
-      cpusFor: sharesMachine ? cpusFor : undefined,
-      ownsGpus: capacity.ownsGpus && job.gpus !== null,
-    },
-    options,
-    inherited,
-    {
-      host,
-      detection,
-    },
-  );
+  const ownsGpus = capacity.ownsGpus && job.gpus !== null;
+  const planIn = (changes: Partial<Capacity>): PendingPlan =>
+    pendingPlan({ ...capacity, ownsGpus, ...changes }, options, inherited, { host, detection });
+  try {
+    return planIn({ cpusFor: sharesMachine ? cpusFor : undefined });
+  } catch (error) {
+    // An outer run's share of the CPUs holds only until a flag asks for more.
+    const cpus = detection.own?.unsharedCpus;
+    if (!cpus || !(error instanceof AllotError) || error.code !== "does-not-fit") throw error;
+    return planIn({ nodes: capacity.nodes.map((node) => ({ ...node, cpus })) });
+  }
 }
 
 /** An operator's count is for a framework's tasks. Any other command may be the script that starts those. */

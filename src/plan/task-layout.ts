@@ -11,6 +11,8 @@ export interface TaskLayout {
   cpusPerTask: number | null;
   /** False where the plan leaves the GPU masks alone. */
   handsOutGpus: boolean;
+  /** Where a lone task has only its cards' share: the CPUs that it would have had without. */
+  unsharedCpus?: number | undefined;
   headHost: string;
   port: number;
 }

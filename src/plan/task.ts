@@ -112,7 +112,13 @@ function environment(
   const narrowed = layout.handsOutGpus && shown && shown.length < (detection?.devices?.length ?? 0);
   const places = narrowed ? renumbered(shown.length, inherited) : {};
   const own = taskVariables(
-    { ...placement, headHost: layout.headHost, port: layout.port, signatures },
+    {
+      ...placement,
+      headHost: layout.headHost,
+      port: layout.port,
+      unsharedCpus: layout.unsharedCpus,
+      signatures,
+    },
     detection?.scope ?? "",
   );
   const stale = Object.fromEntries(detection?.allocation.stale?.map((name) => [name, null]) ?? []);

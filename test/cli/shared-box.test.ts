@@ -23,6 +23,18 @@ describe("a card comes with its share", () => {
     expect(plan({ ...options, env: machine({ gpus: 8 }) }).tasks.map((task) => task.cpus)).toEqual(cpus);
   });
 
+  test("a run inside the command divides the share, unless its flags ask for more", () => {
+    const outer = machine({ gpus: 8 });
+    const env = { ...outer, ...plan({ gpus: 1, env: outer }).tasks[0].env };
+    const cpusOf = (options) => plan({ ...options, env }).tasks.map(({ cpus }) => cpus);
+    expect([cpusOf({ tasks: 2 }), cpusOf({ cpus: 20 }), cpusOf({ tasks: 16 })]).toEqual([
+      [4, 4],
+      [20],
+      Array(16).fill(4),
+    ]);
+    expect(() => cpusOf({ cpus: 65 })).toThrow(/64 CPUs/);
+  });
+
   test("behind a mask too, and a share of one card gets its part, even for a framework", async () => {
     const env = box(8);
     expect(plan({ gpus: 1, env: { ...env, CUDA_VISIBLE_DEVICES: "2,3" } }).tasks[0].cpus).toBe(8);

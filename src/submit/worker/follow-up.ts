@@ -1,6 +1,6 @@
 // What a follow-up job runs: it follows its submission, as `allot wait` would, until another follow-up has taken over.
 
-import { writeSync } from "node:fs";
+import { existsSync, writeSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { fullShapeOf } from "../../request/shape.js";
 import { FINISHERS } from "../../schedulers/tables/finish.js";
@@ -46,7 +46,12 @@ export async function runFollowUp(spool: string, env: Env): Promise<void> {
   try {
     await watch(whole, undefined, () => {
       sayObstacle();
-      return Date.now() > deadline || isReplaced() || isOver({ submission: whole, item: null });
+      return (
+        Date.now() > deadline ||
+        !existsSync(spool) ||
+        isReplaced() ||
+        isOver({ submission: whole, item: null })
+      );
     });
     // For the jobs that are held until this one has ended.
     whole.journal.readNotes();

@@ -1,4 +1,4 @@
-import { writeSync } from "node:fs";
+import { existsSync, writeSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { hasEnded } from "../../schedulers/kit/control.js";
 import { tolerate } from "../../system/files.js";
@@ -40,7 +40,7 @@ export async function runRole(role: string, words: string[], env: Env): Promise<
     const { refresh, watch } = await import("../follow/poll.js");
     const isLeftAlone = ({ outcome: { state } }: Item): boolean =>
       mayRunAgain(submission.record) ? hasEnded(state) : state !== "pending";
-    await watch(submission, undefined, () => submission.items.every(isLeftAlone));
+    await watch(submission, undefined, () => !existsSync(directory) || submission.items.every(isLeftAlone));
     submission.journal.readNotes();
     if (submission.journal.awaitedBy.size > 0) await refresh([submission]);
   }
