@@ -4,7 +4,7 @@
 import { basename, dirname, join } from "node:path";
 import { AllotError } from "../../errors.js";
 import { openHost } from "../../host/host.js";
-import { detect } from "../../job/job.js";
+import { type Detection, detect } from "../../job/job.js";
 import { type FullShape, fullShapeOf } from "../../request/shape.js";
 import type { BatchControl, Control } from "../../schedulers/kit/control.js";
 import { CONTROLS } from "../../schedulers/tables/control.js";
@@ -142,6 +142,7 @@ async function launchOf(own: BatchItem, run: string[], given: Env): Promise<Item
   );
   const id = resends?.id || (part === 0 && place.id) || (await firstId(spool)) || record.tag;
   const shape = fullShapeOf(requestOfPart(own.record, part));
+  const detection = detect(openHost(given));
   const earlier = place.extra ? outputPath(record, id, item) : outputOfAttempts(attempt.earlier);
   return {
     record,
@@ -150,7 +151,7 @@ async function launchOf(own: BatchItem, run: string[], given: Env): Promise<Item
     item,
     attempt: attempt.earlier.length + 1,
     heading: place.extra ? undefined : attemptLine(attempt.earlier),
-    extraRank: place.extra ? detect(openHost(given)).job.rank : undefined,
+    extraRank: place.extra ? detection.job.rank : undefined,
     words: itemCommand(record, storedScript(record, spool), [front, ...run.slice(0, split)], command),
     env: {
       ...jobVariables(given, saved ?? {}, control),
@@ -160,15 +161,19 @@ async function launchOf(own: BatchItem, run: string[], given: Env): Promise<Item
     },
     output: earlier ?? freshOutputPath(record, id, item),
     resumes: earlier !== undefined,
-    meter: meterOf(own, shape, given),
+    meter: meterOf(own, shape, detection, given),
     apart: false,
     seconds: control.laxTime ? shape.timeSeconds : null,
-    schedulerSeconds: detect(openHost(given)).allocation.endTime ? null : shape.timeSeconds,
+    schedulerSeconds: detection.allocation.endTime ? null : shape.timeSeconds,
   };
 }
 
-function meterOf({ spool, item, place }: BatchItem, { nodes, gpusPerNode }: FullShape, env: Env): ItemMeter {
-  const { job, devices } = detect(openHost(env));
+function meterOf(
+  { spool, item, place }: BatchItem,
+  { nodes, gpusPerNode }: FullShape,
+  { job, devices }: Detection,
+  env: Env,
+): ItemMeter {
   const named = job.hosts.filter((host) => host !== job.host);
   // Nodes that the job does not name leave no log, and its figures are then unknown.
   const others = named.length < nodes - 1 && job.worldSize > 1 ? [...named, "unnamed"] : named;

@@ -257,13 +257,10 @@ function openFiles(launch: ItemLaunch): { fds: number[]; say(text: string): void
     fds.push(out);
     const err = errors === output ? out : openOutput(errors, fresh);
     fds.push(err);
-    for (const [path, fd] of launch.heading
-      ? new Map([
-          [output, out],
-          [errors, err],
-        ])
-      : [])
-      tolerate(() => writeSync(fd, headingFor(path, `allot: ${launch.heading}\n`)));
+    if (launch.heading) {
+      writeHeading(out, output, launch.heading);
+      if (err !== out) writeHeading(err, errors, launch.heading);
+    }
     // What matters is in the trace too.
     return { fds, say: (text) => tolerate(() => writeSync(err, `allot: ${text}\n`)) };
   } catch (error) {
@@ -273,10 +270,11 @@ function openFiles(launch: ItemLaunch): { fds: number[]; say(text: string): void
 }
 
 /** An attempt that was killed may have left half a line, and a start that was cut short the heading itself. */
-function headingFor(output: string, heading: string): string {
-  const tail = tailOf(output);
-  if (tail.endsWith(heading)) return "";
-  return /[^\n]$/.test(tail) ? `\n${heading}` : heading;
+function writeHeading(fd: number, path: string, heading: string): void {
+  const line = `allot: ${heading}\n`;
+  const tail = tailOf(path);
+  if (tail.endsWith(line)) return;
+  tolerate(() => writeSync(fd, /[^\n]$/.test(tail) ? `\n${line}` : line));
 }
 
 /** As a scheduler would. What a job left in the background would keep its GPUs and CPUs from the next for good. */

@@ -1,12 +1,8 @@
 // A small job that waits for a sending to end, and then does what `allot status` would: so nobody need be watching.
 
-import { extrasFor } from "../../../request/extras.js";
-import type { RequestFields } from "../../../request/fields.js";
-import { Resources, withoutExtras } from "../../../request/resources.js";
 import { fullShapeOf } from "../../../request/shape.js";
 import type { Finisher } from "../../../schedulers/kit/finish.js";
 import { formatMemory, MiB } from "../../../units/memory.js";
-import type { Scheduler } from "../../../units/scheduler.js";
 import { formatTime } from "../../../units/time.js";
 import type { JobRecord } from "../../record/format.js";
 import { followUpTag } from "../../record/store.js";
@@ -15,7 +11,7 @@ import type { PreparedSubmission } from "../backend.js";
 import { placeholderId } from "../scheduler/client-request.js";
 import { viewOf } from "../scheduler/view.js";
 import { onlyPart } from "../split.js";
-import { preparedFrom } from "./prepared.js";
+import { preparedFrom, withOptions } from "./prepared.js";
 import { type Sender, wasRefused } from "./resend.js";
 import type { Sendings } from "./sendings.js";
 
@@ -81,13 +77,4 @@ function followUpRecord(
     requests: [{ ...asked, name: `allot-follow-up-${id}`, time }],
     parts: [onlyPart(undefined)],
   };
-}
-
-function withOptions(
-  fields: RequestFields,
-  scheduler: Scheduler,
-  keeps: (key: string) => boolean,
-): RequestFields {
-  const dropped = [...extrasFor(fields.extraArgs, scheduler).keys()].filter((key) => !keeps(key));
-  return withoutExtras(new Resources(fields), scheduler, dropped).toJSON();
 }

@@ -3,9 +3,13 @@
 import { statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { AllotError } from "../../../errors.js";
+import { extrasFor } from "../../../request/extras.js";
+import type { RequestFields } from "../../../request/fields.js";
 import { loadProfile } from "../../../request/profile.js";
+import { Resources, withoutExtras } from "../../../request/resources.js";
 import { randomName } from "../../../system/files.js";
 import { identify } from "../../../system/process-id.js";
+import type { Scheduler } from "../../../units/scheduler.js";
 import type { JobRecord } from "../../record/format.js";
 import { storedScript } from "../../record/item-command.js";
 import { readJson } from "../../record/journal.js";
@@ -53,4 +57,14 @@ export function preparedFrom(
     storeCode() {},
     notes: [],
   };
+}
+
+/** The request with just those of its scheduler's own options that `keeps` takes. */
+export function withOptions(
+  fields: RequestFields,
+  scheduler: Scheduler,
+  keeps: (key: string) => boolean,
+): RequestFields {
+  const dropped = [...extrasFor(fields.extraArgs, scheduler).keys()].filter((key) => !keeps(key));
+  return withoutExtras(new Resources(fields), scheduler, dropped).toJSON();
 }

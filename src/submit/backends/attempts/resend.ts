@@ -3,7 +3,6 @@
 import { AllotError } from "../../../errors.js";
 import { extrasFor } from "../../../request/extras.js";
 import type { RequestFields } from "../../../request/fields.js";
-import { Resources, withoutExtras } from "../../../request/resources.js";
 import { fullShapeOf } from "../../../request/shape.js";
 import { isRefusal } from "../../../schedulers/kit/client.js";
 import type { BatchControl } from "../../../schedulers/kit/control.js";
@@ -19,7 +18,7 @@ import { sendingTag } from "../../record/store.js";
 import type { SubmissionState } from "../../record/submission.js";
 import type { Backend } from "../backend.js";
 import { partsOf } from "../split.js";
-import { preparedFrom } from "./prepared.js";
+import { preparedFrom, withOptions } from "./prepared.js";
 import type { DueItem } from "./read-files.js";
 import type { Sendings } from "./sendings.js";
 
@@ -77,10 +76,8 @@ function requestsFor(
   ];
   const firsts = groups.map(([first]) => first as DueItem);
   const requests = firsts.map((first) => {
-    const request = new Resources(withMemory(requestOfPart(record, first.item.part), memoryOf(first)));
-    const keys = [...extrasFor(request.extraArgs, record.scheduler).keys()];
-    const firstOnly = keys.filter((key) => finisher.firstOnly.test(key));
-    return withoutExtras(request, record.scheduler, firstOnly).toJSON();
+    const request = withMemory(requestOfPart(record, first.item.part), memoryOf(first));
+    return withOptions(request, record.scheduler, (key) => !finisher.firstOnly.test(key));
   });
   // The scheduler has taken an array of this size before.
   const limits = firsts.map(({ item }) => {
