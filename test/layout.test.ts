@@ -25,6 +25,7 @@ const ROWS = [
   ["run/"],
   ["submit/sweep/"],
   ["submit/record/"],
+  ["submit/sizing/"],
   ["submit/attempts/"],
   ["submit/freeze/"],
   ["submit/backends/"],
