@@ -20,6 +20,7 @@ export type { ParsedScript } from "./schedulers/kit/parse.js";
 export { countGpus, type GpuCount } from "./schedulers/kubernetes/count.js";
 export { type ParseOptions, parseScript } from "./schedulers/parse.js";
 export { type Rendered, type RenderOptions, render } from "./schedulers/render.js";
+export type { ItemResult } from "./submit/follow/results/rows.js";
 export type { JobStatus } from "./submit/follow/status.js";
 export type { SubmitOptions } from "./submit/options.js";
 export { attach, type Submission, submit } from "./submit/submit.js";

@@ -30,6 +30,7 @@ export const GROUPS: Record<string, Record<string, () => Promise<Command>>> = {
     shell: async () => (await import("./commands/shell.js")).shellCommand,
     status: async () => (await import("./commands/status.js")).statusCommand,
     logs: async () => (await import("./commands/logs.js")).logsCommand,
+    results: async () => (await import("./commands/results.js")).resultsCommand,
     wait: async () => (await import("./commands/wait.js")).waitCommand,
     cancel: async () => (await import("./commands/cancel.js")).cancelCommand,
     usage: async () => (await import("./commands/usage.js")).usageCommand,

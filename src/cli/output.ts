@@ -24,6 +24,10 @@ export function sayNotes(notes: readonly string[]): void {
   for (const note of notes) say(`note: ${note}`);
 }
 
+export function isTerminal(fd: number): boolean {
+  return (require("node:tty") as typeof import("node:tty")).isatty(fd);
+}
+
 /** Aligned columns, one line for each row. Control characters in a cell become spaces. */
 export function table(rows: readonly (readonly string[])[]): string {
   const cells = rows.map((row) => row.map((cell) => cell.replace(TERMINAL_CONTROLS, " ")));

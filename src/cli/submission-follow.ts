@@ -9,7 +9,7 @@ import { exitStatusOf, stateCounts, statusOf } from "../submit/follow/status.js"
 import { caveatOf, selectJobs } from "../submit/follow/unrecorded.js";
 import { itemsIn, type Selection } from "../submit/record/submission.js";
 import type { Call } from "./command.js";
-import { print, printJson, say, sayWarnings } from "./output.js";
+import { isTerminal, print, printJson, say, sayWarnings } from "./output.js";
 import { countsText, explanation, failures, isInDoubt, summary } from "./views/submission.js";
 
 /** Left alone, V8 gives a process that polls for hours some 40 MB more than it needs, and login nodes are crowded. */
@@ -106,7 +106,6 @@ let drawn = "";
 
 /** Says why a job waits and when its scheduler is silent. On a terminal it keeps a line of progress for several. */
 export function reporter(selections: readonly Selection[]): () => void {
-  const { isatty } = require("node:tty") as typeof import("node:tty");
   const items = selections.flatMap(itemsIn);
   const submissions = [...new Set(selections.map(({ submission }) => submission))];
   const began = Date.now();
@@ -135,7 +134,7 @@ export function reporter(selections: readonly Selection[]): () => void {
     if (items.length === 1) return;
     const done = items.length - (counts.pending ?? 0) - (counts.running ?? 0);
     const line = `${done}/${items.length} ended (${countsText(counts)})`;
-    if (isatty(2) && line !== drawn) {
+    if (isTerminal(2) && line !== drawn) {
       writeSync(2, `\r${line.padEnd(drawn.length)}`);
       drawn = line;
     }

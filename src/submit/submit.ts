@@ -1,8 +1,10 @@
 import { Resources, type ResourcesInput, resolveRequest } from "../request/resources.js";
 import type { Env } from "../units/env.js";
+import { plainObject } from "../units/typed-json.js";
 import { cancelSelections } from "./follow/cancel.js";
 import { logsOf, saveOutputOf } from "./follow/logs.js";
 import { refresh, untilEnded } from "./follow/poll.js";
+import { type ItemResult, resultsOf } from "./follow/results/rows.js";
 import { type JobStatus, statusOf } from "./follow/status.js";
 import { selectJobs, unrecordedId } from "./follow/unrecorded.js";
 import { checkSubmit, type SubmitOptions } from "./options.js";
@@ -30,6 +32,8 @@ export interface Submission {
   wait(options?: { signal?: AbortSignal }): Promise<JobStatus>;
   /** Its output so far; with `follow`, until it ends. */
   logs(options?: { follow?: boolean; signal?: AbortSignal }): AsyncIterable<Uint8Array>;
+  /** A row for each item, or the one of a plain job, with what it wrote to `ALLOT_RESULT`. It does not wait. */
+  results(options?: { signal?: AbortSignal }): Promise<ItemResult[]>;
   cancel(options?: { signal?: AbortSignal }): Promise<void>;
   /** Submits what did not complete again, with `request` over what it asked for. `null` if everything completed. */
   retryFailed(options?: { request?: ResourcesInput; signal?: AbortSignal }): Promise<Submission | null>;
@@ -113,6 +117,10 @@ function submissionOf(id: string, find: Finder, notes: readonly string[]): Submi
     },
     async *logs(options = {}) {
       yield* logsOf(await find(options.signal), options);
+    },
+    async results({ signal } = {}) {
+      const rows = await resultsOf(await find(signal), signal);
+      return rows.map((row) => ({ ...row, result: row.result && plainObject(row.result) }));
     },
     cancel: async ({ signal } = {}) => void (await cancelSelections([await find(signal)], signal)),
     async retryFailed({ request, signal } = {}) {

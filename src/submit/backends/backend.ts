@@ -43,6 +43,8 @@ export interface Backend {
   ): Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
   /** Where no file holds a job's output, writes it to the usual one. */
   saveOutput(selection: Selection, signal: AbortSignal | undefined): Promise<void>;
+  /** Where jobs cannot write to the record, brings the results of those that have ended to their `resultPath`. */
+  saveResults?(selection: Selection, signal: AbortSignal | undefined): Promise<void>;
   /** The caller's variables, changed so that they lead to the site that took this submission. */
   siteEnv(submission: SubmissionState): Env;
 }

@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import { AllotError } from "../../errors.js";
 import { makePrivateDirectories, randomName, tolerate } from "../../system/files.js";
 import { mayRunAgain } from "../attempts/policy.js";
+import { RESULTS_DIRECTORY } from "../record/result-file.js";
 import { type JobSpec, SCRIPT_FILE, SPEC_FILE, specText } from "../record/spec.js";
 import { linkPath, recordDirectory, unwritable } from "../record/store.js";
 import { SubmissionState } from "../record/submission.js";
@@ -83,7 +84,7 @@ function copiesOf({ script, sweep }: JobSpec): SpoolFile[] {
 function makeSpool(spool: string, standIn: PreparedSubmission["standIn"]): void {
   // Root stays its owner, so the stand-in cannot put links where root will write.
   if (standIn) makeDirectory(spool, 0o711);
-  for (const name of ["logs", "traces"]) {
+  for (const name of ["logs", "traces", RESULTS_DIRECTORY]) {
     makePrivateDirectories(join(spool, name));
     if (standIn) chownSync(join(spool, name), standIn.uid, standIn.gid);
   }

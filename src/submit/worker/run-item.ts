@@ -23,6 +23,7 @@ import { enterCopy, type ItemPlace, type ItemStart, leaveCopy } from "../freeze/
 import type { Trace } from "../record/journal.js";
 import { closeAll, openOutput, outputPath } from "../record/output-path.js";
 import { failureOf, reapedEnd } from "../record/reaped.js";
+import { clearResult, RESULT_VARIABLE, resultPath } from "../record/result-file.js";
 import { KILL_AFTER_MS } from "../record/submission.js";
 import type { ItemMeter } from "./item-meter.js";
 import { watchForStall } from "./stall.js";
@@ -87,6 +88,8 @@ export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
   try {
     for (const warning of launch.warnings ?? []) say(`warning: ${warning}`);
     const start = enter(launch, say);
+    // Only a scheduler starts an item again without allot's knowledge.
+    if (record.scheduler !== "local" && launch.extraRank === undefined) clearResult(launch);
     const startedAt = Date.now();
     const variables = {
       ...withUnbufferedPython(start.env),
@@ -94,6 +97,7 @@ export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
       ...(record.kind !== "job" && { ALLOT_ITEM: `${item}` }),
       ALLOT_ATTEMPT: `${launch.attempt}`,
       [STOP_VARIABLE]: stopFileOf(launch),
+      [RESULT_VARIABLE]: resultPath(launch),
       ...endTimeVariable(openHost(launch.env), seconds ?? launch.schedulerSeconds ?? null),
       [METER_VARIABLE]: meter.mark,
     };
