@@ -2,7 +2,6 @@ import type { Host } from "../../../host/types.js";
 import type { Detection } from "../../../job/job.js";
 import type { HeldLease } from "../../../lease/take.js";
 import type { Device } from "../../../node/gpu.js";
-import { planJob } from "../../../plan/plan.js";
 import { hasMark, readNodeLog } from "../../../system/meter/log.js";
 import { identify, processLives, procFile, statOf } from "../../../system/process-id.js";
 import { listPids } from "../../../system/process-table.js";
@@ -19,6 +18,7 @@ import type { EndedAttempt, Trace } from "../../record/journal.js";
 import { meterLogOf } from "../../record/reaped.js";
 import type { Item, SubmissionState } from "../../record/submission.js";
 import { ItemMeter } from "../item-meter.js";
+import { planLoneTask } from "../lone-task.js";
 import { adoptItem, type ItemLaunch, type ItemWatch, type RunningItem, runItem } from "../run-item.js";
 import { AttemptWarning, stopFileOf } from "../warning/warning.js";
 
@@ -150,31 +150,21 @@ function withWarning(
   return { ...running, done, meter };
 }
 
-/** One plain task is planned here, as `allot run` would plan it, since a start of Node for each would slow a sweep. */
 function startOf(
   { submission, item, command, lease }: GrantedItem,
-  { host, detection, script, env: given }: Machine,
+  machine: Machine,
 ): Pick<ItemLaunch, "words" | "env" | "warnings"> {
+  const { detection, script, env: given } = machine;
   const { record } = submission;
   const env = withVariables(given, lease.variables);
   const options = localRunOptions(record, item.part, detection, lease.devices);
-  const { cpus, threads, tasks = 1, framework, bind } = options;
-  if (script || (tasks === 1 && !framework && !bind && record.setup.length === 0)) {
-    const plan = planJob(
-      host,
-      detection,
-      script ? { cpus, threads } : { ...options, command },
-      env,
-      lease.devices,
-    );
-    const [task] = plan.tasks;
-    if (task && plan.tasks.length === 1 && !plan.launcher) {
-      return {
-        words: itemCommand(record, script, [], command),
-        env: withVariables(env, task.env),
-        warnings: [...lease.warnings, ...plan.warnings],
-      };
-    }
+  const planned = script ? { cpus: options.cpus, threads: options.threads } : { ...options, command };
+  // A profile's lines may change what a command's plan is made from.
+  const task =
+    script || record.setup.length === 0 ? planLoneTask(machine, planned, env, lease.devices) : undefined;
+  if (task) {
+    const warnings = [...lease.warnings, ...task.warnings];
+    return { words: itemCommand(record, script, [], command), env: task.env, warnings };
   }
   const { front, frontEnv } = self();
   return {
