@@ -116,7 +116,7 @@ test.each([
   ],
   ["Nodes", { kind: "List", items: [node({ [GPU]: 4 }), node({ [GPU]: 8, "koordinator.sh/gpu": 800 })] }, 12],
   ["Nodes beside pods", [node({ [GPU]: 4 }), pod(template(1).spec), object("Service", {})], 1],
-  ["GPUs outside any template", object("InferenceService", { predictor: { model: box(1) } }), null],
+  ["GPUs outside any template", object("Model", { server: box(1) }), null],
 ])("%s", (_, manifest, gpus) => {
   expect(countGpus(manifest).gpus).toBe(gpus);
 });
@@ -169,7 +169,10 @@ test("a TrainJob is merged over its runtime, resource by resource", () => {
   expect(countGpus([job, base]).gpus).toBe(8);
   expect(countGpus([base, trainJob({ resourcesPerNode: box(1).resources })]).gpus).toBe(1);
   expect(countGpus(base).gpus).toBe(4);
-  expect(countGpus(job).notes).toEqual([expect.stringMatching(/runtime "torch" is not in the input/)]);
+  expect(countGpus(trainJob({ numNodes: 2, resourcesPerNode: box(1).resources }))).toMatchObject({
+    gpus: 2,
+    notes: [expect.stringMatching(/runtime "torch" is not in the input/)],
+  });
   expect(requestOf(base, job)).toEqual({
     nodes: 2,
     cpusPerNode: 8,

@@ -27,6 +27,8 @@ export function claimsOf({ spec, object, label }: Workload, manifest: Manifest):
       ? ["ResourceClaimTemplate", template]
       : ["ResourceClaim", textAt(source, "resourceClaimName")];
     const found = manifest.find(kind, wanted, object);
+    const domain = !found && template && domainMaking(template, object, manifest);
+    if (domain) return { name, gpus: 0, reason: `a channel of ${objectLabel(domain)}, not a GPU` };
     if (!found) return { name, gpus: null, reason: `${kind}/${wanted} is not in the input` };
     const where = objectLabel(found);
     const requests = listAt(found, template ? "spec.spec.devices.requests" : "spec.devices.requests", where);
@@ -53,6 +55,18 @@ export function claimsOf({ spec, object, label }: Workload, manifest: Manifest):
     });
   }
   return claims;
+}
+
+/** NVIDIA's ComputeDomain makes the templates that it names, which link GPUs and give none. */
+function domainMaking(template: string, from: Data, manifest: Manifest): Data | undefined {
+  return manifest.objects.find((object) => {
+    if (object.kind !== "ComputeDomain") return false;
+    const isInReach = manifest.find("ComputeDomain", textAt(object, "metadata.name"), from) === object;
+    const channels = [field(object, "spec.channel"), ...listAt(object, "spec.channels", objectLabel(object))];
+    return (
+      isInReach && channels.some((channel) => textAt(channel, "resourceClaimTemplate.name") === template)
+    );
+  });
 }
 
 function gpusIn(request: Data, where: string): number | null {

@@ -1,13 +1,14 @@
-import { type Data, isData, MAX_DEPTH } from "../../request/data.js";
+import { type Data, isData } from "../../request/data.js";
 import { parseDocuments } from "../../request/documents.js";
 import { sum } from "../../units/numbers.js";
-import { count } from "../../units/words.js";
+import { count, quoted } from "../../units/words.js";
 import { claimsOf, type DeviceClaim } from "./claims.js";
 import { cardsIn, type Meaning, meanings } from "./devices.js";
 import { field, mapAt, textAt, wrongField } from "./fields.js";
 import { type Manifest, objectLabel, openManifest, type Workload } from "./manifest.js";
 import { type Amounts, listAmounts, podAmounts } from "./pod.js";
 import { wholeUnits } from "./quantity.js";
+import { whyUncounted } from "./uncounted.js";
 import { workloadsOf } from "./workloads.js";
 
 /**
@@ -20,7 +21,7 @@ import { workloadsOf } from "./workloads.js";
 export interface GpuCount {
   /** Of all pods that run at once, or of all Nodes; `null` if some cannot be counted. */
   gpus: number | null;
-  /** Each pod template, Node or bare resource list. */
+  /** Each pod template, Node or bare resource list. Where a note says that there may be more, `pods` is the least. */
   workloads: { name: string; pods: number; gpusPerPod: number | null; gpus: number | null }[];
   /** Each resource of each workload, for one pod. */
   resources: {
@@ -40,6 +41,7 @@ export interface GpuCount {
 export interface CountedPart {
   label: string;
   pods: number;
+  podsUnknown?: string;
   amounts: Amounts;
   claims: DeviceClaim[];
 }
@@ -60,8 +62,14 @@ export function countGpus(input: string | object, { name = "the input" }: { name
 }
 
 export function partOf(workload: Workload, manifest: Manifest, notes: Set<string>): CountedPart {
-  const { label, pods, spec } = workload;
-  return { label, pods, amounts: podAmounts(spec, label, notes), claims: claimsOf(workload, manifest) };
+  const { label, pods, podsUnknown, spec } = workload;
+  return {
+    label,
+    pods,
+    podsUnknown,
+    amounts: podAmounts(spec, label, notes),
+    claims: claimsOf(workload, manifest),
+  };
 }
 
 /** What a Node offers. Where a second plugin lists the same cards in hundredths, they count once. */
@@ -79,7 +87,21 @@ export function nodeAmounts(node: Data, meaningOf: (name: string) => Meaning): A
 function partsOf(manifest: Manifest, name: string, notes: Set<string>): CountedPart[] {
   const meaningOf = meanings();
   const workloads = workloadsOf(manifest, notes);
-  const parts = workloads.map((workload) => partOf(workload, manifest, notes));
+  const parts = workloads.map((workload) => {
+    const part = partOf(workload, manifest, notes);
+    const { missingRuntime } = workload;
+    if (
+      missingRuntime !== undefined &&
+      ![...part.amounts.keys()].some((each) => meaningOf(each).kind === "gpu")
+    ) {
+      part.claims.push({
+        name: "runtime",
+        gpus: null,
+        reason: `its runtime ${quoted(missingRuntime)} may give it GPUs`,
+      });
+    }
+    return part;
+  });
   const ended = workloads.filter(({ object }) =>
     /^(Succeeded|Failed)$/.test(textAt(object, "status.phase") ?? ""),
   );
@@ -88,7 +110,7 @@ function partsOf(manifest: Manifest, name: string, notes: Set<string>): CountedP
 
   const seen = new Set(workloads.map(({ object }) => object));
   const nodes: CountedPart[] = [];
-  for (const object of manifest.objects.filter((each) => !seen.has(each))) {
+  for (const object of manifest.objects) {
     const label = objectLabel(object);
     const one = (amounts: Amounts, claims: DeviceClaim[] = []): CountedPart => ({
       label,
@@ -97,11 +119,10 @@ function partsOf(manifest: Manifest, name: string, notes: Set<string>): CountedP
       claims,
     });
     if (object.kind === "Node") nodes.push(one(nodeAmounts(object, meaningOf)));
-    else if (object.kind === undefined) parts.push(bare(object, name, manifest, notes));
-    else if (asksElsewhere(object.spec, meaningOf, 0) === true) {
-      parts.push(
-        one(new Map(), [{ name: "spec", gpus: null, reason: "it names GPUs outside any pod template" }]),
-      );
+    else if (object.kind === undefined && !seen.has(object)) parts.push(bare(object, name, manifest, notes));
+    else {
+      const reason = whyUncounted(object, manifest, meaningOf);
+      if (reason) parts.push(one(new Map(), [{ name: "spec", gpus: null, reason }]));
     }
   }
   if (parts.length > 0 && nodes.length > 0)
@@ -124,29 +145,12 @@ function bare(object: Data, label: string, manifest: Manifest, notes: Set<string
   return { label, pods: 1, amounts: listAmounts(object, label), claims: [] };
 }
 
-/** Whether an object with no pod template asks for GPUs in a way of its own. Such a count is unknown, not 0. */
-function asksElsewhere(
-  value: unknown,
-  meaningOf: (name: string) => Meaning,
-  depth: number,
-): boolean | "template" {
-  if (typeof value !== "object" || !value || depth > MAX_DEPTH) return false;
-  // It has a template after all, and was left out because another object makes or uses it.
-  if (Array.isArray((value as Data).containers)) return "template";
-  const below = Object.entries(value).map(([key, child]) =>
-    (key === "limits" || key === "requests") && isData(child)
-      ? Object.keys(child).some((resource) => meaningOf(resource).kind === "gpu")
-      : asksElsewhere(child, meaningOf, depth + 1),
-  );
-  return below.includes("template") ? "template" : below.includes(true);
-}
-
 export function countParts(parts: readonly CountedPart[], notes: Set<string>): GpuCount {
   const meaningOf = meanings();
   const result: GpuCount = { gpus: 0, workloads: [], resources: [], accelerators: {}, notes: [] };
   const kinds = new Set<string>();
   const sharedClaims = new Set<Data>();
-  for (const { label: workload, pods, amounts, claims } of parts) {
+  for (const { label: workload, pods, podsUnknown, amounts, claims } of parts) {
     let each = 0;
     let measure: string | undefined;
     for (const [name, milli] of [...amounts].sort(([a], [b]) => (a < b ? -1 : 1))) {
@@ -173,6 +177,10 @@ export function countParts(parts: readonly CountedPart[], notes: Set<string>): G
       total += (gpus ?? Number.NaN) * (shared ? Number(pods > 0 && !sharedClaims.has(shared)) : pods);
       if (shared && pods > 0) sharedClaims.add(shared);
     }
+    if (podsUnknown && each !== 0) {
+      notes.add(`${workload}: the count is unknown, since ${podsUnknown}`);
+      total = Number.NaN;
+    } else if (podsUnknown) notes.add(`${workload}: ${count(pods, "pod")} counted, but ${podsUnknown}`);
     result.workloads.push({ name: workload, pods, gpusPerPod: known(each), gpus: known(total) });
   }
   if (kinds.size > 1) notes.add(`several kinds of device are added up: ${[...kinds].sort().join(", ")}`);

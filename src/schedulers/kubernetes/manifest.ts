@@ -60,6 +60,10 @@ export interface Workload {
   object: Data;
   /** How many run at once. */
   pods: number;
+  /** Why there may be more than that. */
+  podsUnknown?: string;
+  /** The name of a runtime that it is merged over, and that is not in the input. */
+  missingRuntime?: string;
   spec: Data;
   /** The nearest map around the template that has a `template`: a Job's own spec, for one. */
   parent?: Data;

@@ -91,6 +91,12 @@ export function listAmounts(list: Data, where: string): Amounts {
   return amounts;
 }
 
+/** Resource by resource, so that a job that raises only memory keeps its runtime's GPUs. */
+export function mergeBlocks(base: Data, over: Data, where: string): Data {
+  const both = (key: string): Data => ({ ...mapAt(base, key, where), ...mapAt(over, key, where) });
+  return { ...base, ...over, requests: both("requests"), limits: both("limits") };
+}
+
 function add(total: Amounts, more: Amounts): void {
   for (const [name, amount] of more) total.set(name, (total.get(name) ?? 0n) + amount);
 }

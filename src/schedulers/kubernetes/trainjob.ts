@@ -3,6 +3,7 @@ import { parsePositive } from "../../units/numbers.js";
 import { quoted } from "../../units/words.js";
 import { field, listAt, mapAt, textAt, wholeAt, wrongField } from "./fields.js";
 import { type Manifest, objectLabel, type Workload } from "./manifest.js";
+import { mergeBlocks } from "./pod.js";
 
 const STEP = "trainer.kubeflow.org/trainjob-ancestor-step";
 
@@ -24,9 +25,11 @@ export function trainingOf(
 ): { nodes: Workload; others: Data[] } {
   const label = objectLabel(object);
   const runtime = isRuntime(object) ? object : runtimeOf(object, manifest);
-  if (!runtime) {
-    const name = quoted(textAt(object, "spec.runtimeRef.name") ?? "");
-    notes.add(`${label}: its runtime ${name} is not in the input, and may add resources or nodes`);
+  const missingRuntime = runtime ? undefined : (textAt(object, "spec.runtimeRef.name") ?? "");
+  if (missingRuntime !== undefined) {
+    notes.add(
+      `${label}: its runtime ${quoted(missingRuntime)} is not in the input, and may add resources or nodes`,
+    );
   }
   const trainer = mapAt(object, "spec.trainer", label);
   const policy = mapAt(runtime, "spec.mlPolicy", label);
@@ -53,6 +56,8 @@ export function trainingOf(
     pods: wholeAt(trainer, "numNodes", label) ?? wholeAt(policy, "numNodes", label) ?? 1,
     spec: { ...spec, containers: [merged, ...containers.filter((container) => container !== base)] },
     parent: mapAt(main, "template.spec", label),
+    podsUnknown: runtime || trainer.numNodes !== undefined ? undefined : "its runtime sets numNodes",
+    missingRuntime,
     tasksPerNode: tasksOf(trainer, policy, label),
     // Kubeflow reads an MPI runtime's 1, which is also its default, that way.
     taskPerGpu:
@@ -65,12 +70,6 @@ export function trainingOf(
 
 function isNode({ name }: Data): boolean {
   return name === "node" || name === "trainer-node" || name === "trainer";
-}
-
-/** Resource by resource, so that a TrainJob that raises only memory keeps the runtime's GPUs. */
-function mergeBlocks(base: Data, over: Data, where: string): Data {
-  const both = (key: string): Data => ({ ...mapAt(base, key, where), ...mapAt(over, key, where) });
-  return { ...base, ...over, requests: both("requests"), limits: both("limits") };
 }
 
 /** `auto`, `cpu` and `gpu` leave the count to the framework. */
