@@ -36,6 +36,7 @@ export const GROUPS: Record<string, Record<string, () => Promise<Command>>> = {
     usage: async () => (await import("./commands/usage.js")).usageCommand,
   },
   Help: {
+    api: async () => (await import("./commands/api.js")).apiCommand,
     completion: async () => (await import("./commands/completion.js")).completionCommand(allCommands),
   },
 };

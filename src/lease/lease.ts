@@ -42,7 +42,7 @@ export interface LeaseOptions extends Partial<GpuRequest>, Waiting {
   env?: Env;
 }
 
-const LEASE_OPTIONS: OptionKeys<LeaseOptions> = {
+export const LEASE_OPTIONS: OptionKeys<LeaseOptions> = {
   gpus: true,
   gpuType: true,
   gpuIds: true,
@@ -63,13 +63,17 @@ const LEASE_OPTIONS: OptionKeys<LeaseOptions> = {
  * await using held = await lease({ gpus: 2, onWait: console.error });
  * spawnSync("python", ["train.py"], { env: held.env, stdio: "inherit" });
  */
-export async function lease(options: LeaseOptions = {}): Promise<Lease> {
+export function lease(options: LeaseOptions = {}): Promise<Lease> {
+  return leaseFor([process.argv0, ...process.argv.slice(1)], options);
+}
+
+/** `command` is what others are told that it is for. */
+export async function leaseFor(command: string[], options: LeaseOptions): Promise<Lease> {
   refuseUnknownOptions(options, LEASE_OPTIONS);
   const { env = process.env, gpuType, gpuIds, gpuMemory, gpus = gpuIds ? "all" : 1 } = options;
   const { wait, timeoutSeconds, signal, onWait } = options;
   const gpuNames = askedNames(options.gpuNames, env[NAMES_VARIABLE]);
   const detection = detect(openHost(env), true);
-  const command = [process.argv0, ...process.argv.slice(1)];
   const held = await takeLease({ gpus, gpuType, gpuIds, gpuMemory }, detection, {
     env,
     command,

@@ -5,7 +5,7 @@
 # Shells drop or alter some variables (dash loses exported bash functions), so the commands that
 # pass the environment on get the kernel's copy of it, and the ignored signals, on descriptor 9.
 case $1 in
-run | submit | shell) ;;
+run | submit | shell | api) ;;
 *) exec RUNTIME "$@" ;;
 esac
 # Not /proc/$$, which is another process where /proc belongs to an outer pid namespace.

@@ -44,7 +44,7 @@ export interface SubmitOptions<Item = unknown> extends RunChoices, CardChoices, 
   signal?: AbortSignal;
 }
 
-const SUBMIT_OPTIONS: OptionKeys<SubmitOptions> = {
+export const SUBMIT_OPTIONS: OptionKeys<SubmitOptions> = {
   request: true,
   to: true,
   profile: true,

@@ -53,13 +53,20 @@ export async function submit<Item = undefined>(
   command: readonly string[],
   options: SubmitOptions<Item> = {},
 ): Promise<Submission> {
+  return submitSpec(await specOfOptions(command, options));
+}
+
+export async function specOfOptions<Item>(
+  command: readonly string[],
+  options: SubmitOptions<Item>,
+): Promise<OpenSpec> {
   checkSubmit(command, options);
   const { request = {}, each, env = process.env, ...rest } = options;
   const items: Item[] = [];
   const sweep = each && sweepOf(noting(each, items));
   const perItem = typeof request === "function" && sweep ? items : [undefined];
   const requests = perItem.map((item) => ({ fields: resolveRequest(request, item).toJSON() }));
-  return submitSpec(await specOf(command, { ...rest, sweep, requests, env }));
+  return specOf(command, { ...rest, sweep, requests, env });
 }
 
 /**

@@ -1,0 +1,167 @@
+// What `allot api` answers. The Python package in python/ is written against this file.
+
+import { lchownSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { leaseFor } from "../../lease/lease.js";
+import { readText } from "../../request/values.js";
+import type { PreparedSubmission } from "../../submit/backends/backend.js";
+import { backendFor } from "../../submit/backends/table.js";
+import { cancelSelections } from "../../submit/follow/cancel.js";
+import { saveOutputOf } from "../../submit/follow/logs.js";
+import { untilEnded } from "../../submit/follow/poll.js";
+import { resultsOf } from "../../submit/follow/results/rows.js";
+import { type JobStatus, statusOf } from "../../submit/follow/status.js";
+import { selectJobs } from "../../submit/follow/unrecorded.js";
+import { jobDirectory } from "../../submit/paths.js";
+import { prepare } from "../../submit/prepare.js";
+import { type Item, isDone, itemsIn, type Selection } from "../../submit/record/submission.js";
+import { sendPrepared } from "../../submit/send.js";
+import type { OpenSpec } from "../../submit/spec.js";
+import { attach, type Submission, specOfOptions } from "../../submit/submit.js";
+import { tolerate } from "../../system/files.js";
+import { procFile } from "../../system/process-id.js";
+import { onAbort } from "../../system/timers.js";
+import type { Env } from "../../units/env.js";
+import { resultsJson } from "../views/results.js";
+import { leaseOptionsOf, submitOptionsOf } from "./options.js";
+
+type Input = Record<string, unknown>;
+
+interface Caller {
+  env: Env;
+  /** Its input has ended. */
+  hangUp: AbortSignal;
+  /** Sends an event ahead of the result. */
+  tell(event: unknown): void;
+}
+
+interface ApiCall {
+  /** The keys that it may have, beside `call` and `tag`. */
+  takes: string[];
+  run(input: Input, caller: Caller): Promise<unknown>;
+}
+
+/** A result that is JSON already, since its numbers must stay as they were written. */
+export class JsonText {
+  constructor(readonly text: string) {}
+}
+
+export const API_CALLS: ReadonlyMap<unknown, ApiCall> = new Map<unknown, ApiCall>([
+  ["check", { takes: ["command", "options"], run: check }],
+  ["submit", { takes: ["command", "options", "files"], run: submit }],
+  ["status", { takes: ["id"], run: (input, caller) => attached(input, caller).status() }],
+  ["wait", { takes: ["id", "progress"], run: wait }],
+  ["logs", { takes: ["id", "follow"], run: logs }],
+  ["results", { takes: ["id"], run: results }],
+  ["cancel", { takes: ["id"], run: cancel }],
+  ["lease", { takes: ["options"], run: hold }],
+]);
+
+/** Refuses wrong options without a word to the scheduler, and tells where the job would run. */
+async function check(input: Input, caller: Caller): Promise<object> {
+  const { scheduler, directory } = (await specOfInput(input, caller)).spec;
+  return { scheduler, directory: jobDirectory(directory), sharesFiles: backendFor(scheduler).sharesFiles };
+}
+
+/**
+ * `files` is a private directory of the caller's that the jobs read and write. A caller that has one
+ * takes it away after an error, so then no part of a sweep is left in the queue.
+ */
+async function submit(input: Input, caller: Caller): Promise<object> {
+  const prepared = await prepare(await specOfInput(input, caller));
+  if (input.files !== undefined) handOver(readText(input.files, "files"), prepared);
+  try {
+    return { id: (await sendPrepared(prepared)).idOf(), notes: prepared.notes };
+  } catch (error) {
+    const { scheduler, tag } = prepared.record;
+    // There is no such job if nothing was sent.
+    if (input.files !== undefined) await cancel({ id: `${scheduler}:${tag}` }, caller).catch(() => {});
+    throw error;
+  }
+}
+
+function specOfInput({ command, options }: Input, { env }: Caller): Promise<OpenSpec> {
+  return specOfOptions(command as string[], { ...submitOptionsOf(options), env });
+}
+
+/** Where root's jobs run as another account, that one must own the files. */
+function handOver(directory: string, { standIn }: PreparedSubmission): void {
+  if (!standIn) return;
+  // Running jobs rename theirs meanwhile.
+  for (const name of readdirSync(directory))
+    tolerate(() => lchownSync(join(directory, name), standIn.uid, standIn.gid));
+  lchownSync(directory, standIn.uid, standIn.gid);
+}
+
+function attached({ id }: Input, { env }: Caller): Submission {
+  return attach(readText(id, "id"), { env });
+}
+
+async function selected({ id }: Input, { env }: Caller): Promise<Selection> {
+  return (await selectJobs([readText(id, "id")], env))[0] as Selection;
+}
+
+/** With `progress`, each event is a list of the items that have started or ended since the last, and the result lists none. */
+async function wait(input: Input, caller: Caller): Promise<JobStatus> {
+  const { progress } = input;
+  const { hangUp, tell } = caller;
+  const selection = await selected(input, caller);
+  const tellChanges = progress ? changeTeller(selection, tell) : undefined;
+  await untilEnded(selection, hangUp, tellChanges);
+  // A lost item's grace may have run out within the last look.
+  tellChanges?.();
+  await saveOutputOf(selection, hangUp);
+  return statusOf(selection, () => !progress);
+}
+
+function changeTeller(selection: Selection, tell: Caller["tell"]): () => void {
+  const untold = new Set(itemsIn(selection));
+  const started = new Set<Item>();
+  return () => {
+    const changed = new Set<Item>();
+    for (const item of untold) {
+      if (isDone(selection.submission, item)) untold.delete(item);
+      else if (item.outcome.state === "running" && !started.has(item)) started.add(item);
+      else continue;
+      changed.add(item);
+    }
+    if (changed.size === 0) return;
+    const status = statusOf(selection, (item) => changed.has(item));
+    tell(status.items ?? [status]);
+  };
+}
+
+/** The output comes as events of text. */
+async function logs(input: Input, caller: Caller): Promise<void> {
+  const decoder = new TextDecoder();
+  const options = input.follow ? { follow: true, signal: caller.hangUp } : {};
+  for await (const chunk of attached(input, caller).logs(options))
+    caller.tell(decoder.decode(chunk, { stream: true }));
+  const rest = decoder.decode();
+  if (rest) caller.tell(rest);
+}
+
+async function results(input: Input, caller: Caller): Promise<JsonText> {
+  const rows = await resultsOf(await selected(input, caller));
+  return new JsonText(resultsJson(rows, [...rows.keys()]).replaceAll("\n", ""));
+}
+
+/** `id` may be a list, which takes one call to the scheduler. */
+async function cancel({ id }: Input, { env }: Caller): Promise<void> {
+  const ids = [id].flat().map((one) => readText(one, "id"));
+  await cancelSelections(await selectJobs(ids, env));
+}
+
+/** Its events are `waiting`, with the reason, and then `held`. It lets go when the input ends. */
+async function hold({ options }: Input, { env, hangUp, tell }: Caller): Promise<void> {
+  const callersCommand = procFile(process.ppid, "cmdline", "utf8").split("\0").filter(Boolean);
+  const held = await leaseFor(callersCommand, {
+    ...leaseOptionsOf(options),
+    env,
+    signal: hangUp,
+    onWait: (waiting) => tell({ waiting }),
+  });
+  tell({ held });
+  await new Promise<void>((resolve) => onAbort(hangUp, resolve));
+  await held.release();
+}

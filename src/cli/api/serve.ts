@@ -1,0 +1,60 @@
+// Lines in and lines out. All waits in this process share their calls to the scheduler.
+
+import { AllotError, badInput, messageOf, usageError } from "../../errors.js";
+import { readTable, shown } from "../../request/values.js";
+import type { Env } from "../../units/env.js";
+import { refuseUnknownOptions } from "../../units/options.js";
+import { print } from "../output.js";
+import { keepHeapSmall } from "../submission-follow.js";
+import { API_CALLS, JsonText } from "./calls.js";
+
+/** Resolves when the input has ended and every call has its answer. */
+export async function serve(env: Env): Promise<void> {
+  const { createInterface } = require("node:readline") as typeof import("node:readline");
+  const { setMaxListeners } = require("node:events") as typeof import("node:events");
+  keepHeapSmall();
+  const hangUp = new AbortController();
+  setMaxListeners(0, hangUp.signal);
+  const open = new Set<Promise<unknown>>();
+  try {
+    for await (const line of createInterface({ input: process.stdin })) {
+      if (line.trim() === "") continue;
+      const answered: Promise<unknown> = answer(line, env, hangUp.signal).then(() => open.delete(answered));
+      open.add(answered);
+    }
+  } finally {
+    hangUp.abort(
+      new AllotError("failed", "the input ended first", { hint: "keep it open while a call waits" }),
+    );
+  }
+  await Promise.all(open);
+}
+
+async function answer(line: string, env: Env, hangUp: AbortSignal): Promise<void> {
+  let tag: unknown;
+  const reply = (kind: "event" | "result" | "error", value: unknown): void => {
+    const text = value instanceof JsonText ? value.text : JSON.stringify(value ?? null);
+    print(`{"tag":${JSON.stringify(tag ?? null)},"${kind}":${text}}\n`);
+  };
+  try {
+    const { tag: given, call: name, ...input } = readTable(parsed(line), "a call");
+    tag = given;
+    const call = API_CALLS.get(name);
+    if (!call)
+      throw usageError(`there is no call ${shown(name)}`, `choose from ${[...API_CALLS.keys()].join(", ")}`);
+    refuseUnknownOptions(input, Object.fromEntries(call.takes.map((key) => [key, true])));
+    const result = await call.run(input, { env, hangUp, tell: (event) => reply("event", event) });
+    reply("result", result);
+  } catch (error) {
+    const known = error instanceof AllotError ? error : undefined;
+    reply("error", { code: known?.code ?? "failed", message: messageOf(error), hint: known?.hint ?? null });
+  }
+}
+
+function parsed(line: string): unknown {
+  try {
+    return JSON.parse(line);
+  } catch (error) {
+    throw badInput(`a call is not JSON: ${messageOf(error)}`, "write one whole object on each line");
+  }
+}
