@@ -56,7 +56,9 @@ class Executor(concurrent.futures.Executor):
         self._is_shut_down = False
         self._owner = os.getpid()
 
-    def submit(self, fn: Callable[Params, Value], /, *args: Params.args, **kwargs: Params.kwargs) -> Call[Value]:
+    def submit(
+        self, fn: Callable[Params, Value], /, *args: Params.args, **kwargs: Params.kwargs
+    ) -> Call[Value]:
         """Returns at once. Calls that are submitted in a loop go to the scheduler as one sweep."""
         return self._add(fn, [(args, kwargs)])[0]
 
@@ -142,7 +144,7 @@ def _in_order(calls: list[Call[Value]], deadline: float | None) -> Iterator[Valu
 
 
 def _see_out(sessions: list[Session], is_interrupted: bool) -> None:
-    """Waits for their calls. After Ctrl-C, now or earlier, it ends their jobs, as that ends a process pool's workers."""
+    """Waits for their calls. Ctrl-C, now or earlier, ends their jobs, as it does a process pool's workers."""
     try:
         if not is_interrupted:
             for session in sessions:

@@ -81,7 +81,7 @@ class Session:
             good = [call for call in calls if not call.done()]
             self._calls_left[group] = len(good)
             self._calls.update(dict.fromkeys(good, group))
-            # Several calls are a sweep of their own. Single ones share one, unless a refusal might be another's.
+            # Single calls share a sweep only if their requests are equal, since a refusal fails all of it.
             self._post(self._queue, json.dumps(requests) if len(calls) == 1 else stem, good)
         except BaseException:
             self._post(self._queue, stem, [])
@@ -129,7 +129,9 @@ class Session:
         if not self._events.empty():
             return
         now = time.monotonic()
-        if self._gathered and now >= min(self._gathered[-1] + PAUSE_SECONDS, self._gathered[0] + GATHER_SECONDS):
+        if self._gathered and now >= min(
+            self._gathered[-1] + PAUSE_SECONDS, self._gathered[0] + GATHER_SECONDS
+        ):
             self._gathered.clear()
             for key in list(self._unsent):
                 self._send([call for call in self._unsent.pop(key) if not call.cancelled()])
@@ -164,7 +166,9 @@ class Session:
         if calls[0]._request is not None:
             options["request"] = [call._request for call in calls]
         try:
-            sent = ask("submit", settings.env, settings.cwd, command=COMMAND, options=options, files=self._directory)
+            sent = ask(
+                "submit", settings.env, settings.cwd, command=COMMAND, options=options, files=self._directory
+            )
         except AllotError as error:
             return self._fail(calls, error)
         for note in sent["notes"]:
