@@ -4,6 +4,7 @@
 #
 #   tools.sh up    install what is missing (needs root and micromamba)
 #   tools.sh env   print the exports that put them on PATH
+#   tools.sh python  install only the checkers and peers of the Python package, and print their prefix
 #
 # Settings:
 #   ALLOT_TEST_TOOLS  where the conda-forge programs go (default /var/tmp/allot-tools)
@@ -26,7 +27,17 @@ conda() {
   echo "$*" >"$prefix/.installed"
 }
 
+# The oldest Python that the package supports.
+python_tools() {
+  conda python3.10 python=3.10 pip ruff=0.16 mypy=1.20 pytest cloudpickle dask-core joblib submitit
+}
+
 case ${1:-} in
+  python)
+    mkdir -p "$dir"
+    python_tools
+    echo "$dir/python3.10"
+    ;;
   up)
     mkdir -p "$dir"
     install_debian "$dir/apt.log" gcc libc6-dev iproute2 openmpi-bin libopenmpi-dev mpich libmpich-dev r-cran-parallelly fish tcsh zsh
@@ -45,5 +56,5 @@ case ${1:-} in
     printf 'export JULIA_DEPOT_PATH=%q:\n' "$dir/julia-depot"
     ;;
   down) ;;
-  *) echo "usage: $0 up|env|down" >&2; exit 2 ;;
+  *) echo "usage: $0 up|env|python|down" >&2; exit 2 ;;
 esac
