@@ -9,6 +9,7 @@ const END_TIME = "ALLOT_END_TIME";
 
 /** How whoever starts a command tells it of a time limit that its scheduler does not show. */
 export function endTimeVariable(host: Host, secondsLeft: number | null): Env {
+  if (secondsLeft === null && host.env(END_TIME) === undefined) return { [END_TIME]: undefined };
   const { allocation } = detectAllocation(host, hostname(host));
   // A local job outlives the one that sent it, unless both are inside a scheduler's.
   const outer = allocation.id === undefined ? undefined : toldEnd(host, allocation);

@@ -12,7 +12,7 @@ import { copyPathOf } from "./tickets/copy-path.js";
 import { unusable } from "./tickets/directory.js";
 import type { Claim } from "./tickets/format.js";
 import { type LeaseDirectory, openLeaseDirectory, scan, type Ticket } from "./tickets/read-tickets.js";
-import { writeClaim } from "./tickets/ticket-files.js";
+import { replaceEntry } from "./tickets/ticket-files.js";
 
 /** Adds time to a reservation, unless that could delay someone who waits. */
 export function extend(
@@ -77,7 +77,7 @@ function waitersFor(
 function rewrite({ directory }: LeaseDirectory, id: string, claim: Claim): void {
   const path = `${directory}/${id}`;
   try {
-    for (const at of [copyPathOf(path), path].filter(existsSync)) writeClaim(at, claim);
+    for (const at of [copyPathOf(path), path].filter(existsSync)) replaceEntry(at, "claim", claim);
   } catch (error) {
     throw unusable(directory, error);
   }

@@ -1,4 +1,4 @@
-import { lstatSync } from "node:fs";
+import { existsSync, lstatSync } from "node:fs";
 import { AllotError } from "../errors.js";
 import type { Detection } from "../job/job.js";
 import type { Device } from "../node/gpu.js";
@@ -6,16 +6,16 @@ import type { GpuNames } from "../node/gpu-names.js";
 import { pidInProc } from "../system/proc-pid.js";
 import { userName } from "../system/user.js";
 import type { Env, Variables } from "../units/env.js";
-import { shellLine, shellQuote } from "../units/shell.js";
+import { shellQuote } from "../units/shell.js";
 import { formatTime } from "../units/time.js";
 import { describeHolder } from "./describe.js";
 import { labelOf, placeOf, showOnly } from "./devices.js";
 import { type Asking, acquireLease, promiseEnd, type Waiting } from "./line/acquire.js";
-import { holdersOf } from "./line/free-cards.js";
+import { holdersOf, wantsSame } from "./line/free-cards.js";
 import { endsWithin, type TimeLimit } from "./line/time-limit.js";
 import { lookOut, noSightings, type Sightings } from "./line/unleased-use.js";
 import { type LeaseRequest, leaseIds, type Need, resolveNeed } from "./resolve.js";
-import { FORMAT, type Request } from "./tickets/format.js";
+import { FORMAT, type Request, shownCommand } from "./tickets/format.js";
 import { canLimit } from "./tickets/limiter.js";
 import {
   type LeaseDirectory,
@@ -23,6 +23,7 @@ import {
   readTicket,
   scan,
   sweepCopies,
+  type Ticket,
 } from "./tickets/read-tickets.js";
 import { type OwnTicket, takeTicket } from "./tickets/ticket.js";
 
@@ -47,6 +48,10 @@ export interface TakeOptions extends Waiting, Pick<Asking, "onQueued" | "onForec
   user?: string;
   /** Hold it for this long with no process. */
   reserveSeconds?: number;
+  /** The id of a ticket of the caller's own that has stopped waiting. It takes that one's place in line. */
+  inPlaceOf?: string | undefined;
+  /** Given each ticket that it waits with. */
+  onTicket?: (ticket: OwnTicket) => void;
 }
 
 export interface HeldLease {
@@ -67,6 +72,11 @@ export interface HeldLease {
   handTo(pid: number): string;
   /** The descriptors for every child to inherit. */
   share(): number[];
+  /**
+   * After `close`, while a child keeps it: takes it up for one more command. False unless it still stands, its cards
+   * need no new look, no one else waits for the same, and no lease is inside it. `own` are the taker's tickets.
+   */
+  holdAgain(own: readonly string[]): boolean;
   /** Lets go. Descendants that still live keep it. */
   close(): void;
   ticket: OwnTicket;
@@ -95,8 +105,11 @@ export async function takeLease(
   };
   if (reserveSeconds) refuseOutlasting(leaseDir, need.within, Date.now() + reserveSeconds * 1000);
   if (need.gpus > 0) sweepCopies(leaseDir);
-  const join = (replaces?: string): OwnTicket =>
-    takeTicket(leaseDir.directory, requestOf(need, options), !reserveSeconds, replaces);
+  const join = (replaces = options.inPlaceOf): OwnTicket => {
+    const ticket = takeTicket(leaseDir.directory, requestOf(need, options), !reserveSeconds, replaces);
+    options.onTicket?.(ticket);
+    return ticket;
+  };
   const seen = (trustDriverSeconds && kept.get(detection)) || noSightings();
   if (trustDriverSeconds) kept.set(detection, seen);
   // A question to the driver that no later request can use must not keep this process alive.
@@ -107,6 +120,10 @@ export async function takeLease(
   const { ticket, chosen, claim, passed } = await acquireLease(asking).finally(
     () => seen.asking && done.abort(),
   );
+  let isKept = true;
+  void ticket.keeper?.ended.then(() => {
+    isKept = false;
+  });
   const granted = chosen.map(({ device }) => device);
   const mask = showOnly(granted, detection, options.gpuNames);
   const bytes = chosen[0]?.bytes;
@@ -140,6 +157,21 @@ export async function takeLease(
         (one) => !lstatSync(`${descriptors}/${one}`, { throwIfNoEntry: false }),
       );
       return fd ? `command exec ${fd}<>${shellQuote(`${ticket.path}/hold`)} || exit 125\n` : "";
+    },
+    holdAgain(own) {
+      const isInTheWay = (other: Ticket): boolean =>
+        other.unreadable ||
+        Boolean(other.claim?.within.includes(ticket.id)) ||
+        (other.waiting && !other.silent && wantsSame(other, need));
+      try {
+        if (!isKept || !lookout.clears(chosen) || !existsSync(`${ticket.path}/claim.json`)) return false;
+        if (scan(leaseDir, { except: own, copies: need.gpus > 0 }).some(isInTheWay)) return false;
+        ticket.holdAgain();
+        return true;
+      } catch {
+        // A new request meets the same trouble, and reports it.
+        return false;
+      }
     },
     share: () => [ticket.hold],
     close: ticket.close,
@@ -190,7 +222,7 @@ function requestOf(need: Need, { user, env, command, name }: TakeOptions): Reque
     version: FORMAT,
     user: user ?? userName(env) ?? `uid ${process.getuid?.()}`,
     pid: process.pid,
-    command: shellLine(command).slice(0, 500),
+    command: shownCommand(command),
     name: name?.slice(0, 100),
     ...asked,
   };

@@ -17,17 +17,22 @@ export interface ProcessId {
 let place: Pick<ProcessId, "host" | "boot" | "space"> | undefined;
 
 export function identify(pid = process.pid): ProcessId {
+  return { ...processPlace(), pid, start: statOf(pid)?.start ?? "" };
+}
+
+/** Where this process's pids have their meaning. */
+export function processPlace(): Pick<ProcessId, "host" | "boot" | "space"> {
   place ??= {
     host: (require("node:os") as typeof import("node:os")).hostname(),
     boot: readOrEmpty(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim()),
     space: readOrEmpty(() => readlinkSync("/proc/self/ns/pid")),
   };
-  return { ...place, pid, start: statOf(pid)?.start ?? "" };
+  return place;
 }
 
 /** `undefined` where it cannot be seen from here: on another host, or in another container. */
 export function processLives(other: ProcessId): boolean | undefined {
-  const here = identify(other.pid);
+  const here = processPlace();
   if (here.boot !== other.boot) return here.host === other.host ? false : undefined;
   if (here.space !== other.space || (here.boot === "" && here.host !== other.host)) return undefined;
   const stat = statOf(other.pid);

@@ -3,6 +3,7 @@ import { groupBy } from "../units/group.js";
 import { hasExited, type ProcStat } from "../units/proc-stat.js";
 import { namesIn, readOrEmpty } from "./files.js";
 import { statOf } from "./process-id.js";
+import { REAPER_NAMES } from "./reaper-script.js";
 
 /** The processes that have not ended, by pid. */
 export type ProcessTable = Map<number, ProcStat>;
@@ -40,9 +41,17 @@ export function withDescendants(
     if (stat) found.set(pid, stat);
   }
   for (const [pid, parent] of found) {
-    for (const [child, stat] of children.get(pid) ?? []) if (follows(stat, parent)) found.set(child, stat);
+    for (const [child, stat] of children.get(pid) ?? [])
+      if (follows(stat, parent) && !isDaemonOf(stat, parent)) found.set(child, stat);
   }
   return found;
+}
+
+/** A reaper for many items adopts their orphans. One that has left its session is no more the item's for that. */
+export function isDaemonOf(child: ProcStat, parent: ProcStat): boolean {
+  return (
+    parent.name === REAPER_NAMES.item && parent.session === child.parent && child.session !== parent.session
+  );
 }
 
 export function listPids(): number[] {

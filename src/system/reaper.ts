@@ -6,19 +6,23 @@ import type { ProcStat } from "../units/proc-stat.js";
 import { statOf } from "./process-id.js";
 import { type ProcessTable, readProcessTable, withDescendants } from "./process-table.js";
 import { onPath, SYSTEM_PATH } from "./programs.js";
-import { HIDDEN_PREFIX, REAPER_SCRIPT, WITNESS_NAME } from "./reaper-script.js";
+import {
+  HIDDEN_PREFIX,
+  REAPER_NAMES,
+  REAPER_SCRIPT,
+  REUSABLE_SCRIPT,
+  WITNESS_NAME,
+} from "./reaper-script.js";
 import { signalPid } from "./signals.js";
 
-/** What a reaper is called in `ps`: one for an item's whole command, and one for each task that allot starts. */
-export const REAPER_NAMES = { item: "allot-item", task: "allot-task" } as const;
 export type ReaperKind = keyof typeof REAPER_NAMES;
 
-/** The numbers of wait4, gettimeofday and prctl. */
-const SYSTEM_CALLS: Partial<Record<string, [number, number, number]>> = {
-  x64: [61, 96, 157],
-  arm64: [260, 169, 167],
-  riscv64: [260, 169, 167],
-  ppc64: [114, 78, 171],
+/** The numbers of wait4, gettimeofday, prctl and rt_sigprocmask. */
+const SYSTEM_CALLS: Partial<Record<string, [number, number, number, number]>> = {
+  x64: [61, 96, 157, 14],
+  arm64: [260, 169, 167, 135],
+  riscv64: [260, 169, 167, 135],
+  ppc64: [114, 78, 171, 174],
 };
 
 export interface ReaperOptions {
@@ -55,7 +59,7 @@ export function underReaper(
   const { kind, log, rank, nested, keepsErrors, relaysSignals, takesOver } = options;
   const fields = JSON.stringify({ kind, rank, nested }).slice(1, -1);
   const numbers = [
-    ...(SYSTEM_CALLS[process.arch] ?? []),
+    ...(SYSTEM_CALLS[process.arch] ?? []).slice(0, 3),
     Number(keepsErrors ?? 0),
     Number(relaysSignals ?? 0),
     Math.ceil(takesOver?.limitSeconds ?? 0),
@@ -78,6 +82,16 @@ export function underReaper(
       ...command,
     ],
     env: { ...Object.fromEntries(hidden), PERL_SKIP_LOCALE_INIT: "1" },
+  };
+}
+
+/** The start of a reaper for many items, where this machine can have one. */
+export function reusableReaperStart(idleSeconds: number): { command: string[]; env: Env } | undefined {
+  if (!hasReaper()) return undefined;
+  const numbers = [...(SYSTEM_CALLS[process.arch] ?? []), idleSeconds].map(String);
+  return {
+    command: [`${perl}`, "-e", REUSABLE_SCRIPT, "--", ...numbers],
+    env: { PERL_SKIP_LOCALE_INIT: "1" },
   };
 }
 

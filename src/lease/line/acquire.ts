@@ -148,7 +148,7 @@ function claimCards({ leaseDir, need, ticket }: Attempt, chosen: Vacancy[]): Cla
   const gpus = chosen.map(({ place, bytes }) => ({ ...place, bytes }));
   const claim = { version: FORMAT, since, within, gpus, cpus, cpuSet, memoryBytes, until: null, boot: null };
   ticket.publish(claim);
-  const others = scan(leaseDir, { before: "", except: ticket.id });
+  const others = scan(leaseDir, { before: "", except: [ticket.id] });
   if (hasRoom({ ...need, candidates: chosen }, others)) return claim;
   ticket.withdraw();
   return undefined;

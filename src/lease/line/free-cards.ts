@@ -41,8 +41,13 @@ export function ahead(need: Need, id: string, tickets: readonly Ticket[]): Ticke
       ticket.waiting &&
       !ticket.silent &&
       ticket.request?.line === need.line &&
-      (wantsAmount(ticket, need) || need.wants.some((place) => wants(ticket.request, place))),
+      wantsSame(ticket, need),
   );
+}
+
+/** Whether it wants something that this request could use. */
+export function wantsSame(ticket: Ticket, need: Need): boolean {
+  return wantsAmount(ticket, need) || need.wants.some((place) => wants(ticket.request, place));
 }
 
 /** What is left once the earlier waiters have had their pick; `undefined` if that is not enough. */

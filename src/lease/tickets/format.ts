@@ -10,6 +10,7 @@ import {
   orAbsent,
   orNull,
 } from "../../units/shape-check.js";
+import { shellLine } from "../../units/shell.js";
 
 export const FORMAT = 1;
 export const TICKET_NAME = /^\d{16}-[\da-f]{8}$/;
@@ -48,7 +49,7 @@ export interface LeaseDemand {
   reserveSeconds?: number | undefined;
 }
 
-/** `request.json`: who asks, and for what. It never changes. */
+/** `request.json`: who asks, and for what. Only `command` ever changes. */
 export interface Request extends LeaseDemand {
   version: number;
   user: string;
@@ -77,6 +78,10 @@ export interface Claim {
   /** When its command is told to end, and when its cards are sure to be free. */
   limitAt?: number | undefined;
   endsBy?: number | undefined;
+}
+
+export function shownCommand(command: readonly string[]): string {
+  return shellLine(command).slice(0, 500);
 }
 
 const known: Check = (value) => value === FORMAT;

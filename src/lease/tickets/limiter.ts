@@ -4,7 +4,7 @@
 import { closeSync, constants, openSync } from "node:fs";
 import { procIsForeign } from "../../system/proc-pid.js";
 import { SYSTEM_PATH } from "../../system/programs.js";
-import { REAPER_NAMES } from "../../system/reaper.js";
+import { REAPER_NAMES } from "../../system/reaper-script.js";
 import { type Child, startProcess } from "../../system/spawn.js";
 import { holdPipe } from "./ticket-files.js";
 

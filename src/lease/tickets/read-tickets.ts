@@ -52,25 +52,28 @@ export function openLeaseDirectory(env: Env): LeaseDirectory {
 
 /**
  * The live tickets, in order of arrival. Of those from `before` on, only the ones with a claim are read.
- * With `sweep`, this user's dead ones are removed.
+ * With `sweep`, this user's dead ones are removed. Only tickets for GPUs have `copies`.
  */
-export function scan(leaseDir: LeaseDirectory, { before = "~", except = "", sweep = false } = {}): Ticket[] {
+export function scan(
+  leaseDir: LeaseDirectory,
+  { before = "~", except = [] as readonly string[], sweep = false, copies = true } = {},
+): Ticket[] {
   const { directory, boot } = leaseDir;
   const tickets = new Map<string, Ticket>();
   for (const id of names(directory)) {
     const path = `${directory}/${id}`;
     if (!TICKET_NAME.test(id)) {
       if (sweep && /^\.(new|old)-/.test(id)) sweepOwn(path, DRAFT_MS);
-    } else if (id !== except && (id < before || existsSync(`${path}/claim.json`))) {
+    } else if (!except.includes(id) && (id < before || existsSync(`${path}/claim.json`))) {
       const ticket = readTicketAt(path, id, boot);
       if (ticket) tickets.set(id, ticket);
       else if (sweep) sweepOwn(path, -Infinity);
     }
   }
   const prefix = copyPrefixOf(directory);
-  for (const name of copyNames()) {
+  for (const name of copies ? copyNames() : []) {
     const id = name.slice(prefix.length);
-    if (!name.startsWith(prefix) || !TICKET_NAME.test(id) || id === except) continue;
+    if (!name.startsWith(prefix) || !TICKET_NAME.test(id) || except.includes(id)) continue;
     const ticket = orCopy(tickets.get(id), `${COPIES_DIRECTORY}/${name}`, id, boot);
     if (ticket) tickets.set(id, ticket);
   }

@@ -1,7 +1,7 @@
 // Writes a ticket's entries so that every user can read them and systemd-tmpfiles leaves them alone.
 
 import { closeSync, constants, fchmodSync, openSync, renameSync, writeFileSync } from "node:fs";
-import type { Claim } from "./format.js";
+import type { Claim, Request } from "./format.js";
 
 /** systemd-tmpfiles never ages a file that has the sticky bit. Elsewhere only root may set it on one. */
 const ENTRY_MODE = process.platform === "linux" ? 0o1644 : 0o644;
@@ -15,9 +15,9 @@ export function createEntry(path: string, text: string): void {
   }
 }
 
-export function writeClaim(ticketPath: string, claim: Claim): void {
-  createEntry(`${ticketPath}/claim.new`, `${JSON.stringify(claim)}\n`);
-  renameSync(`${ticketPath}/claim.new`, `${ticketPath}/claim.json`);
+export function replaceEntry(ticketPath: string, name: "claim" | "request", value: Claim | Request): void {
+  createEntry(`${ticketPath}/${name}.new`, `${JSON.stringify(value)}\n`);
+  renameSync(`${ticketPath}/${name}.new`, `${ticketPath}/${name}.json`);
 }
 
 /** The pipe is alive for as long as the descriptor is open. */

@@ -5,11 +5,11 @@ import { readOrEmpty, tolerate } from "../../system/files.js";
 import type { Child } from "../../system/spawn.js";
 import { COPIES_DIRECTORY, COPY_PREFIX, copyPathOf } from "./copy-path.js";
 import { prepareDirectory, unusable } from "./directory.js";
-import type { Claim, Request } from "./format.js";
+import { type Claim, type Request, shownCommand } from "./format.js";
 import { bornLine, pidLine, startKeeper } from "./keeper.js";
 import { startLimiter } from "./limiter.js";
 import { removeTicket, removeTicketAt } from "./read-tickets.js";
-import { createEntry, holdPipe, openToAll, writeClaim } from "./ticket-files.js";
+import { createEntry, holdPipe, openToAll, replaceEntry } from "./ticket-files.js";
 
 const PIPES = ["wait", "hold", "keep"];
 
@@ -24,6 +24,8 @@ export interface OwnTicket {
   /** Shows that this waiter is not stopped. */
   touch(): void;
   publish(claim: Claim): void;
+  /** Tells others that it is now for this command. */
+  relabel(command: readonly string[]): void;
   withdraw(): void;
   leaveLine(): void;
   /** Has all who still hold it after this long killed. Without a `pid` that could not be arranged. */
@@ -32,6 +34,8 @@ export interface OwnTicket {
   follow(pid: number, pidFile?: string): void;
   /** Lets go. It lives on while others hold it. */
   close(): void;
+  /** Undoes `close`. */
+  holdAgain(): void;
   /** Ends it, whoever holds it. */
   remove(): void;
 }
@@ -79,7 +83,12 @@ export function takeTicket(
       hold,
       keeper: withKeeper ? startKeeper(own, copy) : undefined,
       touch: () => lutimesSync(own, new Date(), new Date()),
-      publish: (claim) => inBoth((at) => writeClaim(at, claim)),
+      publish: (claim) => inBoth((at) => replaceEntry(at, "claim", claim)),
+      // Only for display, so a failure stops nothing.
+      relabel: (command) =>
+        tolerate(() =>
+          inBoth((at) => replaceEntry(at, "request", { ...request, command: shownCommand(command) })),
+        ),
       withdraw: () => inBoth((at) => rmSync(`${at}/claim.json`, { force: true })),
       limit: (seconds) => startLimiter(own, id, seconds),
       leaveLine() {
@@ -93,6 +102,10 @@ export function takeTicket(
         if (pidFile) inBoth((at) => createEntry(`${at}/pid-file`, `${pidFile}\n`));
       },
       close,
+      holdAgain() {
+        this.hold = holdPipe(`${own}/hold`);
+        open.add(this.hold);
+      },
       remove() {
         // Removing takes a descriptor, and there may be no other.
         shut(wait);

@@ -1,4 +1,4 @@
-import { rmSync, writeFileSync } from "node:fs";
+import { unlinkSync, writeFileSync } from "node:fs";
 import type { Device } from "../../node/gpu.js";
 import { GpuMeter } from "../../node/gpu-meter.js";
 import { remotePrograms } from "../../schedulers/tables/launch.js";
@@ -35,8 +35,8 @@ export class ItemMeter {
     for (const path of this.paths()) tolerate(() => writeFileSync(path, "", { mode: 0o600 }));
   }
 
-  start(root: number): void {
-    this.sampler = new Sampler({ root, mark: this.mark, remote: remotePrograms() });
+  start(root: number, rootIsReused = false): void {
+    this.sampler = new Sampler({ root, rootIsReused, mark: this.mark, remote: remotePrograms() });
     this.gpuMeter = new GpuMeter(this.nodes.devices, this.nodes.env);
   }
 
@@ -58,7 +58,7 @@ export class ItemMeter {
 
   /** Once its end is safe in a trace. */
   removeLogs(): void {
-    for (const path of this.paths()) tolerate(() => rmSync(path, { force: true }));
+    for (const path of this.paths()) tolerate(() => unlinkSync(path));
   }
 
   private paths(): string[] {

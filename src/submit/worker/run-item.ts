@@ -1,6 +1,6 @@
 // Runs one item to its end, inside a scheduler's job and for the local dispatcher.
 
-import { existsSync, writeSync } from "node:fs";
+import { existsSync, fstatSync, writeSync } from "node:fs";
 import { errno, isShortage, messageOf } from "../../errors.js";
 import { openHost } from "../../host/host.js";
 import { endTimeVariable } from "../../job/end-time.js";
@@ -10,10 +10,11 @@ import { tailOf, tolerate } from "../../system/files.js";
 import { METER_VARIABLE, type NodeLog, readNodeLog } from "../../system/meter/log.js";
 import { oomKills } from "../../system/meter/oom.js";
 import { totalUsage } from "../../system/meter/total.js";
-import { identify, processLives } from "../../system/process-id.js";
+import { identify, processLives, processPlace } from "../../system/process-id.js";
 import type { ProcessTable } from "../../system/process-table.js";
 import { ProcessTree } from "../../system/process-tree.js";
 import { hasReaper, underReaper } from "../../system/reaper.js";
+import type { ReusableReaper } from "../../system/reusable-reaper.js";
 import { nameOfSignal } from "../../system/signals.js";
 import { sleep, startTimer } from "../../system/timers.js";
 import type { Env } from "../../units/env.js";
@@ -60,6 +61,24 @@ export interface ItemLaunch extends ItemWatch {
   warnings?: readonly string[];
   /** Descriptors for it to inherit. */
   inherit?: readonly number[];
+  /** For an item that is `apart`: runs it in place of a new reaper, if it can. It was given `inherit` when it was made. */
+  reaper?: ReusableReaper | undefined;
+}
+
+/** The item's output and errors, and a way to add a line of allot's own. */
+interface ItemFiles {
+  fds: number[];
+  say(text: string): void;
+}
+
+/** An item's first process. */
+interface Root {
+  pid: number;
+  start: string;
+  /** It alone, until there is a reason to look for the rest. */
+  tree(): ProcessTree;
+  /** The reaper that it is, if that serves other items too. */
+  reaper?: ReusableReaper | undefined;
 }
 
 export interface RunningItem {
@@ -83,8 +102,9 @@ export class NotStartedError extends Error {
 }
 
 export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
-  const { record, item, words, output, meter, apart, seconds } = launch;
-  const { fds, say } = openFiles(launch);
+  const { record, item, words, output, meter, seconds } = launch;
+  const files = openFiles(launch);
+  const { fds, say } = files;
   try {
     for (const warning of launch.warnings ?? []) say(`warning: ${warning}`);
     const start = enter(launch, say);
@@ -101,41 +121,69 @@ export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
       ...endTimeVariable(openHost(launch.env), seconds ?? launch.schedulerSeconds ?? null),
       [METER_VARIABLE]: meter.mark,
     };
-    const takesOver = apart ? { limitSeconds: seconds, graceSeconds: KILL_AFTER_MS / 1000 } : undefined;
-    const { command, env } = underReaper(start.words, variables, { kind: "item", log: meter.log, takesOver });
     const killsBefore = oomKills().kills;
-    const tree = new ProcessTree();
-    const child = tree.start(command, {
-      env,
-      cwd: start.cwd,
-      stdio: ["ignore", ...fds, ...(launch.inherit ?? [])],
-      ownGroup: apart,
-    });
-    const { pid } = child;
-    if (pid === undefined) {
-      const { status, error } = await child.ended;
-      const reason = whyNotStarted(words, errno(error));
-      if (!isShortage(error)) say(reason);
-      throw new NotStartedError(reason, status, error);
-    }
-    const started = {
-      item,
-      at: startedAt,
-      host: identify().host,
-      output,
-      startedAt,
-      pid,
-      start: identify(pid).start,
-    };
-    const ended = child.ended.then(({ status }): Trace => {
+    const command = { ...start, env: variables };
+    const { root, status } = orderOfReaper(launch, command, fds) ?? (await startAnew(launch, command, files));
+    const { host } = processPlace();
+    const started = { item, at: startedAt, host, output, startedAt, pid: root.pid, start: root.start };
+    const ended = status.then((exitCode): Trace => {
       const now = Date.now();
-      const state = status === 137 && oomKills().kills > killsBefore ? "out-of-memory" : undefined;
-      return { ...started, at: now, endedAt: now, exitCode: status, state };
+      const state = exitCode === 137 && oomKills().kills > killsBefore ? "out-of-memory" : undefined;
+      return { ...started, at: now, endedAt: now, exitCode, state };
     });
-    return watchItem(launch, started, tree, ended, words);
+    return watchItem(launch, started, root, ended, words);
   } finally {
     closeAll(fds);
   }
+}
+
+interface Started {
+  root: Root;
+  status: Promise<number>;
+}
+
+/** The reaper opens the output again by its name, which a pipe or a terminal might notice. */
+function orderOfReaper(launch: ItemLaunch, command: ItemStart, fds: readonly number[]): Started | undefined {
+  const { reaper, meter, output, seconds } = launch;
+  const errors = errorsPath(launch, output);
+  const isPlain = (path: string, fd = -1): boolean =>
+    path === "/dev/null" || (!/^\/(dev\/(std|fd\/)|proc\/)/.test(path) && fstatSync(fd).isFile());
+  if (!reaper || !isPlain(output, fds[0]) || (errors !== output && !isPlain(errors, fds[1])))
+    return undefined;
+  const limits = { limitSeconds: seconds, graceSeconds: KILL_AFTER_MS / 1000 };
+  const taken = reaper.run({ ...command, output, errors, log: meter.log, ...limits });
+  if (!taken) return undefined;
+  const { pid, start, status } = taken;
+  let tree: ProcessTree | undefined;
+  return { root: { pid, start, reaper, tree: () => (tree ??= treeOf(pid, start)) }, status };
+}
+
+/** With its group, if it is still the process that started at `start`. */
+function treeOf(pid: number, start: string): ProcessTree {
+  const tree = new ProcessTree();
+  if (pid > 0 && processLives({ ...processPlace(), pid, start })) tree.adopt(pid, true);
+  return tree;
+}
+
+async function startAnew(launch: ItemLaunch, start: ItemStart, { fds, say }: ItemFiles): Promise<Started> {
+  const { meter, apart, seconds } = launch;
+  const takesOver = apart ? { limitSeconds: seconds, graceSeconds: KILL_AFTER_MS / 1000 } : undefined;
+  const { command, env } = underReaper(start.words, start.env, { kind: "item", log: meter.log, takesOver });
+  const tree = new ProcessTree();
+  const { pid, ended } = tree.start(command, {
+    env,
+    cwd: start.cwd,
+    stdio: ["ignore", ...fds, ...(launch.inherit ?? [])],
+    ownGroup: apart,
+  });
+  if (pid === undefined) {
+    const { status, error } = await ended;
+    const reason = whyNotStarted(launch.words, errno(error));
+    if (!isShortage(error)) say(reason);
+    throw new NotStartedError(reason, status, error);
+  }
+  const root = { pid, start: identify(pid).start, tree: () => tree };
+  return { root, status: ended.then(({ status }) => status) };
 }
 
 /** Where the command runs, and as what. For a frozen job that is in a working copy. */
@@ -154,9 +202,8 @@ function enter(launch: ItemLaunch, say: (text: string) => void): ItemStart {
 export function adoptItem(watch: ItemWatch, spool: string, started: Trace): RunningItem {
   const { pid = 0, start = "" } = started;
   const lives = (): boolean => pid > 0 && Boolean(processLives({ ...identify(), pid, start }));
-  const tree = new ProcessTree();
-  const wasAlive = lives();
-  if (wasAlive) tree.adopt(pid, true);
+  const tree = treeOf(pid, start);
+  const wasAlive = tree.roots.length > 0;
   const ended = (async (): Promise<Trace> => {
     while (lives()) await sleep(ADOPTED_POLL_MS);
     const reason = "its dispatcher was killed while it ran, and it left no word of its end";
@@ -169,7 +216,7 @@ export function adoptItem(watch: ItemWatch, spool: string, started: Trace): Runn
     // The group of one that ended long ago may have passed its number on.
     { ...watch, seconds: hasReaper() ? null : watch.seconds, apart: wasAlive },
     { ...started, pid },
-    tree,
+    { pid, start, tree: () => tree },
     ended,
     [],
   );
@@ -177,18 +224,22 @@ export function adoptItem(watch: ItemWatch, spool: string, started: Trace): Runn
 
 function watchItem(
   watch: ItemWatch,
-  started: Trace & { pid: number },
-  tree: ProcessTree,
+  started: Trace,
+  { pid, tree, reaper }: Root,
   ended: Promise<Trace>,
   words: readonly string[],
 ): RunningItem {
   const { record, meter, seconds, apart } = watch;
-  const { pid, startedAt = 0 } = started;
-  meter.start(pid);
+  const { startedAt = 0 } = started;
+  // One that was adopted may be a reused reaper.
+  meter.start(pid, reaper !== undefined || words.length === 0);
+  let isOver = false;
   let stopped: { state: JobState; reason?: string } | undefined;
   const stop: RunningItem["stop"] = (state, { reason, graceMs = KILL_AFTER_MS } = {}) => {
+    if (isOver) return;
     stopped ??= { state, reason };
-    void tree.end(graceMs);
+    void tree().end(graceMs);
+    reaper?.retire();
   };
   const { stallSeconds } = record.finishing ?? {};
   const output = started.output ?? "";
@@ -204,10 +255,13 @@ function watchItem(
     cancelTimer?.();
     endStallWatch?.();
     const { state, reason } = stopped ?? {};
-    if (state) await tree.end(KILL_AFTER_MS);
-    else if (apart) await endLeftovers(tree, meter);
-    // Nothing of it may be alive beside the next attempt.
-    if (mayRunAgain(record)) await endAll(processesOfAttempt(stopFileOf(watch)));
+    const leftNothing = reaper?.isIdle;
+    if (state) await tree().end(KILL_AFTER_MS);
+    else if (apart && !leftNothing) await endLeftovers(tree(), meter);
+    // Nothing of it may be alive beside the next attempt, not even what some service started for it.
+    if (mayRunAgain(record) && !(leftNothing && end.exitCode === 0))
+      await endAll(processesOfAttempt(stopFileOf(watch)));
+    isOver = true;
     meter.stop();
     const logs = meter.read();
     const usage = totalUsage(logs);
@@ -248,8 +302,7 @@ export function errorsPath({ record, id, item }: ItemWatch, output: string): str
   return record.errors === null ? output : outputPath(record, id, item, record.errors);
 }
 
-/** The item's output and errors, and a way to add a line of allot's own. */
-function openFiles(launch: ItemLaunch): { fds: number[]; say(text: string): void } {
+function openFiles(launch: ItemLaunch): ItemFiles {
   const { record, output, resumes } = launch;
   if (!existsSync(record.cwd))
     throw new NotStartedError(`the directory ${record.cwd} does not exist on ${identify().host}`, 125);

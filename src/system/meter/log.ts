@@ -4,6 +4,7 @@ import { appendFileSync, readFileSync } from "node:fs";
 import { type Check, having, isText, isTime, isWhole, parseObject } from "../../units/shape-check.js";
 import type { GpuUsage } from "../../units/usage.js";
 import { readOrEmpty, tolerate } from "../files.js";
+import type { ProcessId } from "../process-id.js";
 import type { ReaperKind } from "../reaper.js";
 
 /** `NODE LOG`: the node that a process is metered on, and that node's log. It also marks the job's processes there. */
@@ -74,6 +75,8 @@ export interface NodeLog {
   /** The pids of a local item's reaper and of its command, which leads the item's group. */
   reaper?: number;
   command?: number;
+  /** The reusable reaper that was about to be told of it. That has taken it once `reaper` is there. */
+  offeredTo?: Pick<ProcessId, "pid" | "start">;
 }
 
 /** Whether the variables that a process started with have this value of `ALLOT_METER`. */
@@ -121,6 +124,7 @@ export function readNodeLog(path: string): NodeLog {
     else if (isSample(entry)) samples.set(entry.sampler, entry);
     else {
       log.started += entry.started ?? 0;
+      log.offeredTo ??= entry.offeredTo;
       if (entry.kind === "item")
         for (const key of ["errno", "reaper", "command"] as const) log[key] ??= entry[key];
     }

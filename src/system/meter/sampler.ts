@@ -22,6 +22,8 @@ const SETTLE_MS = 2000;
 export interface SamplerOptions {
   /** Its descendants and its group are the job's. */
   root?: number;
+  /** The root has served earlier jobs, whose CPU time is in its counts. */
+  rootIsReused?: boolean | undefined;
   /** So is whatever has this value in `ALLOT_METER`. */
   mark: string;
   /** Programs whose work is no descendant of theirs. */
@@ -50,6 +52,7 @@ export class Sampler {
   private sawRemote = false;
 
   constructor(readonly options: SamplerOptions) {
+    if (options.root) owners.delete(options.root);
     samplers.add(this);
     if (samplers.size === 1) schedule();
   }
@@ -75,11 +78,13 @@ export class Sampler {
 
   stop(): void {
     samplers.delete(this);
+    if (this.options.root) owners.delete(this.options.root);
     if (samplers.size === 0) clearTimeout(timer);
   }
 
   look(processes: ProcessTable): void {
-    this.cpu.look(processes);
+    const { root, rootIsReused } = this.options;
+    this.cpu.look(rootIsReused ? new Map([...processes].filter(([pid]) => pid !== root)) : processes);
     const work = this.withoutAllot(processes);
     this.memory.look(work, (pid) => taskAbove(pid, processes));
     if (work.size > 0 && Date.now() - this.busyAt >= Math.max(THREADS_EVERY_MS, this.busy.length * 100)) {
@@ -116,6 +121,14 @@ function schedule(): void {
 }
 
 function pass(): void {
+  // A stream of brief items would use up the budget, and show nothing that their reapers do not.
+  if ([...samplers].some(({ startedAt }) => Math.abs(Date.now() - startedAt) > PAUSE_MS.least / 2))
+    lookAtAll();
+  clearTimeout(timer);
+  if (samplers.size > 0) schedule();
+}
+
+function lookAtAll(): void {
   const before = process.cpuUsage();
   // With no descriptor to spare there is no look this time, and the job goes on.
   tolerate(() => {
@@ -126,8 +139,6 @@ function pass(): void {
   const earned = (Date.now() - credit.at) * BUDGET.share;
   credit.ms = Math.min(BUDGET.savedMs, credit.ms + earned) - (user + system) / 1000;
   credit.at = Date.now();
-  clearTimeout(timer);
-  if (samplers.size > 0) schedule();
 }
 
 function ownedProcesses(): ProcessTable {
@@ -148,10 +159,13 @@ function ownedProcesses(): ProcessTable {
   return table;
 }
 
-function ownerOf(pid: number, { parent, group }: ProcStat): Sampler | undefined {
+function ownerOf(pid: number, { parent, group, session }: ProcStat): Sampler | undefined {
   const all = [...samplers];
+  const above = owners.get(parent)?.sampler;
+  // A daemon that a reused reaper has adopted is the job's only by its mark.
+  const isAdopted = above?.options.rootIsReused && above.options.root === parent && session !== parent;
   const related =
-    all.find(({ options: { root } }) => root === pid || root === group) ?? owners.get(parent)?.sampler;
+    all.find(({ options: { root } }) => root === pid || root === group) ?? (isAdopted ? undefined : above);
   if (related) return related;
   const variables = procFile(pid, "environ", "utf8");
   return all.find(({ options: { mark } }) => hasMark(variables, mark));

@@ -1,28 +1,33 @@
-import type { Host } from "../../../host/types.js";
-import type { Detection } from "../../../job/job.js";
-import type { HeldLease } from "../../../lease/take.js";
 import type { Device } from "../../../node/gpu.js";
+import { launcherIn } from "../../../plan/launcher-detect.js";
 import { hasMark, readNodeLog } from "../../../system/meter/log.js";
-import { identify, processLives, procFile, statOf } from "../../../system/process-id.js";
+import { identify, processLives, processPlace, procFile, statOf } from "../../../system/process-id.js";
 import { listPids } from "../../../system/process-table.js";
 import { hasReaper } from "../../../system/reaper.js";
 import { self } from "../../../system/self.js";
-import { startTimer } from "../../../system/timers.js";
-import { type Env, withVariables } from "../../../units/env.js";
+import { sleep, startTimer } from "../../../system/timers.js";
+import { withVariables } from "../../../units/env.js";
 import { attemptLine } from "../../attempts/standing.js";
 import { afterWarning, leadOf, warningName } from "../../attempts/warning.js";
 import { localRunOptions } from "../../backends/local/fit.js";
 import { requestOfPart } from "../../record/format.js";
-import { itemCommand, runWords, type StoredScript } from "../../record/item-command.js";
+import { itemCommand, runWords } from "../../record/item-command.js";
 import type { EndedAttempt, Trace } from "../../record/journal.js";
 import { meterLogOf } from "../../record/reaped.js";
 import type { Item, SubmissionState } from "../../record/submission.js";
 import { ItemMeter } from "../item-meter.js";
-import { planLoneTask } from "../lone-task.js";
+import { type LoneTask, planLoneTask } from "../lone-task.js";
 import { adoptItem, type ItemLaunch, type ItemWatch, type RunningItem, runItem } from "../run-item.js";
 import { AttemptWarning, stopFileOf } from "../warning/warning.js";
+import type { Machine } from "./machine.js";
+import type { Slot } from "./slots.js";
 
-/** An item that has its lease. */
+const OFFER_POLL_MS = 20;
+
+/** The plan that a slot's items share. */
+const usualTasks = new WeakMap<Slot, LoneTask>();
+
+/** An item that has its slot. */
 export interface GrantedItem {
   submission: SubmissionState;
   item: Item;
@@ -30,18 +35,7 @@ export interface GrantedItem {
   output: string;
   /** Its attempts so far. */
   earlier: readonly EndedAttempt[];
-  lease: HeldLease;
-}
-
-/** What a dispatcher finds out once, for all of its items. */
-export interface Machine {
-  host: Host;
-  detection: Detection;
-  /** The dispatcher's own variables. */
-  ownEnv: Env;
-  /** The job's variables. */
-  env: Env;
-  script: StoredScript | undefined;
+  slot: Slot;
 }
 
 export interface LocalItem extends RunningItem {
@@ -54,7 +48,8 @@ export async function startLocalItem(
   machine: Machine,
   onTrace: (trace: Trace) => void,
 ): Promise<LocalItem> {
-  const { submission, item, lease, output, earlier } = granted;
+  const { submission, item, slot, output, earlier } = granted;
+  const { lease, reaper } = slot;
   const watch = watchOf(submission, item, earlier.length + 1, machine, lease.devices);
   const running = await runItem({
     ...watch,
@@ -63,6 +58,7 @@ export async function startLocalItem(
     resumes: earlier.length > 0,
     heading: attemptLine(earlier),
     inherit: lease.share(),
+    reaper,
   });
   return withWarning(running, watch, item, onTrace);
 }
@@ -71,20 +67,35 @@ export async function startLocalItem(
  * One that an earlier dispatcher started, or `undefined` if that died just before the start.
  * Its cards are not known here, so they are no longer metered.
  */
-export function adoptLocalItem(
+export async function adoptLocalItem(
   submission: SubmissionState,
   item: Item,
   started: Trace,
   machine: Machine,
   onTrace: (trace: Trace) => void,
-): LocalItem | undefined {
+): Promise<LocalItem | undefined> {
   const watch = watchOf(submission, item, started.attempt ?? 1, machine, []);
+  if (await wasNeverTaken(watch.meter)) {
+    watch.meter.removeLogs();
+    return undefined;
+  }
   const pid = started.pid ?? findStarted(watch.meter);
   // With no reaper to leave word, it may have run and ended.
   if (pid === undefined && hasReaper()) return undefined;
   const trace = pid && !started.pid ? { ...started, pid, start: identify(pid).start } : started;
   if (trace !== started) onTrace(trace);
   return withWarning(adoptItem(watch, submission.spool, trace), watch, item, onTrace);
+}
+
+/** A reusable reaper whose dispatcher has died takes the order that it was sent, if any, and otherwise ends. */
+async function wasNeverTaken({ log }: ItemMeter): Promise<boolean> {
+  const { offeredTo } = readNodeLog(log);
+  if (!offeredTo) return false;
+  for (; ; await sleep(OFFER_POLL_MS)) {
+    const lives = processLives({ ...processPlace(), ...offeredTo });
+    if (readNodeLog(log).reaper) return false;
+    if (!lives) return true;
+  }
 }
 
 /** The first process of an item whose dispatcher died before it could write the pid. */
@@ -150,26 +161,36 @@ function withWarning(
   return { ...running, done, meter };
 }
 
-function startOf(
-  { submission, item, command, lease }: GrantedItem,
-  machine: Machine,
-): Pick<ItemLaunch, "words" | "env" | "warnings"> {
-  const { detection, script, env: given } = machine;
+function startOf(granted: GrantedItem, machine: Machine): Pick<ItemLaunch, "words" | "env" | "warnings"> {
+  const { submission, item, command, slot } = granted;
   const { record } = submission;
-  const env = withVariables(given, lease.variables);
-  const options = localRunOptions(record, item.part, detection, lease.devices);
-  const planned = script ? { cpus: options.cpus, threads: options.threads } : { ...options, command };
-  // A profile's lines may change what a command's plan is made from.
-  const task =
-    script || record.setup.length === 0 ? planLoneTask(machine, planned, env, lease.devices) : undefined;
+  const { detection, script } = machine;
+  const { lease } = slot;
+  // Only a launcher makes a plan depend on its command.
+  const isUsual = script !== undefined || launcherIn(command) === undefined;
+  const task = (isUsual && usualTasks.get(slot)) || loneTaskOf(granted, machine);
   if (task) {
+    if (isUsual) usualTasks.set(slot, task);
     const warnings = [...lease.warnings, ...task.warnings];
     return { words: itemCommand(record, script, [], command), env: task.env, warnings };
   }
   const { front, frontEnv } = self();
+  const options = localRunOptions(record, item.part, detection, lease.devices);
   return {
     words: itemCommand(record, script, [front, ...runWords(options)], command),
-    env: { ...env, ...frontEnv },
+    env: { ...withVariables(machine.env, lease.variables), ...frontEnv },
     warnings: lease.warnings,
   };
+}
+
+function loneTaskOf(
+  { submission: { record }, item, command, slot: { lease } }: GrantedItem,
+  machine: Machine,
+): LoneTask | undefined {
+  const { detection, script, env } = machine;
+  // A profile's lines may change what a command's plan is made from.
+  if (!script && record.setup.length > 0) return undefined;
+  const options = localRunOptions(record, item.part, detection, lease.devices);
+  const planned = script ? { cpus: options.cpus, threads: options.threads } : { ...options, command };
+  return planLoneTask(machine, planned, withVariables(env, lease.variables), lease.devices);
 }
