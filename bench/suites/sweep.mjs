@@ -1,9 +1,11 @@
-// Sweeps on a made-up machine of 8 cards: how close they come to the ideal time, and how much memory they take.
+// Local sweeps: what a trivial item costs; and on a made-up machine of 8 cards, how close they come to the ideal
+// time and how much memory they take.
 import { spawn } from "node:child_process";
 import { readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { makeMachine, plainFiles } from "../../scripts/fake-machine.mjs";
-import { ALLOT, ENV, scratch } from "../measure.mjs";
+import { ALLOT, ENV, EXECUTABLE, median, run, scratch } from "../measure.mjs";
 
 const CARDS = 8;
 
@@ -12,6 +14,7 @@ export default async function sweeps() {
   const timed = await sweep(200, ["sleep", "{}"], "0.5");
   const large = await sweep(10_000, ["true"], "x", true);
   return [
+    ...trivialItems(),
     {
       work: `200 half-second one-GPU commands on ${CARDS} cards`,
       measured: `${timed.seconds.toFixed(2)} s, ${(timed.seconds / ideal).toFixed(3)}× the ideal ${ideal} s`,
@@ -25,6 +28,53 @@ export default async function sweeps() {
       holds: large.once < 150,
     },
   ];
+}
+
+/** On this machine's own CPUs, an item on each. */
+function trivialItems() {
+  const jobs = `${availableParallelism()}`;
+  const allot = [EXECUTABLE, "submit", "--to", "local", "--each", "items", "--wait", "--", "true"];
+  const entrants = {
+    allot: [1000, allot],
+    parallel: [1000, ["parallel", "--jobs", jobs, "--arg-file", "items", "true"]],
+    xargs: [1000, ["xargs", "-P", jobs, "-n", "1", "-a", "items", "true"]],
+    large: [10_000, allot],
+  };
+  const times = { allot: [], parallel: [], xargs: [], large: [] };
+  for (let round = 0; round < 5; round++) {
+    for (const [name, [lines, command]] of Object.entries(entrants))
+      times[name].push(msForEach(lines, command));
+  }
+  const [own, parallel, xargs, large] = Object.values(times).map(median);
+  return [
+    {
+      work: `1,000 trivial items on ${jobs} CPUs, as the executable`,
+      measured: `${own.toFixed(2)} s, ${(parallel / own).toFixed(2)}× as fast as GNU parallel's ${parallel.toFixed(2)} s`,
+      target: "≥ 1.5×",
+      holds: parallel / own >= 1.5,
+    },
+    {
+      work: "The same against xargs, which keeps no output, figures or queue",
+      measured: `${(xargs / own).toFixed(2)}× as fast as its ${xargs.toFixed(2)} s`,
+      holds: null,
+    },
+    {
+      work: "Each of 10,000 such items",
+      measured: `${large.toFixed(2)} ms, ${(large / own).toFixed(2)}× that of 1,000`,
+      target: "≤ 1.1×",
+      holds: large / own <= 1.1,
+    },
+  ];
+}
+
+/** In a new directory each time, since a sweep leaves a file for each item. */
+function msForEach(lines, command) {
+  const cwd = scratch();
+  writeFileSync(join(cwd, "items"), "x\n".repeat(lines));
+  const env = { ...ENV, XDG_STATE_HOME: cwd, ALLOT_LEASE_DIR: join(cwd, "leases") };
+  const start = performance.now();
+  run(command, { cwd, env, stdio: ["ignore", "ignore", "pipe"] });
+  return (performance.now() - start) / lines;
 }
 
 /** From the start of `allot submit --wait` to its end. */
