@@ -2,6 +2,9 @@ import { writeSync } from "node:fs";
 import { errno } from "../errors.js";
 import { TERMINAL_CONTROLS, withVisibleControls } from "../units/words.js";
 
+/** Empties a terminal's screen. */
+export const CLEAR = "\x1b[H\x1b[J";
+
 /** Data, to stdout, exactly as given. */
 export function print(text: string | Uint8Array): void {
   write(1, text);

@@ -3,14 +3,25 @@
 import { writeSync } from "node:fs";
 import { AllotError } from "../errors.js";
 import { AccountingSilence } from "../submit/backends/scheduler/accounting.js";
+import { listJobs } from "../submit/follow/list.js";
 import { logsOf, saveOutputOf } from "../submit/follow/logs.js";
 import { untilEnded } from "../submit/follow/poll.js";
 import { exitStatusOf, stateCounts, statusOf } from "../submit/follow/status.js";
 import { caveatOf, selectJobs } from "../submit/follow/unrecorded.js";
-import { itemsIn, type Selection } from "../submit/record/submission.js";
+import { standingItems } from "../submit/record/retries/standing.js";
+import { isOver, type Selection } from "../submit/record/submission.js";
+import { secondsLeft } from "../submit/sweep/time-left.js";
 import type { Call } from "./command.js";
 import { isTerminal, print, printJson, say, sayWarnings } from "./output.js";
-import { countsText, explanation, failures, isInDoubt, summary } from "./views/submission.js";
+import {
+  explanation,
+  failures,
+  isInDoubt,
+  leftText,
+  listingWarnings,
+  progressText,
+  summary,
+} from "./views/submission.js";
 
 /** Left alone, V8 gives a process that polls for hours some 40 MB more than it needs, and login nodes are crowded. */
 export function keepHeapSmall(): void {
@@ -28,6 +39,13 @@ export async function selectAll(call: Call, name: string): Promise<Selection[]> 
   const selections = await selectJobs(call.args, call.env);
   sayWarnings(selections.flatMap((selection) => caveatOf(selection) ?? []));
   return selections;
+}
+
+/** All that allot submitted and that has not ended. */
+export async function selectUnended(call: Call): Promise<Selection[]> {
+  const { submissions, unreadable } = await listJobs(call.env, { lastEnded: 0 });
+  sayWarnings(listingWarnings([], unreadable));
+  return submissions.map((submission) => ({ submission, item: null })).filter((each) => !isOver(each));
 }
 
 /** Ctrl-C ends the waiting and not the job. */
@@ -106,7 +124,6 @@ let drawn = "";
 
 /** Says why a job waits and when its scheduler is silent. On a terminal it keeps a line of progress for several. */
 export function reporter(selections: readonly Selection[]): () => void {
-  const items = selections.flatMap(itemsIn);
   const submissions = [...new Set(selections.map(({ submission }) => submission))];
   const began = Date.now();
   const last = { at: 0, reason: "", silent: false };
@@ -122,6 +139,7 @@ export function reporter(selections: readonly Selection[]): () => void {
     }
     last.silent = problem !== undefined;
 
+    const items = selections.flatMap(standingItems);
     const counts = stateCounts(items);
     // Most jobs wait for a moment, which is not worth a line.
     const reason =
@@ -131,10 +149,17 @@ export function reporter(selections: readonly Selection[]): () => void {
       say(`${selections[0]?.submission.idOf(selections[0].item)} is pending: ${reason}`);
       last.reason = reason;
     }
-    if (items.length === 1) return;
-    const done = items.length - (counts.pending ?? 0) - (counts.running ?? 0);
-    const line = `${done}/${items.length} ended (${countsText(counts)})`;
-    if (isTerminal(2) && line !== drawn) {
+    if (items.length === 1 || !isTerminal(2)) return;
+    // Different submissions have no one pace.
+    const left =
+      submissions.length > 1
+        ? null
+        : secondsLeft(
+            items.map(({ outcome }) => outcome),
+            last.at,
+          );
+    const line = progressText(counts, leftText(left && last.at + left * 1000));
+    if (line !== drawn) {
       writeSync(2, `\r${line.padEnd(drawn.length)}`);
       drawn = line;
     }

@@ -9,6 +9,7 @@ import { select } from "../submit/record/submission.js";
 import { retryOf } from "../submit/retry.js";
 import { sendPrepared } from "../submit/send.js";
 import { type OpenSpec, type SpecChanges, specOf } from "../submit/spec.js";
+import { parseGrid, withGrid } from "../submit/sweep/grid.js";
 import { readSweep } from "../submit/sweep/read.js";
 import { shellLine } from "../units/shell.js";
 import { count, quoted } from "../units/words.js";
@@ -79,15 +80,22 @@ export async function specOfCall(call: Call): Promise<OpenSpec | undefined> {
   };
   const retried = call.text("retry-failed");
   if (retried !== undefined) {
-    const flag = ["each", "file", "to", "profile"].find(call.has);
+    const flag = ["each", "grid", "file", "to", "profile"].find(call.has);
     const extra = call.args.length > 0 ? "a command" : flag && `--${flag}`;
     if (extra)
       throw usageError(`--retry-failed runs the same again, so it does not take ${extra}`, "leave it out");
     return retryOf(select(retried, call.env), { ...changes, request });
   }
   const [each, to, profile, file] = ["each", "to", "profile", "file"].map(call.text);
-  const sweep = each === undefined ? undefined : readSweep(each, call.args);
-  return specOf(call.args, { ...changes, sweep, requests: [request], to, profile, file, env: call.env });
+  if (call.all("each").length > 1)
+    throw usageError(
+      "--each is given twice, but a sweep has one file",
+      "join the files, or combine one with --grid NAME=VALUES",
+    );
+  const grid = parseGrid(call.all("grid"));
+  const items = each === undefined ? undefined : readSweep(each, call.args, { grid, output: changes.output });
+  const { sweep, command } = withGrid(items, grid, call.args);
+  return specOf(command, { ...changes, sweep, requests: [request], to, profile, file, env: call.env });
 }
 
 function runChoices(call: Call): RunChoices {

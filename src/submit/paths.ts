@@ -6,6 +6,11 @@ import { AllotError, badInput } from "../errors.js";
 import { readOrEmpty } from "../system/files.js";
 import { RAW_BYTES } from "../units/bytes.js";
 import type { Env } from "../units/env.js";
+import type { JobRecord } from "./record/format.js";
+import { outputPath } from "./record/output-path.js";
+
+/** File systems take 255, and a retry adds to the name. */
+const MAX_NAME_BYTES = 230;
 
 /** As the caller's shell spells it, since an automounter's real path may differ from node to node. */
 export function submitDirectory(cwd: string | undefined, env: Env): string {
@@ -59,6 +64,27 @@ export function checkedOutput(typed: string | undefined, cwd: string, env: Env):
   }
   checkWritable(nearest, path);
   return isDirectory ? `${path}/` : path;
+}
+
+/** Where columns name the output: each item, whether or not a retry runs it, must have a file of its own. */
+export function checkOutputNames(record: JobRecord, items: number): void {
+  if (!record.outputValues) return;
+  const owners = new Map<string, number>();
+  for (let item = 1; item <= items; item++) {
+    const path = outputPath(record, "ID", item);
+    const other = owners.get(path);
+    if (other !== undefined)
+      throw badInput(
+        `items ${other} and ${item} would both write to ${path}`,
+        "add {index} to --output, or more columns",
+      );
+    if (path.split("/").some((name) => Buffer.byteLength(name) > MAX_NAME_BYTES))
+      throw badInput(
+        `the values of item ${item} are too long for a file's name`,
+        "write {index} in --output instead",
+      );
+    owners.set(path, item);
+  }
 }
 
 export function checkWritable(existing: string, path: string): void {

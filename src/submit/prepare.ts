@@ -19,13 +19,14 @@ import { backendFor } from "./backends/table.js";
 import { earlierJobs } from "./earlier-jobs.js";
 import { finishingOf, timesWarning } from "./finishing.js";
 import { prepareCode } from "./freeze/code.js";
-import { checkedOutput, checkWritable, jobDirectory } from "./paths.js";
+import { checkedOutput, checkOutputNames, checkWritable, jobDirectory } from "./paths.js";
 import { type JobRecord, RECORD_VERSION } from "./record/format.js";
 import type { JobSpec } from "./record/spec.js";
 import { recordDirectory } from "./record/store.js";
 import { basicVariables, callerVariables } from "./record/variables.js";
 import { commonOwnOptions, groupRequests } from "./requests.js";
 import type { OpenSpec } from "./spec.js";
+import { outputValuesOf } from "./sweep/output-names.js";
 import { templateFor } from "./sweep/template.js";
 
 /** `spell` is how an error names a request's field. */
@@ -109,7 +110,10 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
       })),
     site: survey.site,
     spool,
+    retryOf: open.retryOf,
+    outputValues: sweep ? outputValuesOf(spec.output, sweep, notes) : undefined,
   };
+  checkOutputNames(record, sweep?.entries.length ?? 0);
   const caller = callerVariables(env, scheduler);
   const variables = spec.cleanEnv ? basicVariables(caller, survey.site) : caller;
   return {
@@ -133,7 +137,8 @@ function checkSpec({ command, script, sweep, maxRunning, run, cards, scheduler }
     throw usageError("submit needs a command", "write allot submit -- COMMAND, or --file job.sh");
   const odd = command.find((word) => word.includes("\0"));
   if (odd !== undefined) throw badInput(`no command can hold a NUL character, as ${quoted(odd)} does`);
-  if (maxRunning !== null && !sweep) throw usageError("--max-running caps a sweep", "add --each FILE");
+  if (maxRunning !== null && !sweep)
+    throw usageError("--max-running caps a sweep", "add --each FILE or --grid NAME=VALUES");
   if (cards && scheduler !== "local")
     throw unsupported(
       `--gpu-ids and --gpu-memory choose among this machine's GPUs, but ${scheduler} chooses a job's`,

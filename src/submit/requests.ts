@@ -28,9 +28,9 @@ export function groupRequests(
   notes: string[],
 ): RequestGroup[] {
   const { requests, sweep, fileRequest, defaults } = spec;
-  const numbers = sweep?.entries.map((_, at) => at + 1) ?? [1];
+  const numbers = sweep?.only ?? sweep?.entries.map((_, at) => at + 1) ?? [1];
   const givenOf = (item: number): GivenRequest => requests[item - 1] ?? (requests[0] as GivenRequest);
-  const sample = filledCommand(command, sweep?.entries[0]);
+  const sample = filledCommand(command, sweep?.entries[(numbers[0] ?? 1) - 1]);
   const alike = groupBy(numbers, (item) => (requests.length > 1 ? JSON.stringify(givenOf(item)) : ""));
   return [...alike.values()].map((items) => {
     const merged = mergeRequest(givenOf(items[0] ?? 1), fileRequest, defaults, spell);

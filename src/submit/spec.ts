@@ -11,7 +11,7 @@ import type { Env } from "../units/env.js";
 import { outsideCopies } from "./freeze/code.js";
 import type { SubmitOptions } from "./options.js";
 import { submitDirectory } from "./paths.js";
-import { type CardChoices, RUN_CHOICES, type RunChoices } from "./record/format.js";
+import { type CardChoices, type RetryLink, RUN_CHOICES, type RunChoices } from "./record/format.js";
 import { FINISHING_CHOICES, type FinishingChoices, type JobSpec } from "./record/spec.js";
 import type { SubmissionState } from "./record/submission.js";
 import { checkVariables } from "./record/variables.js";
@@ -41,6 +41,8 @@ export interface OpenSpec {
   notes: string[];
   /** For a retry, the submission whose frozen code it runs. */
   frozenBy?: SubmissionState | undefined;
+  /** For a retry of a sweep. */
+  retryOf?: RetryLink | undefined;
 }
 
 export async function specOf(command: readonly string[], input: SpecInput): Promise<OpenSpec> {

@@ -1,8 +1,9 @@
-import { Resources, type ResourcesInput, resolveRequest } from "../request/resources.js";
+import { type RequestLike, Resources, type ResourcesInput, resolveRequest } from "../request/resources.js";
+import { isTable } from "../request/values.js";
 import type { Env } from "../units/env.js";
 import { plainObject } from "../units/typed-json.js";
 import { cancelSelections } from "./follow/cancel.js";
-import { logsOf, saveOutputOf } from "./follow/logs.js";
+import { type LogOptions, logsOf, saveOutputOf } from "./follow/logs.js";
 import { refresh, untilEnded } from "./follow/poll.js";
 import { type ItemResult, resultsOf } from "./follow/results/rows.js";
 import { type JobStatus, statusOf } from "./follow/status.js";
@@ -13,7 +14,8 @@ import { type Selection, select } from "./record/submission.js";
 import { retryOf } from "./retry.js";
 import { sendPrepared } from "./send.js";
 import { type OpenSpec, specOf } from "./spec.js";
-import { sweepOf } from "./sweep/read.js";
+import { combinationsOf, type Grid, withGrid } from "./sweep/grid.js";
+import { gridOf, sweepOf } from "./sweep/read.js";
 
 /**
  * A submitted job or sweep. Dropping it, or aborting a wait, leaves the job as it is.
@@ -31,11 +33,11 @@ export interface Submission {
   /** Resolves however the job ends; `state` says how. All waits in a process share their calls to the scheduler. */
   wait(options?: { signal?: AbortSignal }): Promise<JobStatus>;
   /** Its output so far; with `follow`, until it ends. */
-  logs(options?: { follow?: boolean; signal?: AbortSignal }): AsyncIterable<Uint8Array>;
+  logs(options?: LogOptions): AsyncIterable<Uint8Array>;
   /** A row for each item, or the one of a plain job, with what it wrote to `ALLOT_RESULT`. It does not wait. */
   results(options?: { signal?: AbortSignal }): Promise<ItemResult[]>;
   cancel(options?: { signal?: AbortSignal }): Promise<void>;
-  /** Submits what did not complete again, with `request` over what it asked for. `null` if everything completed. */
+  /** Submits what has not completed again, under the same numbers, with `request` over what it asked for. `null` if everything completed. */
   retryFailed(options?: { request?: ResourcesInput; signal?: AbortSignal }): Promise<Submission | null>;
 }
 
@@ -49,24 +51,35 @@ export interface Submission {
  * });
  * const { counts } = await sweep.wait();
  */
-export async function submit<Item = undefined>(
+export async function submit<Item = undefined, Point = unknown>(
   command: readonly string[],
-  options: SubmitOptions<Item> = {},
+  options: SubmitOptions<Item, Point> = {},
 ): Promise<Submission> {
   return submitSpec(await specOfOptions(command, options));
 }
 
-export async function specOfOptions<Item>(
+export async function specOfOptions<Item, Point>(
   command: readonly string[],
-  options: SubmitOptions<Item>,
+  options: SubmitOptions<Item, Point>,
 ): Promise<OpenSpec> {
   checkSubmit(command, options);
-  const { request = {}, each, env = process.env, ...rest } = options;
+  const { request = {}, each, grid = {}, env = process.env, ...rest } = options;
   const items: Item[] = [];
-  const sweep = each && sweepOf(noting(each, items));
-  const perItem = typeof request === "function" && sweep ? items : [undefined];
-  const requests = perItem.map((item) => ({ fields: resolveRequest(request, item).toJSON() }));
-  return specOf(command, { ...rest, sweep, requests, env });
+  const values: Grid<unknown> = Object.entries<unknown[]>(grid);
+  const { sweep, command: words } = withGrid(each && sweepOf(noting(each, items)), gridOf(values), command);
+  const perItem = typeof request === "function" ? timesGrid(each ? items : [undefined], values) : [undefined];
+  const requests = perItem.map((item) => ({ fields: resolveRequest(request as RequestLike, item).toJSON() }));
+  return specOf(words, { ...rest, sweep, requests, env });
+}
+
+/** What a request's function is given, with the caller's own values and not their text. */
+function timesGrid(items: readonly unknown[], grid: Grid<unknown>): readonly unknown[] {
+  if (grid.length === 0) return items;
+  const points = combinationsOf(grid);
+  return items.flatMap((item) => {
+    const own = item === undefined || isTable(item) ? item : { input: item };
+    return points.map((point) => ({ ...own, ...point }));
+  });
 }
 
 /**

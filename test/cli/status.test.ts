@@ -124,7 +124,7 @@ describe("the last lines", () => {
     ]);
     oldFile(me, "1_3.out", "third\n");
     expect((await me.run(["status", "1"])).stdout).toMatch(
-      /slurm:1_4 .*\n\nLast lines of slurm:1_3:\n {2}third\n$/,
+      /slurm:1_4 .*\n\nCOUNT .*\n1 +cancelled +2\n.* 3 +third\n.* 4 +fourth\n\nLast lines of slurm:1_3:\n {2}third\n$/,
     );
   });
 

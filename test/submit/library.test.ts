@@ -44,7 +44,7 @@ test("the request may be a function of each item", async () => {
   const again = await attach(sweep.id, { env: me.env }).retryFailed();
   let text = "";
   for await (const chunk of again.logs({ follow: true })) text += Buffer.from(chunk);
-  expect(text).toBe("==> local:2_1 <==\nb G,G,G\n");
+  expect(text).toBe("==> local:2_2 <==\nb G,G,G\n");
   expect(await again.retryFailed()).toBe(null);
   await expect(submit(["x"], { gpus: 1 })).rejects.toThrow(/no option "gpus"/);
   await expect(submit("x y")).rejects.toThrow(/not a list of words/);

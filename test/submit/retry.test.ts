@@ -48,7 +48,7 @@ test("a retry with changes equals a fresh submission with those changes", async 
   me.write("items", "a\nb\n");
   const prepared = async (words) =>
     prepare(await specOfCall(parseCall("submit", submitCommand, words, me.env)));
-  const essence = ({ record: { tag, submittedAt, ...record }, inherited: { PATH, ...inherited } }) => ({
+  const essence = ({ record: { tag, submittedAt, retryOf, ...record }, inherited: { PATH, ...inherited } }) => ({
     record,
     inherited,
   });

@@ -118,15 +118,15 @@ function changeTeller(selection: Selection, tell: Caller["tell"]): () => void {
   const untold = new Set(itemsIn(selection));
   const started = new Set<Item>();
   return () => {
-    const changed = new Set<Item>();
+    const changed = new Set<number>();
     for (const item of untold) {
       if (isDone(selection.submission, item)) untold.delete(item);
       else if (item.outcome.state === "running" && !started.has(item)) started.add(item);
       else continue;
-      changed.add(item);
+      changed.add(item.number);
     }
     if (changed.size === 0) return;
-    const status = statusOf(selection, (item) => changed.has(item));
+    const status = statusOf(selection, ({ number }) => changed.has(number));
     tell(status.items ?? [status]);
   };
 }

@@ -3,11 +3,10 @@ import { detect } from "../../job/job.js";
 import { leaseStatus } from "../../lease/status.js";
 import { sleep } from "../../system/timers.js";
 import { type Call, type Command, JSON_FLAG } from "../command.js";
-import { print, printJson, sayWarnings } from "../output.js";
+import { CLEAR, isTerminal, print, printJson, sayWarnings } from "../output.js";
 import { LoadHistory, leasesText } from "../views/leases.js";
 
 const WATCH_MS = 1000;
-const CLEAR = "\x1b[H\x1b[J";
 
 export const leasesCommand: Command = {
   summary: "Show who holds each of this machine's GPUs, and who waits",
@@ -31,7 +30,7 @@ export const leasesCommand: Command = {
 
 async function watch(call: Call): Promise<never> {
   const json = call.has("json");
-  const redraws = !json && (require("node:tty") as typeof import("node:tty")).isatty(1);
+  const redraws = !json && isTerminal(1);
   const found = detect(openHost(call.env), true);
   const history = new LoadHistory();
   for (let last = ""; ; await sleep(WATCH_MS)) {

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { AllotError } from "../../errors.js";
 import { logsOf } from "../../submit/follow/logs.js";
 import { statusOf } from "../../submit/follow/status.js";
+import { hasFailed, standingItems } from "../../submit/record/retries/standing.js";
 import { itemsIn, type Selection } from "../../submit/record/submission.js";
 import type { Command } from "../command.js";
 import { print, say } from "../output.js";
@@ -10,14 +11,19 @@ import { stateText } from "../views/submission.js";
 
 export const logsCommand: Command = {
   summary: "Print a job's output",
-  usage: "[-f] ID",
+  usage: "[-f] [--tail N] [--failed] ID",
   details: `
 For a sweep it prints each item's in turn; ID_N is item N alone.
 On Slurm it also takes your own jobs that allot did not submit.`,
-  flags: { follow: { short: "f", help: "go on until the job has ended" } },
+  flags: {
+    follow: { short: "f", help: "go on until the job has ended" },
+    tail: { short: "n", value: "N", help: "only the last N lines of each item" },
+    failed: { help: "only the items that have ended without completing" },
+  },
   maxArgs: 1,
-  examples: ["allot logs slurm:81", "allot logs -f 81_3"],
+  examples: ["allot logs slurm:81", "allot logs -f 81_3", "allot logs --failed --tail 5 81"],
   async run(call) {
+    const options = { follow: call.has("follow"), tail: call.whole("tail", 0), failed: call.has("failed") };
     const selection = (await selectAll(call, "logs"))[0] as Selection;
     return interruptibly([selection], async (signal) => {
       let any = false;
@@ -26,12 +32,19 @@ On Slurm it also takes your own jobs that allot did not submit.`,
         selection.item !== null || selection.submission.record.kind === "job"
           ? reporter([selection])
           : undefined;
-      for await (const chunk of logsOf(selection, { follow: call.has("follow"), signal }, onLook)) {
+      for await (const chunk of logsOf(selection, { ...options, signal }, onLook)) {
         print(chunk);
         any = true;
       }
-      if (any) return 0;
+      if (any || options.tail === 0) return 0;
       const status = statusOf(selection, () => false);
+      const failures = standingItems(selection).filter(hasFailed).length;
+      if (options.failed && (failures === 0 || status.counts)) {
+        const what =
+          failures === 0 ? `nothing of ${status.id} has failed` : `what failed of ${status.id} has no output`;
+        say(`${what} (${stateText(status)})`);
+        return 0;
+      }
       const isUnplaced =
         !selection.submission.isRecorded && itemsIn(selection).every(({ outcome }) => !outcome.output);
       if (status.startedAt && isUnplaced) {

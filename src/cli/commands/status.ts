@@ -1,21 +1,23 @@
-import { AllotError } from "../../errors.js";
+import { AllotError, usageError } from "../../errors.js";
 import { hasEnded } from "../../schedulers/kit/control.js";
 import { listJobs, prune } from "../../submit/follow/list.js";
 import { refresh } from "../../submit/follow/poll.js";
 import { listedStatusOf, statusOf } from "../../submit/follow/status.js";
 import { listUnrecorded } from "../../submit/follow/unrecorded.js";
+import { standingItems } from "../../submit/record/retries/standing.js";
 import { parseTime } from "../../units/time.js";
 import { count } from "../../units/words.js";
 import { type Call, type Command, JSON_FLAG } from "../command.js";
 import { print, printJson, say, sayWarnings } from "../output.js";
-import { selectAll } from "../submission-follow.js";
+import { watchStatus } from "../status-watch.js";
+import { selectAll, selectUnended } from "../submission-follow.js";
 import { details, isInDoubt, listingWarnings, overview } from "../views/submission.js";
 
 const RECENT = 20;
 
 export const statusCommand: Command = {
   summary: "Show your submitted jobs, or one in detail",
-  usage: "[ID...] [--all] [--json]",
+  usage: "[ID...] [--all | --watch] [--json]",
   details: `
 A job is pending, running, completed, failed, timeout, out-of-memory, preempted, cancelled or lost.
 With no id it lists those that have not ended, and the last ${RECENT} that have.
@@ -24,12 +26,23 @@ For a job that has ended it shows what it used against what it asked for, the la
 failure, and what to change in its request.`,
   flags: {
     all: { short: "a", help: "list every job that has a record" },
+    watch: {
+      short: "w",
+      help: "show progress and the time left until they have ended; with --json, a line for each change",
+    },
     prune: { value: "AGE", help: "remove the records of jobs that ended this long ago, such as 30d or 0s" },
     ...JSON_FLAG,
   },
   maxArgs: Infinity,
-  examples: ["allot status", "allot status slurm:81", "allot status --json 81_3", "allot status --prune 30d"],
+  examples: [
+    "allot status",
+    "allot status slurm:81",
+    "allot status --watch 81",
+    "allot status --json 81_3",
+    "allot status --prune 30d",
+  ],
   async run(call) {
+    if (call.has("watch")) return watchCall(call);
     if (call.has("prune")) return pruneCall(call);
     if (call.args.length === 0) return list(call);
     const selections = await selectAll(call, "status");
@@ -62,7 +75,7 @@ async function list(call: Call): Promise<number> {
     (a, b) => a.record.submittedAt - b.record.submittedAt,
   );
   const all = submissions.map((submission) => ({
-    ...listedStatusOf(submission, () => false),
+    ...listedStatusOf(submission, () => false, standingItems({ submission, item: null })),
     items: undefined,
   }));
   const older = new Set(call.has("all") ? [] : all.filter(({ state }) => hasEnded(state)).slice(0, -RECENT));
@@ -74,6 +87,14 @@ async function list(call: Call): Promise<number> {
   if (hidden > 0) say(`${count(hidden, "older job")} not shown; add --all`);
   sayWarnings([...listingWarnings(shown, unreadable), ...unrecorded.warnings]);
   return 0;
+}
+
+async function watchCall(call: Call): Promise<number> {
+  const other = ["prune", "all"].find(call.has);
+  if (other)
+    throw usageError(`--watch follows jobs until they end, and does not take --${other}`, "give one of them");
+  const selections = call.args.length > 0 ? await selectAll(call, "status") : await selectUnended(call);
+  return selections.length > 0 ? watchStatus(call, selections) : list(call);
 }
 
 async function pruneCall(call: Call): Promise<number> {

@@ -14,7 +14,7 @@ export const submitCommand: Command = {
 It prints the job's id. In the job the command runs as under allot run, in this directory and
 with these variables; its output goes to allot-ID.out. A script given by --file runs once, as it is.
 With --each there is one job for each line of FILE, and {} in the command stands for the line.
-With CSV or JSON Lines, {NAME} stands for a column.`,
+With CSV or JSON Lines, {NAME} stands for a column; with --grid, for one of its names.`,
   flags: {
     ...REQUEST_FLAGS,
     file: { value: "FILE", help: "a job script to run, or a file to read the request from" },
@@ -33,11 +33,16 @@ With CSV or JSON Lines, {NAME} stands for a column.`,
       help: "after running out of memory, run again with twice as much, up to this",
     },
     stall: { value: "TIME", help: "end an attempt as failed when it writes no output for this long" },
-    output: { value: "FILE", help: "where the output goes; {id} and {index} are filled in" },
+    output: { value: "FILE", help: "where the output goes; {id}, {index} and columns are filled in" },
     env: { value: "NAME=VALUE", help: "add a variable", repeats: true },
     "clean-env": { help: "do not give the job your variables" },
     freeze: { help: "run the code of this git tree as it is now, whatever you edit later" },
     each: { value: "FILE", help: "one job for each line; - is standard input" },
+    grid: {
+      value: "NAME=VALUES",
+      help: "one job for each combination, such as lr=0.1,0.01 or seed=0..4",
+      repeats: true,
+    },
     "max-running": { value: "N", help: "the most of them to run at once" },
     "retry-failed": { value: "ID", help: "run again what did not complete; flags change its request" },
     "dry-run": { help: "print what would be sent, and send nothing" },
@@ -50,6 +55,7 @@ With CSV or JSON Lines, {NAME} stands for a column.`,
     "allot submit --gpus 4 --time 4h --resume 20 --freeze --framework torch -- python train.py",
     "allot submit --file job.sh --after slurm:81",
     "allot submit --gpus 1 --each runs.csv --max-running 8 -- python train.py --lr {lr} --seed {seed}",
+    "allot submit --grid lr=1e-3,1e-2 --grid seed=0..4 -- python train.py --lr {lr} --seed {seed}",
     "allot submit --retry-failed slurm:81 --time 4h",
   ],
   async run(call) {

@@ -1,21 +1,26 @@
-import { formatMoment } from "../../units/time.js";
 // How submitted jobs are shown.
 
 import { relative } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import type { AllotError } from "../../errors.js";
 import { hasEnded, STATES } from "../../schedulers/kit/control.js";
+import { hasRunAgain } from "../../submit/follow/attempts.js";
 import type { JobStatus } from "../../submit/follow/status.js";
-import type { Item } from "../../submit/record/submission.js";
+import type { StandingItem } from "../../submit/record/retries/standing.js";
 import { groupBy } from "../../units/group.js";
 import { showMemory } from "../../units/memory.js";
+import { sum } from "../../units/numbers.js";
 import { shellLine } from "../../units/shell.js";
+import { formatMoment, formatTime } from "../../units/time.js";
 import { count } from "../../units/words.js";
 import { table } from "../output.js";
+import { failureGroups, MOST_GROUPS, numbersText } from "./failures.js";
 import { duration, UNMEASURED, usedRows } from "./used.js";
 
 const MOST_FAILURES = 50;
-
+/** Under a table of groups, which says more. */
+const MOST_GROUPED_FAILURES = 10;
+const BAR_WIDTH = 20;
 const MOST_WARNED = 5;
 const LONGEST_LINE = 300;
 
@@ -23,8 +28,9 @@ const WARNED = "warned of its time limit, and may not have finished";
 const SOME_WARNED = "some were warned of their time limit, and may not have finished";
 
 /** The items of a sweep that its text tells of: those that failed, may not have finished, or ran more than once. */
-export function isInDoubt({ outcome }: Item): boolean {
-  if (outcome.earlier?.length) return true;
+export function isInDoubt(item: StandingItem): boolean {
+  const { outcome } = item;
+  if (hasRunAgain(item)) return true;
   return hasEnded(outcome.state) && (outcome.state !== "completed" || Boolean(outcome.warned));
 }
 
@@ -57,6 +63,7 @@ export function summary(status: JobStatus): string {
   const lines = [
     `${status.id} ${stateText(status)}`,
     attemptsText(status),
+    status.retriedBy.length > 0 && `retried ${retriesText(status)}`,
     usage.filter((text) => !text.startsWith("GPU")).join("; "),
     ...usage.filter((text) => text.startsWith("GPU")),
     warned && `warned: ${warned}`,
@@ -72,6 +79,8 @@ export function details(status: JobStatus): string {
     ["State", stateText(status)],
     ["Warned", warnedItems(status)],
     ["Attempts", status.items ? attemptsText(status) : null],
+    ["Retried", retriesText(status)],
+    ["Left", leftText(status.expectedEndAt)],
     ["Command", shellLine(status.command)],
     ["Code", status.code && codeText(status.code)],
     ["Submitted", formatMoment(status.submittedAt)],
@@ -135,6 +144,54 @@ function attemptsText({ attempts, items }: JobStatus): string {
   return `${attempts.length} attempts: ${states.join(", ")}`;
 }
 
+/** "by slurm:82, slurm:83; 3 of 4 items mended". */
+function retriesText({ retriedBy, items }: JobStatus): string {
+  if (retriedBy.length === 0) return "";
+  const retried = items?.filter((item) => item.retriedBy.length > 0);
+  const mended = retried?.filter(({ state }) => state === "completed").length;
+  return `by ${retriedBy.join(", ")}${retried ? `; ${mended} of ${count(retried.length, "item")} mended` : ""}`;
+}
+
+/** No more exactly than it is known. */
+export function leftText(end: string | number | null | undefined): string {
+  if (!end) return "";
+  const seconds = Math.max(1, (new Date(end).getTime() - Date.now()) / 1000);
+  const step = [3600, 600, 60, 10].find((each) => seconds >= 6 * each) ?? 1;
+  return `about ${formatTime(Math.round(seconds / step) * step)}`;
+}
+
+/** "12/40 ended (11 completed, 1 failed, 8 running, 20 pending), about 3m left". */
+export function progressText(counts: NonNullable<JobStatus["counts"]>, left: string): string {
+  const { ended, total } = endedOf(counts);
+  return `${ended}/${total} ended (${countsText(counts)})${left && `, ${left} left`}`;
+}
+
+function endedOf(counts: NonNullable<JobStatus["counts"]>): { ended: number; total: number } {
+  const total = sum(Object.values(counts));
+  return { ended: total - (counts.pending ?? 0) - (counts.running ?? 0), total };
+}
+
+/** A line for each job. On a terminal a sweep has a bar, and one alone its failures so far. */
+export function progress(statuses: readonly JobStatus[], onTerminal: boolean): string {
+  const rows = statuses.map((status) => {
+    const { id, counts, state, reason, used, asked } = status;
+    if (!counts) {
+      const limit =
+        asked.timeSeconds && status.attempts.length < 2 ? ` of at most ${duration(asked.timeSeconds)}` : "";
+      const time =
+        state === "running" && used.timeSeconds !== null ? `, for ${duration(used.timeSeconds)}${limit}` : "";
+      return [id, stateText(status) + time];
+    }
+    const { ended, total } = endedOf(counts);
+    const bar = `[${"#".repeat(Math.floor((BAR_WIDTH * ended) / total)).padEnd(BAR_WIDTH, ".")}] `;
+    const text = progressText(counts, leftText(status.expectedEndAt));
+    return [id, `${onTerminal ? bar : ""}${text}${reason ? `: ${reason}` : ""}`];
+  });
+  const [only, other] = statuses;
+  const grouped = only && !other ? groupTable(failedItems(only)) : "";
+  return table(rows) + (grouped && `\n${grouped}`);
+}
+
 /** The items of a sweep that exited 0 after their warning. */
 function warnedItems({ items = [] }: JobStatus): string {
   const ids = items.filter(({ state, warned }) => state === "completed" && warned).map(({ id }) => id);
@@ -152,12 +209,36 @@ export function explanation(status: JobStatus): string {
   return `Last lines of ${id}${rank && `, where ${rank}`}:\n${table(rows).trimEnd()}`;
 }
 
-/** The items of a sweep that did not complete. */
-export function failures({ id, items = [] }: JobStatus): string {
-  const failed = items.filter(({ state }) => hasEnded(state) && state !== "completed");
+function failedItems({ items = [] }: JobStatus): JobStatus[] {
+  return items.filter(({ state }) => hasEnded(state) && state !== "completed");
+}
+
+function groupTable(failed: readonly JobStatus[]): string {
+  const groups = failureGroups(failed);
+  if (!groups.some(({ lastLine }) => lastLine)) return "";
+  const rows = groups
+    .slice(0, MOST_GROUPS)
+    .map(({ items, lastLine, varies }) => [
+      `${items.length}`,
+      stateText({ ...(items[0] as JobStatus), reason: null }),
+      numbersText(items),
+      cut(lastLine, 120) + (varies ? " (and the like)" : ""),
+    ]);
+  const more = sum(groups.slice(MOST_GROUPS).map(({ items }) => items.length));
+  return (
+    table([["COUNT", "STATE", "ITEMS", "LAST LINE"], ...rows]) +
+    (more > 0 ? `and ${more} with other last lines\n` : "")
+  );
+}
+
+/** The items of a sweep that did not complete: one by one, and if there are several, grouped by their last line. */
+export function failures(status: JobStatus): string {
+  const { id } = status;
+  const failed = failedItems(status);
   if (failed.length === 0) return "";
+  const grouped = failed.length > 1 ? groupTable(failed) : "";
   const rows = failed
-    .slice(0, MOST_FAILURES)
+    .slice(0, grouped ? MOST_GROUPED_FAILURES : MOST_FAILURES)
     .map((item) => [
       item.id,
       cut(stateText(item), 60),
@@ -167,7 +248,8 @@ export function failures({ id, items = [] }: JobStatus): string {
   const more = failed.length - rows.length;
   return (
     table([["ITEM", "STATE", "OUTPUT", "COMMAND"], ...rows]) +
-    (more > 0 ? `and ${more} more; allot status --json ${id} lists them all\n` : "")
+    (more > 0 ? `and ${more} more; allot status --json ${id} lists them all\n` : "") +
+    (grouped && `\n${grouped}`)
   );
 }
 

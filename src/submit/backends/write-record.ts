@@ -3,9 +3,11 @@ import { dirname, join } from "node:path";
 import { AllotError } from "../../errors.js";
 import { makePrivateDirectories, randomName, tolerate } from "../../system/files.js";
 import { mayRunAgain } from "../attempts/policy.js";
+import type { RetryLink } from "../record/format.js";
 import { RESULTS_DIRECTORY } from "../record/result-file.js";
+import { linkRetry } from "../record/retries/links.js";
 import { type JobSpec, SCRIPT_FILE, SPEC_FILE, specText } from "../record/spec.js";
-import { linkPath, recordDirectory, unwritable } from "../record/store.js";
+import { linkPath, recordDirectory, unwritable, wholeTag } from "../record/store.js";
 import { SubmissionState } from "../record/submission.js";
 import { CALLER_FILE, callerVariables, type StoredCaller } from "../record/variables.js";
 import { ITEMS_FILE } from "../sweep/read.js";
@@ -52,7 +54,19 @@ export function writeRecord(prepared: PreparedSubmission, files: readonly SpoolF
     if (existsSync(directory)) throw new AllotError("busy", `another process has made ${directory}`);
     throw error instanceof AllotError ? error : unwritable(state, error);
   }
-  return new SubmissionState(state, record.tag, env);
+  const submission = new SubmissionState(state, record.tag, env);
+  // Its later sendings and follow-up jobs have a copy of its record.
+  if (record.retryOf && wholeTag(record.tag) === record.tag) linkOrRemove(submission, record.retryOf);
+  return submission;
+}
+
+function linkOrRemove(retry: SubmissionState, link: RetryLink): void {
+  try {
+    linkRetry(retry.state, link, retry.record.tag);
+  } catch (error) {
+    removeRecord(retry);
+    throw error instanceof AllotError ? error : unwritable(retry.state, error);
+  }
 }
 
 export function writeSpoolFile(

@@ -5,7 +5,8 @@ import { hasEnded, type JobState } from "../../schedulers/kit/control.js";
 import { maxOf, sum } from "../../units/numbers.js";
 import type { GpuUsage } from "../../units/usage.js";
 import type { Outcome } from "../record/journal.js";
-import type { Item, SubmissionState } from "../record/submission.js";
+import type { StandingItem } from "../record/retries/standing.js";
+import type { SubmissionState } from "../record/submission.js";
 
 /** Memory is for one node; CPUs and GPUs are for the whole job. */
 export interface Asked {
@@ -40,7 +41,8 @@ export interface AttemptStatus {
 }
 
 /** Those that have ended, and the one that runs. One that waits, or was cancelled as it waited, is none yet. */
-export function attemptsOf(submission: SubmissionState, item: Item): AttemptStatus[] {
+export function attemptsOf(submission: SubmissionState, item: StandingItem): AttemptStatus[] {
+  if (item.runs) return item.runs.flatMap((run) => attemptsOf(run.submission, run.item));
   const { outcome } = item;
   const { state, startedAt, earlier = [] } = outcome;
   const hasRun = state !== "pending" && (state !== "cancelled" || startedAt !== undefined);
@@ -68,6 +70,10 @@ export function attemptsOf(submission: SubmissionState, item: Item): AttemptStat
   });
 }
 
+export function hasRunAgain({ outcome, runs }: StandingItem): boolean {
+  return Boolean(runs ?? outcome.earlier?.length);
+}
+
 export function askedOf(shape: FullShape): Asked {
   return {
     timeSeconds: shape.timeSeconds,
@@ -78,9 +84,9 @@ export function askedOf(shape: FullShape): Asked {
 }
 
 /** Times add up, and memory is the peak. The cards are those of the last attempt that has figures for any. */
-export function usedBy(submission: SubmissionState, item: Item): Used {
+export function usedBy(submission: SubmissionState, item: StandingItem): Used {
   const { outcome } = item;
-  if (!outcome.earlier?.length) {
+  if (!hasRunAgain(item)) {
     const isLocal = submission.record.scheduler === "local";
     return usedIn(outcome, isLocal ? undefined : submission.shapeOf(item).memoryBytesPerNode);
   }

@@ -7,6 +7,7 @@ import { pruneStore } from "../freeze/store.js";
 import { pruneResultLists, strandedResults } from "../freeze/working-copy.js";
 import type { JobRecord } from "../record/format.js";
 import { readJson } from "../record/journal.js";
+import { firstSweepTag } from "../record/retries/links.js";
 import { lastLocalId, recordDirectory, wholeTag } from "../record/store.js";
 import { isOver, isSure, SubmissionState } from "../record/submission.js";
 import { type EndedRecord, readEndedIndex, writeEndedIndex } from "./ended-index.js";
@@ -124,7 +125,10 @@ export async function prune(seconds: number, env: Env): Promise<string[]> {
       strandedResults(submission, null).length > 0,
   );
   const needed = new Set(live.flatMap(({ record }) => [record.tag, ...record.after.map(({ tag }) => tag)]));
-  const old = submissions.filter((each) => lastEndOf(each) <= before && !needed.has(each.record.tag));
+  const kept = submissions.filter((each) => lastEndOf(each) > before || needed.has(each.record.tag));
+  // A sweep and its retries go together: without a retry's record, what it mended would have failed again.
+  const keptSweeps = new Set(kept.map(({ record }) => firstSweepTag(record)));
+  const old = submissions.filter(({ record }) => !keptSweeps.has(firstSweepTag(record)));
   // A later allot's record may be of a job that still runs.
   const damaged = unreadable.filter(
     ({ directory, error }) => error.code !== "unsupported" && statSync(directory).mtimeMs <= before,

@@ -1,7 +1,8 @@
 // One loop serves every wait in this process, so a thousand of them share each call to the scheduler.
 
 import { backendOf } from "../backends/table.js";
-import { isDone, itemsIn, type Selection, type SubmissionState } from "../record/submission.js";
+import { runsOf, standingItems } from "../record/retries/standing.js";
+import { isDone, type Selection, type SubmissionState } from "../record/submission.js";
 import { readAllFiles, round } from "./round.js";
 
 /** The least and most milliseconds between looks at the files, rounds, and rounds while an end is expected. */
@@ -41,13 +42,17 @@ export function refresh(submissions: readonly SubmissionState[], signal?: AbortS
   return batch.done;
 }
 
-/** Resolves when every selected item has ended. `onLook` is called after each look at it. */
+/** Resolves when every selected item has ended, in its retries too. `onLook` is called after each look at it. */
 export function untilEnded(selection: Selection, signal?: AbortSignal, onLook?: () => void): Promise<void> {
-  const items = itemsIn(selection);
   return watch(selection.submission, signal, () => {
     onLook?.();
     // Not `every`: each missing item's grace must start now.
-    return items.reduce((all, item) => isDone(selection.submission, item) && all, true);
+    let areDone = true;
+    for (const standing of standingItems(selection)) {
+      for (const { submission, item } of runsOf(selection.submission, standing))
+        areDone = isDone(submission, item) && areDone;
+    }
+    return areDone;
   });
 }
 

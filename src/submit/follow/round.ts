@@ -3,6 +3,7 @@ import { groupBy } from "../../units/group.js";
 import type { AskOptions } from "../backends/backend.js";
 import { backendKey, backendOf } from "../backends/table.js";
 import { collectEnded } from "../freeze/working-copy.js";
+import { lookForRetries } from "../record/retries/links.js";
 import { recordDirectory } from "../record/store.js";
 import { isSure, SubmissionState, unsureItems } from "../record/submission.js";
 
@@ -43,7 +44,7 @@ async function askAndRelease(wanted: readonly SubmissionState[], options: AskOpt
   for (const submission of submissions) submission.save();
 }
 
-/** Reads the files of these submissions and of those that they still wait for, the earliest first, and returns them all. */
+/** Reads the files of these submissions with their retries and what they still wait for, the earliest first, and returns them all. */
 export function readAllFiles(wanted: readonly SubmissionState[]): SubmissionState[] {
   const submissions = new Set<SubmissionState>();
   const visit = (submission: SubmissionState): void => {
@@ -58,7 +59,7 @@ export function readAllFiles(wanted: readonly SubmissionState[]): SubmissionStat
     }
     submissions.add(submission);
   };
-  wanted.forEach(visit);
+  for (const submission of wanted) [submission, ...lookForRetries(submission)].forEach(visit);
   return [...submissions];
 }
 

@@ -9,16 +9,26 @@ import { strandedResults } from "../freeze/working-copy.js";
 import { type CodeVersion, requestOfPart, runChoicesOf } from "../record/format.js";
 import { filledCommand } from "../record/item-command.js";
 import { freshOutputPath, outputPath } from "../record/output-path.js";
+import { retriesOf } from "../record/retries/links.js";
+import {
+  type ItemRun,
+  lastRunOf,
+  type StandingItem,
+  standingItems,
+  withRetries,
+} from "../record/retries/standing.js";
 import { readSpec } from "../record/spec.js";
-import { type Item, itemsIn, type Selection, type SubmissionState } from "../record/submission.js";
+import type { Item, Selection, SubmissionState } from "../record/submission.js";
 import { storedEntries } from "../sweep/read.js";
 import type { Entry } from "../sweep/sweep.js";
+import { secondsLeft } from "../sweep/time-left.js";
 import { adviceFor } from "./advice.js";
 import {
   type Asked,
   type AttemptStatus,
   askedOf,
   attemptsOf,
+  hasRunAgain,
   isoTime,
   type Used,
   usedBy,
@@ -68,34 +78,57 @@ export interface JobStatus {
   code: CodeVersion | null;
   /** Set if the scheduler could not be asked, so that `state` is only the last one known. */
   warning: string | null;
+  /** The ids of the later `--retry-failed` sweeps that ran it, or some of its items, again. All else here includes their work. */
+  retriedBy: string[];
+  /** For a sweep: when it will end at its pace so far, if that can be told. */
+  expectedEndAt?: string | null;
   /** For a sweep: how many items are in each state. */
   counts?: Partial<Record<JobState, number>>;
   /** For a sweep: every item, in order. */
   items?: JobStatus[];
 }
 
+/** Of failures that recorded no last lines, however many a sweep has. */
+const MOST_FILES_READ = 200;
+
 /** `which` chooses the items to describe one by one, since a large sweep's take much memory. */
-export function statusOf(selection: Selection, which: (item: Item) => boolean = () => true): JobStatus {
+export function statusOf(
+  selection: Selection,
+  which: (item: StandingItem) => boolean = () => true,
+): JobStatus {
   const { submission } = selection;
-  const status = recordedStatus(selection, which);
-  status.advice.unshift(...strandedResults(submission, selection.item));
-  const failure = itemsIn(selection).find(({ outcome }) => needsExplaining(outcome));
-  if (!failure || status.lastLines) return status;
-  // Only the first failure's files are read, however many items a sweep has.
-  status.lastLines = linesFromFiles(submission, failure);
-  const listed = status.items?.find(({ id }) => id === submission.idOf(failure.number));
-  if (listed) listed.lastLines = status.lastLines;
+  const items = standingItems(selection);
+  const status = recordedStatus(selection, items, which);
+  status.advice.unshift(
+    ...withRetries(selection).flatMap((each) => strandedResults(each.submission, each.item)),
+  );
+  const failures = items.filter(({ outcome }) => needsExplaining(outcome));
+  const unexplained = failures.filter(({ outcome }) => !recordedLines(outcome)).slice(0, MOST_FILES_READ);
+  const listed = new Map(unexplained.length > 0 ? status.items?.map((item) => [item.id, item]) : []);
+  for (const failure of unexplained) {
+    const own = listed.get(submission.idOf(failure.number));
+    const told = [...(own ? [own] : []), ...(failure === failures[0] ? [status] : [])];
+    const run = lastRunOf(submission, failure);
+    const lines = told.length > 0 ? linesFromFiles(run.submission, run.item) : null;
+    for (const each of told) each.lastLines = lines;
+  }
   return status;
 }
 
-/** As `statusOf`, for one of many: it opens no output file. */
-export function listedStatusOf(submission: SubmissionState, which: (item: Item) => boolean): JobStatus {
-  return recordedStatus({ submission, item: null }, which);
+/** As `statusOf`, for one of many: it opens no output file. It leaves retries out, unless `items` has them. */
+export function listedStatusOf(
+  submission: SubmissionState,
+  which: (item: Item) => boolean,
+  items: readonly StandingItem[] = submission.items,
+): JobStatus {
+  return recordedStatus({ submission, item: null }, items, which);
 }
 
-function recordedStatus(selection: Selection, which: (item: Item) => boolean): JobStatus {
-  const { submission, item: number } = selection;
-  const items = itemsIn(selection);
+function recordedStatus(
+  { submission, item: number }: Selection,
+  items: readonly StandingItem[],
+  which: (item: StandingItem) => boolean,
+): JobStatus {
   const entryOf = entriesOf(submission);
   if (submission.record.kind === "job" || number !== null) {
     const status = itemStatus(submission, items[0] as Item, entryOf);
@@ -104,14 +137,13 @@ function recordedStatus(selection: Selection, which: (item: Item) => boolean): J
     return { ...status, advice: advisable ? adviceOf(submission, items) : [] };
   }
   return {
-    ...sweepStatus(submission),
+    ...sweepStatus(submission, items),
     advice: adviceOf(submission, items),
     items: items.filter(which).map((item) => itemStatus(submission, item, entryOf)),
   };
 }
 
-function sweepStatus(submission: SubmissionState): JobStatus {
-  const { items } = submission;
+function sweepStatus(submission: SubmissionState, items: readonly StandingItem[]): JobStatus {
   const first = items[0] as Item;
   const explained = items.find(({ outcome }) => needsExplaining(outcome))?.outcome;
   const counts = stateCounts(items);
@@ -120,13 +152,23 @@ function sweepStatus(submission: SubmissionState): JobStatus {
   const over = items.every(({ outcome }) => hasEnded(outcome.state));
   const ended = bad.length > 1 ? "failed" : (failure?.outcome.state ?? "completed");
   const state = over ? ended : counts.pending === items.length ? "pending" : "running";
-  const most = (of: (item: Item) => number | null | undefined, sign = 1): number | null =>
+  const most = (of: (item: StandingItem) => number | null | undefined, sign = 1): number | null =>
     items.reduce<number | null>((best, item) => {
       const value = of(item) ?? null;
       return value !== null && (best === null || value * sign > best * sign) ? value : best;
     }, null);
+  const retries = retriesOf(submission).filter((retry) =>
+    items.some(({ runs }) => runs?.some((run) => run.submission === retry)),
+  );
+  const now = Date.now();
+  const left = over
+    ? null
+    : secondsLeft(
+        items.map(({ outcome }) => outcome),
+        now,
+      );
   return {
-    ...itemStatus(submission, first, () => undefined),
+    ...itemStatus(submission, submission.items[0] as Item, () => undefined),
     id: submission.idOf(),
     state,
     exitCode: over ? (failure ? (failure.outcome.exitCode ?? null) : 0) : null,
@@ -144,7 +186,7 @@ function sweepStatus(submission: SubmissionState): JobStatus {
     },
     used: {
       timeSeconds: most((item) =>
-        item.outcome.earlier?.length ? usedBy(submission, item).timeSeconds : item.outcome.seconds,
+        hasRunAgain(item) ? usedBy(submission, item).timeSeconds : item.outcome.seconds,
       ),
       cpuSeconds: most((item) => usedBy(submission, item).cpuSeconds),
       memoryBytes: most((item) => usedBy(submission, item).memoryBytes),
@@ -155,6 +197,9 @@ function sweepStatus(submission: SubmissionState): JobStatus {
     warned: items.some(({ outcome }) => outcome.state === "completed" && outcome.warned),
     lastLines: explained ? recordedLines(explained) : null,
     failedRank: explained?.failedRank ?? null,
+    warning: items.map((item) => warningOf(lastRunOf(submission, item))).find(Boolean) ?? null,
+    retriedBy: retries.map((retry) => retry.idOf()),
+    expectedEndAt: isoTime(left === null ? null : now + left * 1000),
     counts,
   };
 }
@@ -191,10 +236,11 @@ export function outputOf(submission: SubmissionState, { number, outcome }: Item)
 
 function itemStatus(
   submission: SubmissionState,
-  item: Item,
+  item: StandingItem,
   entryOf: (item: number) => Entry | undefined,
 ): JobStatus {
-  const { record, problem } = submission;
+  const last = lastRunOf(submission, item);
+  const { record } = last.submission;
   const { outcome } = item;
   const entry = entryOf(item.number);
   return {
@@ -203,11 +249,11 @@ function itemStatus(
     state: outcome.state,
     exitCode: outcome.exitCode ?? null,
     reason: outcome.reason ?? null,
-    name: requestOfPart(record, item.part).name ?? null,
+    name: requestOfPart(record, last.item.part).name ?? null,
     command: [...(record.script ? [record.script] : []), ...filledCommand(record.command, entry)],
-    output: submission.isRecorded ? outputOf(submission, item) : (outcome.output ?? null),
+    output: submission.isRecorded ? outputOf(last.submission, last.item) : (outcome.output ?? null),
     host: outcome.host ?? null,
-    submittedAt: new Date(record.submittedAt).toISOString(),
+    submittedAt: new Date(submission.record.submittedAt).toISOString(),
     expectedStartAt: isoTime(expectedStartOf(item)),
     startedAt: isoTime(firstStartOf(item)),
     endedAt: isoTime(outcome.endedAt),
@@ -219,20 +265,26 @@ function itemStatus(
     failedRank: needsExplaining(outcome) ? (outcome.failedRank ?? null) : null,
     advice: [],
     code: record.code ?? null,
-    warning: problem && outcome.certainty !== "sure" ? problem.message : null,
+    warning: warningOf(last),
+    retriedBy: item.runs?.slice(1).map((run) => run.submission.idOf()) ?? [],
   };
+}
+
+function warningOf({ submission: { problem }, item }: ItemRun): string | null {
+  return problem && item.outcome.certainty !== "sure" ? problem.message : null;
 }
 
 function expectedStartOf({ outcome }: Item): number | undefined {
   return outcome.state === "pending" ? outcome.expectedStartAt : undefined;
 }
 
-function firstStartOf({ outcome }: Item): number | undefined {
+function firstStartOf({ outcome, runs }: StandingItem): number | undefined {
+  if (runs) return runs.map(({ item }) => firstStartOf(item)).find(Boolean);
   return outcome.earlier?.find(({ startedAt }) => startedAt)?.startedAt ?? outcome.startedAt;
 }
 
 /** None until all have ended, nor for items whose requests differ, since no one flag would serve them. */
-function adviceOf(submission: SubmissionState, items: readonly Item[]): string[] {
+function adviceOf(submission: SubmissionState, items: readonly StandingItem[]): string[] {
   const { record } = submission;
   const first = items[0] as Item;
   const shape = submission.shapeOf(first);
@@ -241,7 +293,7 @@ function adviceOf(submission: SubmissionState, items: readonly Item[]): string[]
     JSON.stringify(submission.shapeOf(item)) === JSON.stringify(shape);
   if (!items.every((item) => hasEnded(item.outcome.state) && isSameShape(item))) return [];
   return adviceFor({
-    request: typedRequest(submission, first),
+    request: typedRequest(lastRunOf(submission, first)),
     shape,
     run: runChoicesOf(record),
     isScript: record.script !== null,
@@ -251,7 +303,7 @@ function adviceOf(submission: SubmissionState, items: readonly Item[]): string[]
 }
 
 /** The record's own request may be spelt otherwise, where a framework chose the tasks. */
-function typedRequest({ record, directory }: SubmissionState, { number, part }: Item): RequestFields {
+function typedRequest({ submission: { record, directory }, item: { number, part } }: ItemRun): RequestFields {
   const spec = readSpec(directory);
   const given = spec?.requests[number - 1] ?? spec?.requests[0];
   try {

@@ -21,6 +21,7 @@ import {
   orNull,
   tableOf,
 } from "../../units/shape-check.js";
+import type { OutputValues } from "../sweep/output-names.js";
 import type { EndedAttempt } from "./journal.js";
 
 export const RECORD_VERSION = 1;
@@ -90,6 +91,17 @@ export interface JobRecord {
   resends?: Resends;
   /** It is the record of a follow-up job. */
   followsUp?: boolean;
+  /** Only in a `--retry-failed` sweep. One that has none numbers its items from 1, and stands alone. */
+  retryOf?: RetryLink | undefined;
+  /** Only if `output` names columns. */
+  outputValues?: OutputValues | undefined;
+}
+
+export interface RetryLink {
+  /** The first sweep's, also in a retry of a retry. */
+  tag: string;
+  /** Its place among that sweep's retries, from 1. */
+  number: number;
 }
 
 export interface AwaitedJob {
@@ -216,6 +228,8 @@ const CHECKS = {
   frozen: (value) =>
     value === undefined || having({ root: isText, directory: isText, copies: isText })(value),
   finishing: (value) => value === undefined || tableOf(isTime)(value),
+  retryOf: (value) => value === undefined || having({ tag: isText, number: isWhole })(value),
+  outputValues: (value) => value === undefined || tableOf(listOf(isText))(value),
   resends: (value) =>
     value === undefined ||
     having({ id: isText, spool: isText, earlier: tableOf(listOf(having({}))), avoid: listOf(isText) })(value),

@@ -1,9 +1,10 @@
-import { closeSync, constants, existsSync, openSync, statSync } from "node:fs";
+import { closeSync, constants, existsSync, lstatSync, openSync, renameSync, statSync } from "node:fs";
 import { basename, dirname, extname, resolve } from "node:path";
 import { errno } from "../../errors.js";
 import { userOf } from "../../schedulers/kit/control-steps.js";
 import { makeDirectories } from "../../system/files.js";
 import { identify } from "../../system/process-id.js";
+import { OUTPUT_PLACEHOLDER } from "../sweep/output-names.js";
 import { type JobRecord, requestOfPart } from "./format.js";
 
 /** Where an item's output goes, given its submission's id and the path that the user asked for. */
@@ -22,11 +23,15 @@ export function outputPath(record: JobRecord, id: string, item: number, asked = 
     user: () => userOf({ env: {} }),
     host: () => identify().host,
   };
-  const path = asked.replace(
-    /\{(id|job|index|name|user|host)(?::(\d\d?))?\}/g,
-    (all, key: string, width = 0) => values[key]?.().padStart(Number(width), "0") ?? all,
-  );
+  const columns = (asked === record.output && record.outputValues) || undefined;
+  const path = asked.replace(OUTPUT_PLACEHOLDER, (all, name: string) => {
+    if (columns && Object.hasOwn(columns, name)) return columns[name]?.[item - 1] ?? all;
+    const [, key = "", width = 0] = /^(id|job|index|name|user|host)(?::(\d\d?))?$/.exec(name) ?? [];
+    return values[key]?.().padStart(Number(width), "0") ?? all;
+  });
   if (path.endsWith("/")) return resolve(record.cwd, path, usual);
+  // That no two items have the same values was checked at submission.
+  if (columns) return resolve(record.cwd, path);
   // Items that shared one file would overwrite each other, unless they are an array's that add to it.
   const mayShare = record.kind === "job" || (record.kind === "array" && record.appends);
   if (mayShare || /\{(job|index)(:\d+)?\}|^\/dev\//.test(asked)) return resolve(record.cwd, path);
@@ -41,6 +46,13 @@ export function freshOutputPath(record: JobRecord, id: string, item: number, bef
   const taken =
     usual && existsSync(path) && (statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0) < before;
   return taken ? path.replace(/\.out$/, `.${record.tag.slice(0, 6)}.out`) : path;
+}
+
+/** A retried item takes its failed run's file name, so that file becomes `NAME.before-ID`, with the retry's id. */
+export function setAsideOutput(path: string, id: string): void {
+  const aside = `${path}.before-${id}`;
+  // If that is there, the file is already this retry's own.
+  if (lstatSync(path, { throwIfNoEntry: false })?.isFile() && !existsSync(aside)) renameSync(path, aside);
 }
 
 /** Opens it to append, so that several tasks and a requeued job lose nothing. */

@@ -1,6 +1,7 @@
 import { AllotError, messageOf } from "../../errors.js";
 import { MAX_ITEMS } from "../../schedulers/kit/control-steps.js";
 import { count, quoted } from "../../units/words.js";
+import { readDecimalCommas } from "./decimal-commas.js";
 import type { Entry, Sweep } from "./sweep.js";
 
 const DELIMITERS = [",", ";", "\t", "|"];
@@ -16,7 +17,12 @@ interface Row {
 }
 
 /** CSV as a spreadsheet saves it. `used` are the columns that the command names, by which the header is known. */
-export function readCsv(whole: string, name: string, used: readonly string[]): Sweep {
+export function readCsv(
+  whole: string,
+  name: string,
+  used: readonly string[],
+  inOutput: readonly string[] = [],
+): Sweep {
   // Excel's own way to name the delimiter.
   const [, told] = /^"?sep=(.)"?\n/i.exec(whole) ?? [];
   const text = told ? whole.slice(whole.indexOf("\n")) : whole;
@@ -27,10 +33,11 @@ export function readCsv(whole: string, name: string, used: readonly string[]): S
   const header = allRows.find(({ line }) => line >= headerLine);
   const rows = allRows.filter(({ line }) => line > (header?.line ?? 0));
   // A header may be capitalised where the command is not.
+  const named = [...new Set([...used, ...inOutput])];
   const columns = (header?.cells ?? []).map(
-    (cell, _, all) => used.find((each) => alike(each, cell) && !all.includes(each)) ?? cell,
+    (cell, _, all) => named.find((each) => alike(each, cell) && !all.includes(each)) ?? cell,
   );
-  const twice = used.find((column) => column && columns.indexOf(column) !== columns.lastIndexOf(column));
+  const twice = named.find((column) => column && columns.indexOf(column) !== columns.lastIndexOf(column));
   if (twice) {
     throw new AllotError("bad-input", `${name} has two columns named ${quoted(twice)}`, {
       hint: "rename one of them",
@@ -49,8 +56,7 @@ export function readCsv(whole: string, name: string, used: readonly string[]): S
     const pairs = columns.flatMap((column, at) => (column ? [[column, cells[at] ?? ""]] : []));
     return { line, cells: Object.fromEntries(pairs) };
   });
-  const notes =
-    delimiter === ";" ? used.flatMap((column) => readDecimalCommas(entries, column, name, text)) : [];
+  const notes = delimiter === ";" ? readDecimalCommas(entries, used, name, text) : [];
   notes.push(...used.flatMap((column) => (columns.includes(column) ? oddOneOut(entries, column, name) : [])));
   return { name, entries, columns: columns.filter(Boolean), notes };
 }
@@ -150,27 +156,4 @@ function rowsOf(text: string, delimiter: string, most: number, rows: Row[] = [])
     },
   });
   return rows;
-}
-
-/** A spreadsheet that puts semicolons between values writes 0.01 as 0,01, and quotes only what is text. */
-function readDecimalCommas(entries: Entry[], column: string, name: string, text: string): string[] {
-  const valueIn = ({ cells }: Entry): string => cells?.[column] ?? "";
-  const marked = entries.filter((entry) => valueIn(entry).includes(","));
-  const [first] = marked;
-  const numeric = entries.every((entry) => /^([+-]?\d+(,\d+)?(e[+-]?\d+)?)?$/i.test(valueIn(entry)));
-  if (!first || !numeric || text.includes(`"${valueIn(first)}"`)) return [];
-  const typed = valueIn(first);
-  if (marked.every((entry) => /^[+-]?[1-9]\d{0,2},\d{3}$/.test(valueIn(entry)))) {
-    throw new AllotError(
-      "bad-input",
-      `${name}, line ${first.line}: ${typed} may be a decimal, a thousand or a list`,
-      {
-        hint: `write ${typed.replace(",", ".")} or ${typed.replace(",", "")}, or "${typed}" to pass it as it is`,
-      },
-    );
-  }
-  for (const { cells } of marked) if (cells) cells[column] = String(cells[column]).replace(",", ".");
-  return [
-    `in ${name}, ${column} has decimal commas, so ${typed} is passed as ${valueIn(first)}; in quotes it would stay as it is`,
-  ];
 }

@@ -6,21 +6,34 @@ import { MAX_ITEMS } from "../../schedulers/kit/control-steps.js";
 import { MiB } from "../../units/memory.js";
 import { quoted } from "../../units/words.js";
 import { alike, readCsv } from "./csv.js";
+import type { Grid } from "./grid.js";
+import { namesInOutput } from "./output-names.js";
 import type { Entry, Sweep } from "./sweep.js";
 import { namesUsed } from "./template.js";
 
 export const ITEMS_FILE = "items.jsonl";
 const MAX_SWEEP_BYTES = 32 * MiB;
 
+/** What else has a say in the names that a file must have. */
+interface Beside {
+  grid?: Grid;
+  output?: string | undefined;
+}
+
 /** Reads `--each`. The file's ending gives its format; failing that, the command's placeholders do. */
-export function readSweep(path: string, command: readonly string[]): Sweep {
+export function readSweep(
+  path: string,
+  command: readonly string[],
+  { grid = [], output }: Beside = {},
+): Sweep {
   const { text, name, encoding } = readUserFile(path, MAX_SWEEP_BYTES);
-  const used = namesUsed(command);
+  const isOwn = (column: string): boolean => !grid.some(([other]) => other === column);
+  const used = namesUsed(command).filter(isOwn);
   const byName = used.length > 0 && !used.includes("");
   if (/\.(jsonl|ndjson|json)$/i.test(path) || (byName && /^\s*\{/.test(text)))
     return checked(readJsonLines(text, name));
   if (/\.[ct]sv$/i.test(path) || (byName && namesHeader(text, used)))
-    return checked(readCsv(text, name, used));
+    return checked(readCsv(text, name, used, namesInOutput(output).filter(isOwn)));
   const entries = linesOf(text, name);
   const padded = entries.find((entry) => entry.text !== entry.text.trim());
   const notes = padded
@@ -61,6 +74,21 @@ export function storedEntries(spool: string): (item: number) => Entry {
       throw new AllotError("failed", `line ${item} of ${join(spool, ITEMS_FILE)} is damaged`, { cause });
     }
   };
+}
+
+export function allStoredEntries(spool: string): Entry[] {
+  const entryOf = storedEntries(spool);
+  const lines = readFileSync(join(spool, ITEMS_FILE), "latin1").trimEnd().split("\n");
+  return lines.map((_, at) => entryOf(at + 1));
+}
+
+/** The library's grid, with each value as it is passed. */
+export function gridOf(values: Grid<unknown>): Grid {
+  return values.map(([name, list]) => {
+    if (list.some((value) => value === undefined))
+      throw new AllotError("bad-input", `the grid has an undefined ${name}`);
+    return [name, list.map(textOf)];
+  });
 }
 
 function textOf(value: unknown): string {

@@ -17,5 +17,7 @@ export interface Sweep {
   entries: Entry[];
   /** `null` for plain lines. */
   columns: string[] | null;
+  /** In a retry, the numbers of the items that run. The others are there so that each keeps its place. */
+  only?: number[];
   notes: string[];
 }

@@ -11,6 +11,10 @@ const NAME = /^[\p{L}_][\p{L}\d_.-]*$/u;
 /** Linux takes 128 KiB in one argument. */
 const MAX_WORD_BYTES = 128 * 1024 - 1;
 
+export function isColumnName(text: string): boolean {
+  return NAME.test(text);
+}
+
 /** What stands between braces in the command; "" for `{}`. */
 export function namesUsed(command: readonly string[]): string[] {
   const names = command.flatMap((word) => [...word.matchAll(PLACEHOLDER)].flatMap((match) => match[2] ?? []));

@@ -22,7 +22,7 @@ import { formatTime } from "../../units/time.js";
 import { mayRunAgain } from "../attempts/policy.js";
 import { enterCopy, type ItemPlace, type ItemStart, leaveCopy } from "../freeze/working-copy.js";
 import type { Trace } from "../record/journal.js";
-import { closeAll, openOutput, outputPath } from "../record/output-path.js";
+import { closeAll, openOutput, outputPath, setAsideOutput } from "../record/output-path.js";
 import { failureOf, reapedEnd } from "../record/reaped.js";
 import { clearResult, RESULT_VARIABLE, resultPath } from "../record/result-file.js";
 import { KILL_AFTER_MS } from "../record/submission.js";
@@ -310,6 +310,7 @@ function openFiles(launch: ItemLaunch): ItemFiles {
   const fresh = !resumes && !record.appends;
   const fds: number[] = [];
   try {
+    if (fresh && record.retryOf) for (const path of [output, errors]) setAsideOutput(path, launch.id);
     const out = openOutput(output, fresh);
     fds.push(out);
     const err = errors === output ? out : openOutput(errors, fresh);

@@ -3,9 +3,11 @@ import { hasEnded, type JobState } from "../../../schedulers/kit/control.js";
 import type { TypedObject } from "../../../units/typed-json.js";
 import { backendOf } from "../../backends/table.js";
 import { resultPath } from "../../record/result-file.js";
-import { type Item, itemsIn, type Selection, type SubmissionState } from "../../record/submission.js";
+import { type ItemRun, lastRunOf, standingItems, withRetries } from "../../record/retries/standing.js";
+import type { Selection } from "../../record/submission.js";
 import { storedEntries } from "../../sweep/read.js";
 import type { Entry } from "../../sweep/sweep.js";
+import { namesUsed } from "../../sweep/template.js";
 import { attemptsOf, type Used, usedBy } from "../attempts.js";
 import { refresh } from "../poll.js";
 import { type ReadResult, readResult } from "./read.js";
@@ -28,7 +30,7 @@ export interface ItemResult<Result = Record<string, unknown>> {
   problem: string | null;
   state: JobState;
   exitCode: number | null;
-  /** How often it has run. */
+  /** How often it has run, in later retries too. */
   attempts: number;
   /** In all of its attempts. */
   used: Used;
@@ -48,13 +50,14 @@ export async function resultsOf(selection: Selection, signal?: AbortSignal): Pro
       "send its script with allot submit --file",
     );
   await refresh([submission], signal);
-  await backendOf(submission).saveResults?.(selection, signal);
+  for (const each of withRetries(selection)) await backendOf(each.submission).saveResults?.(each, signal);
   const entryOf = record.kind === "sweep" ? storedEntries(spool) : undefined;
-  return itemsIn(selection).map((item) => ({
+  const passesLine = namesUsed(record.command).includes("");
+  return standingItems(selection).map((item) => ({
     id: submission.idOf(item.number),
     item: record.kind === "job" ? null : item.number,
-    columns: entryOf ? columnsOf(entryOf(item.number)) : {},
-    ...resultOf(submission, item),
+    columns: entryOf ? columnsOf(entryOf(item.number), passesLine) : {},
+    ...resultOf(lastRunOf(submission, item)),
     state: item.outcome.state,
     exitCode: item.outcome.exitCode ?? null,
     attempts: attemptsOf(submission, item).length,
@@ -62,12 +65,14 @@ export async function resultsOf(selection: Selection, signal?: AbortSignal): Pro
   }));
 }
 
-function columnsOf({ text = "", cells }: Entry): Record<string, string> {
-  return cells ?? { [LINE_COLUMN]: text };
+function columnsOf({ text = "", cells }: Entry, passesLine: boolean): Record<string, string> {
+  // A line of JSON has only its cells to show. A plain line has cells if it stands beside a grid.
+  if (cells && (!passesLine || /^\{".*\}$/.test(text.replace(/\s/g, "")))) return cells;
+  return { [cells && LINE_COLUMN in cells ? "{}" : LINE_COLUMN]: text, ...cells };
 }
 
 /** What a running item has written may be only the half of it, or not its last word. */
-function resultOf({ spool }: SubmissionState, { number, outcome }: Item): ReadResult {
+function resultOf({ submission: { spool }, item: { number, outcome } }: ItemRun): ReadResult {
   if (!hasEnded(outcome.state)) return { result: null, problem: null };
   return readResult(resultPath({ spool, item: number, attempt: (outcome.earlier?.length ?? 0) + 1 }));
 }
