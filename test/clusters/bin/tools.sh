@@ -40,7 +40,7 @@ case ${1:-} in
     ;;
   up)
     mkdir -p "$dir"
-    install_debian "$dir/apt.log" gcc libc6-dev iproute2 openmpi-bin libopenmpi-dev mpich libmpich-dev r-cran-parallelly fish tcsh zsh
+    install_debian "$dir/apt.log" gcc libc6-dev iproute2 openmpi-bin libopenmpi-dev mpich libmpich-dev r-cran-parallelly parallel fish tcsh zsh
     # Python reads PYTHON_CPU_COUNT from 3.13.
     conda python3.13 python=3.13 numpy threadpoolctl joblib pytorch-cpu lightning py-xgboost-cpu
     # Beside PyTorch it would hold that back by several releases.
