@@ -134,7 +134,7 @@ class Session:
         ):
             self._gathered.clear()
             for key in list(self._unsent):
-                self._send([call for call in self._unsent.pop(key) if not call.cancelled()])
+                self._send([call for call in self._unsent.pop(key) if not call.done()])
             self._cancel_jobs()
         for call, (status, deadline) in list(self._late.items()):
             if now > deadline or not call._is_late(status):
@@ -187,8 +187,14 @@ class Session:
         items = self._sweeps.get(reply["tag"], {})
         if "error" in reply:
             return self._fail(list(items.values()), AllotError(**reply["error"]))
-        for data in reply.get("event", []):
-            call = items.get(data["id"])
+        if "result" in reply:
+            # Whatever else went wrong, no future may outlast its sweep.
+            unheard = [call for call in items.values() if call not in self._late]
+            return self._fail(
+                unheard, AllotError("failed", f"{reply['tag']} ended with no word of this call")
+            )
+        for data in reply["event"]:
+            call = items.get(f"{reply['tag']}_{data['id'].rpartition('_')[2]}")
             if not call or not call._start() or data["state"] == "running":
                 continue
             status = frozen(JobStatus, data)

@@ -129,7 +129,11 @@ def test_what_cannot_be_pickled_or_unpickled(pool):
         def __reduce__(self):
             return int, ("no number",)
 
-    argument, result, back = pool.submit(id, threading.Lock()), pool.submit(threading.Lock), pool.submit(Fragile)
+    argument, result, back = (
+        pool.submit(id, threading.Lock()),
+        pool.submit(threading.Lock),
+        pool.submit(Fragile),
+    )
     assert "cannot pickle '_thread.lock'" in str(failure(argument))
     assert "the result, of type lock, cannot be pickled" in failure(result).message
     assert "cannot be unpickled here: ValueError" in failure(back).message
@@ -173,7 +177,10 @@ def test_a_call_is_tried_again_and_only_its_last_attempt_counts():
         return then() if os.environ["ALLOT_ATTEMPT"] == "2" else 1 / 0
 
     with allot.Executor(retries=1) as pool:
-        good, crashed = pool.submit(second_time, lambda: "fine"), pool.submit(second_time, lambda: os._exit(9))
+        good, crashed = (
+            pool.submit(second_time, lambda: "fine"),
+            pool.submit(second_time, lambda: os._exit(9)),
+        )
     assert (good.result(), failure(crashed).status.exit_code) == ("fine", 9)
 
 
@@ -353,7 +360,10 @@ def test_a_program_ends_only_after_its_calls_and_its_forked_child_leaves_them():
         os.wait()
         pool.submit(lambda: open("go", "w").close())
     """)
-    assert program.communicate(timeout=PATIENCE) == ("go\n", "a forked process needs an executor of its own\n")
+    assert program.communicate(timeout=PATIENCE) == (
+        "go\n",
+        "a forked process needs an executor of its own\n",
+    )
     assert pickles() == []
 
 

@@ -2,6 +2,7 @@
 
 import { lchownSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import { AllotError } from "../../errors.js";
 import { leaseFor } from "../../lease/lease.js";
 import { readText } from "../../request/values.js";
 import type { PreparedSubmission } from "../../submit/backends/backend.js";
@@ -73,10 +74,12 @@ async function submit(input: Input, caller: Caller): Promise<object> {
   try {
     return { id: (await sendPrepared(prepared)).idOf(), notes: prepared.notes };
   } catch (error) {
+    if (input.files === undefined || !(error instanceof AllotError)) throw error;
     const { scheduler, tag } = prepared.record;
     // There is no such job if nothing was sent.
-    if (input.files !== undefined) await cancel({ id: `${scheduler}:${tag}` }, caller).catch(() => {});
-    throw error;
+    await cancel({ id: `${scheduler}:${tag}` }, caller).catch(() => {});
+    const advice = error.hint?.split("\n").filter((line) => !line.includes("--retry-failed"));
+    throw new AllotError(error.code, error.message, { hint: advice?.join("\n") || undefined });
   }
 }
 
