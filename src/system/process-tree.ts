@@ -131,8 +131,11 @@ export class ProcessTree {
       const work = [...members].filter(([, stat]) => !servesReaper(stat));
       for (const [pid] of work.length > 0 ? work : members) signalPid(pid, "SIGKILL");
     }
+    // An item's reaper may have started its command, or adopted an orphan, since its own TERM.
+    const isOnItsOwn = (parent: number): boolean =>
+      !members.has(parent) || (this.told.has(parent) && reaperKind(members.get(parent)) === "item");
     const topmost = [...members].filter(
-      ([pid, { parent }]) => !late && !members.has(parent) && !this.told.has(pid),
+      ([pid, { parent }]) => !late && isOnItsOwn(parent) && !this.told.has(pid),
     );
     const due = withDescendants(
       members,

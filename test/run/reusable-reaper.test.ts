@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { readNodeLog } from "../../src/system/meter/log.js";
+import { ProcessTree } from "../../src/system/process-tree.js";
 import { reusableReaperStart } from "../../src/system/reaper.js";
 import { ReusableReaper } from "../../src/system/reusable-reaper.js";
 import { AWKWARD } from "../submit/support.js";
@@ -58,6 +59,19 @@ test("it ends with a command that leaves a process behind, or that kills it", as
     expect((await run(["sh", "-c", line])).status).toBe(status);
     expect(reaper.isIdle).toBe(false);
   }
+});
+
+test("a command that starts only after its tree was told to end gets its TERM", async () => {
+  const { reaper, order } = newReaper();
+  const { pid, status } = reaper.run(order(["true"]));
+  await status;
+  const tree = new ProcessTree();
+  tree.adopt(pid, true);
+  const ended = tree.end(600_000);
+  const late = reaper.run(order(["sleep", "600"]));
+  reaper.retire();
+  expect(await late.status).toBe(143);
+  await ended;
 });
 
 test.each(["a\0b", "\udcff"])("it refuses %j, which would not arrive as it is", (word) => {
