@@ -49,6 +49,8 @@ test.each([
   ["--each FILE --grid s=0..1 run {m} {s}", ["jsonl", '{"m": 1.0}\n'], ["run 1.0 0", "run 1.0 1"]],
   ["--each FILE run {a} {b}", ["csv", "a;b\n1.234,5;1\n2.500;2\n"], ["run 1234.5 1", "run 2500 2"]],
   ["--each FILE run {a} {b}", ["csv", 'a;b\n0,1;"2.500"\n"0,2";0.125\n'], ["run 0.1 2.500", "run 0,2 0.125"]],
+  ["--each FILE run {a} {b}", ["csv", "a;b\n0,1;2.500e3\nTotal;1\n"], ["run 0.1 2.500e3", "run Total 1"]],
+  ["--each FILE run {a}", ["csv", "a;b\n0,1;x\n0,1,2;y\n"], ["run 0,1", "run 0,1,2"]],
   ["--each FILE run {a} {b}", ["csv", "a;b\n0.1;2.500\n"], ["run 0.1 2.500"]],
 ])("%s with %j", async (line, file, commands) => {
   expect((await planned(line, file)).commands).toEqual(commands);
@@ -90,6 +92,14 @@ test.each([
     outputs,
     notes: expect.stringContaining(note),
   });
+});
+
+test.each([
+  ["tsv", "a\tb\n0,1\tx\n"],
+  ["csv", '"a";"b"\n"0,1";"x"\n'],
+  ["csv", "a;b\n2\u00a0500;x\n"],
+])("a number that stays as a spreadsheet wrote it gets a note: %s %j", async (...file) => {
+  expect((await planned("--each FILE run {a}", file)).notes).toMatch(/line 2: a is .* passed as it is/);
 });
 
 test("the library's grid gives a request's function the caller's own values", async () => {

@@ -17,7 +17,7 @@ For a sweep it prints each item's in turn; ID_N is item N alone.
 On Slurm it also takes your own jobs that allot did not submit.`,
   flags: {
     follow: { short: "f", help: "go on until the job has ended" },
-    tail: { short: "n", value: "N", help: "only the last N lines of each item" },
+    tail: { value: "N", help: "only the last N lines of each item" },
     failed: { help: "only the items that have ended without completing" },
   },
   maxArgs: 1,

@@ -27,7 +27,6 @@ failure, and what to change in its request.`,
   flags: {
     all: { short: "a", help: "list every job that has a record" },
     watch: {
-      short: "w",
       help: "show progress and the time left until they have ended; with --json, a line for each change",
     },
     prune: { value: "AGE", help: "remove the records of jobs that ended this long ago, such as 30d or 0s" },

@@ -28,6 +28,7 @@ const OWN_COLUMNS: Record<string, (row: ResultRow) => string | number | null> = 
   attempts: ({ attempts }) => attempts,
   timeSeconds: ({ used }) => used.timeSeconds && Number(used.timeSeconds.toFixed(3)),
   memoryBytes: ({ used }) => used.memoryBytes,
+  lowerBound: ({ used }) => (used.memoryBytes === null ? null : `${used.lowerBound}`),
   problem: ({ problem }) => problem,
 };
 

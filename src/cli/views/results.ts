@@ -18,7 +18,10 @@ export function resultsTable(
   columns: readonly ResultColumn[],
   order: readonly number[],
 ): string {
-  const shown = columns.filter(({ name, cells }) => name !== "problem" || cells.some(Boolean));
+  // A lower bound is marked in the memory's own cell.
+  const shown = columns.filter(
+    ({ name, cells }) => name !== "lowerBound" && (name !== "problem" || cells.some(Boolean)),
+  );
   const header = shown.map(({ name, source }) =>
     source === "allot" ? (SHORT_NAMES[name] ?? name).toUpperCase() : cut(oneLine(name), WIDEST_CELL),
   );

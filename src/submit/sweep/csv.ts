@@ -1,7 +1,7 @@
 import { AllotError, messageOf } from "../../errors.js";
 import { MAX_ITEMS } from "../../schedulers/kit/control-steps.js";
 import { count, quoted } from "../../units/words.js";
-import { readDecimalCommas } from "./decimal-commas.js";
+import { readDecimalCommas, unconvertedNumbers } from "./decimal-commas.js";
 import type { Entry, Sweep } from "./sweep.js";
 
 const DELIMITERS = [",", ";", "\t", "|"];
@@ -57,7 +57,10 @@ export function readCsv(
     return { line, cells: Object.fromEntries(pairs) };
   });
   const notes = delimiter === ";" ? readDecimalCommas(entries, used, name, text) : [];
-  notes.push(...used.flatMap((column) => (columns.includes(column) ? oddOneOut(entries, column, name) : [])));
+  for (const column of used.filter((each) => columns.includes(each))) {
+    const odd = oddOneOut(entries, column, name);
+    notes.push(...(odd.length > 0 ? odd : unconvertedNumbers(entries, column, name)));
+  }
   return { name, entries, columns: columns.filter(Boolean), notes };
 }
 
