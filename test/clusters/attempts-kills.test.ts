@@ -7,7 +7,8 @@ import { procFile } from "../../src/system/process-id.js";
 import { readProcessTable } from "../../src/system/process-table.js";
 import { signalPid } from "../../src/system/signals.js";
 import { sleep } from "../../src/system/timers.js";
-import { user } from "../submit/support.js";
+import { dispatcherOf, user } from "../submit/support.js";
+import { until } from "../support/allot.js";
 
 const KILLS = 100;
 const BUDGET = { retries: 2, resume: 2 };
@@ -96,3 +97,22 @@ test("under 100 kills at random moments no job is lost, no attempts overlap and 
   expect(me.has("overlaps")).toBe(false);
   expect(repeated).toBeGreaterThan(5);
 }, 600_000);
+
+test("a stream of trivial items runs each exactly once, whenever its dispatcher is killed", async () => {
+  const me = user();
+  const numbers = Array.from({ length: 3000 }, (_, at) => at + 1);
+  me.write("items", numbers.join("\n"));
+  me.write("ran", "");
+  // The last one waits, so that there is always a dispatcher to kill.
+  const line = "echo $0 >>ran; [ $0 != 3000 ] || until [ -e go ]; do sleep 0.05; done";
+  const id = await me.submit(["--each", "items", "--output", "/dev/null", "sh", "-c", line, "{}"]);
+  for (const [restarts, ms] of fc.sample(fc.nat(300), 9).entries()) {
+    await until(() => dispatcherOf(me, id).restarts === restarts);
+    await sleep(ms);
+    signalPid(dispatcherOf(me, id).pid, "SIGKILL");
+  }
+  me.write("go", "");
+  expect((await me.json(["wait", id])).counts).toEqual({ completed: numbers.length });
+  const ran = me.read("ran").trim().split("\n").map(Number);
+  expect(ran.sort((a, b) => a - b)).toEqual(numbers);
+});
