@@ -19,6 +19,8 @@ class AllotError(Exception):
     For an executor's call that gave no result, `status` is its job's and `state` says how that ended.
     """
 
+    __module__ = "allot"
+
     def __init__(
         self, code: str, message: str, hint: str | None = None, status: JobStatus | None = None
     ) -> None:

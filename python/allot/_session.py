@@ -68,6 +68,8 @@ class Session:
 
     def add(self, function: object, arguments: list[Arguments], requests: list[Any]) -> list[Call[Any]]:
         """Pickles them now, so that the caller may change them afterwards."""
+        from ._pickling import store
+
         self._groups += 1
         group = self._groups
         stem = os.path.join(self._directory, str(group))
@@ -152,12 +154,8 @@ class Session:
         if not calls:
             return
         settings = self._settings
-        for_task = {
-            "directory": self._directory,
-            "version": sys.implementation.cache_tag,
-            "path": [os.path.abspath(entry) for entry in sys.path],
-        }
-        variables = {_task.SETTINGS: json.dumps(for_task, ensure_ascii=False)}
+        for_task = [self._directory, sys.implementation.cache_tag, *map(os.path.abspath, sys.path)]
+        variables = {_task.SETTINGS: "\n".join(for_task)}
         options = {
             **settings.options,
             "each": [os.path.basename(call._stem) for call in calls],
@@ -207,7 +205,7 @@ class Session:
         try:
             settle = partial(call.set_result, call._outcome(status))
         except BaseException as error:
-            settle = partial(call.set_exception, error)
+            settle = partial(call.set_exception, error.with_traceback(None))
         # A thousand silent calls should not leave a thousand files.
         if status.state == "completed" and status.output and not self._settings.options.get("output"):
             remove_if_empty(status.output)
@@ -263,20 +261,6 @@ class Session:
 
 def sweep_of(item_id: str) -> str:
     return item_id.rpartition("_")[0]
-
-
-def store(path: str, value: object) -> Exception | None:
-    """Gives the error, which is the future's, as it is in a process pool."""
-    import cloudpickle
-
-    try:
-        with open(path, "xb", opener=_task.private) as file:
-            cloudpickle.dump(value, file)
-    except Exception as error:
-        with suppress(OSError):
-            os.remove(path)
-        return error
-    return None
 
 
 def remove_if_empty(path: str) -> None:

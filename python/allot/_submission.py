@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any, Literal, overload
 
 from ._command import Connection, Env, ask
-from ._values import JobStatus, frozen, snake_case
+from ._values import JobStatus, frozen, listed, plain, snake_case
 
 
 class Submission:
@@ -34,16 +34,17 @@ class Submission:
         raise TimeoutError(f"{self.id} is still {status.state} after {timeout} s")
 
     @overload
-    def logs(self, *, follow: Literal[False] = False) -> str: ...
+    def logs(self, *, follow: Literal[False] = False, **options: Any) -> str: ...
     @overload
-    def logs(self, *, follow: Literal[True]) -> Iterator[str]: ...
-    def logs(self, *, follow: bool = False) -> str | Iterator[str]:
+    def logs(self, *, follow: Literal[True], **options: Any) -> Iterator[str]: ...
+    def logs(self, *, follow: bool = False, **options: Any) -> str | Iterator[str]:
         """Its output so far; with `follow`, piece by piece until it ends."""
-        return self._pieces(True) if follow else "".join(self._pieces(False))
+        pieces = self._pieces(follow=follow, **options)
+        return pieces if follow else "".join(pieces)
 
-    def _pieces(self, follow: bool) -> Iterator[str]:
+    def _pieces(self, **options: object) -> Iterator[str]:
         with closing(Connection(self._env)) as connection:
-            connection.send("logs", id=self.id, follow=follow)
+            connection.send("logs", id=self.id, **options)
             yield from (reply["event"] for reply in connection.answers() if "event" in reply)
 
     def results(self) -> list[dict[str, Any]]:
@@ -65,14 +66,17 @@ def _respelt(data: dict[str, Any]) -> dict[str, Any]:
 def submit(command: Sequence[str | os.PathLike[str]], *, env: Env = None, **options: Any) -> Submission:
     """Sends a command: `allot.submit(["python", "train.py"], gpus=1, time="2h")`.
 
-    The options are the library's and a request's fields, in snake_case. With `each`, `request` may
+    The options are the library's and a request's fields, in snake_case. In a sweep, `request` may
     be a function of the item.
     """
     if callable(request := options.get("request")):
-        items = options.get("each")
+        del options["request"]
+        items = options["each"] = None if options.get("each") is None else listed(options["each"])
+        if options.get("grid"):
+            options = plain(options)
+            items = ask("check", env, command=command, options=options)["items"]
         if items is None:
-            raise TypeError("a request that is a function needs the items of each")
-        items = options["each"] = list(items)
+            raise TypeError("a request that is a function needs each or grid")
         options["request"] = [request(item) for item in items]
     return Submission(**ask("submit", env, command=command, options=options), env=env)
 

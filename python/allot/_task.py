@@ -1,7 +1,8 @@
 """Runs one call of an executor, inside its job.
 
 It is run as a script, needs no more of allot, and keeps to a syntax that an old Python can read,
-so that such a Python can say what is wrong. The files in the executor's directory are:
+so that such a Python can say what is wrong. It starts once for every call, so it imports little.
+The files in the executor's directory are:
 
     G.function     what the calls of one `submit` or `map` share
     G-N.waiting    a call's arguments. Removing it cancels the call.
@@ -9,13 +10,16 @@ so that such a Python can say what is wrong. The files in the executor's directo
     G-N.rank-R     a pickled pair of a kind and its details; after the kind "value", the value
 """
 
-import json
+import _pickle as pickle
+import builtins
+import marshal
 import os
-import pickle
 import sys
 import time
+import types
 
-# A variable, since a frozen job's paths are led into its copy there. Those named ALLOT_* are not.
+# Its lines are the directory, the submitter's version of Python, and its `sys.path`. A frozen job's
+# paths are led into its copy in every variable but those named ALLOT_*.
 SETTINGS = "PYTHON_ALLOT_EXECUTOR"
 
 # The call raised an exception, and left it in its file. It has a status of its own, so that the
@@ -57,13 +61,34 @@ def take(stem: str) -> bool:
     return False
 
 
-def leave(path: str, kind: str, details: object, *value: object) -> None:
+def helper_of(code: bytes) -> object:
+    """One of cloudpickle's own functions, as `_pickling.py` sends it."""
+    return types.FunctionType(
+        marshal.loads(code), {"__builtins__": vars(builtins), "sys": sys, "types": types}
+    )
+
+
+class Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> object:
+        return (
+            helper_of if (module, name) == ("allot._task", "helper_of") else super().find_class(module, name)
+        )
+
+
+def leave(path: str, kind: str, details: object, value: object = None) -> None:
     with open(path + ".draft", "wb", opener=private) as file:
         pickle.dump((kind, details), file, 4)
-        if value:
+        start = file.tell()
+        # Until cloudpickle is loaded, no class has come by value.
+        pickler = sys.modules.get("cloudpickle", pickle)
+        try:
+            pickler.dump(value, file, -1)
+        except (pickle.PicklingError, AttributeError, TypeError):
             import cloudpickle
 
-            cloudpickle.dump(value[0], file)
+            file.seek(start)
+            file.truncate()
+            cloudpickle.dump(value, file)
     os.replace(path + ".draft", path)
 
 
@@ -97,9 +122,9 @@ def describe(error: BaseException) -> str:
 
 
 def main() -> int:
-    settings = json.loads(os.environ.pop(SETTINGS))
+    directory, theirs, *module_path = os.environ.pop(SETTINGS).split("\n")
     name = sys.argv.pop()
-    stem = os.path.join(settings["directory"], name)
+    stem = os.path.join(directory, name)
     rank = os.environ.get("ALLOT_RANK", "0")
     path = f"{stem}.rank-{rank}"
     python = f"{sys.executable} on {os.uname().nodename}"
@@ -110,18 +135,16 @@ def main() -> int:
         os.remove(path)
 
     # Pickled functions are bytecode, which crashes any other version.
-    theirs, ours = settings["version"], sys.implementation.cache_tag
+    ours = sys.implementation.cache_tag
     if theirs != ours:
         hint = "use an environment that the nodes share"
         return refuse(path, f"{python} is {ours}, but the call was made by {theirs}", hint)
-    sys.path[:] = settings["path"]
+    sys.path[:] = module_path
     try:
-        import cloudpickle
-
         with open(stem.rpartition("-")[0] + ".function", "rb") as file:
-            function = cloudpickle.load(file)
+            function = Unpickler(file).load()
         with open(stem + ".taken", "rb") as file:
-            args, kwargs = cloudpickle.load(file)
+            args, kwargs = Unpickler(file).load()
     except Exception as error:
         hint = "the nodes must see the same modules as the submitter, at the same paths"
         return refuse(path, f"{python} cannot load the call: {describe(error)}", hint)

@@ -69,7 +69,7 @@ class Node(Frozen):
 
 
 class JobStatus(Frozen):
-    """Where a job stands, as `allot status ID --json` has it. Only a sweep has `counts` and `items`."""
+    """Where a job stands, as `allot status ID --json` has it. Only a sweep has the last three."""
 
     id: str
     scheduler: str
@@ -93,6 +93,8 @@ class JobStatus(Frozen):
     advice: tuple[str, ...]
     code: Any
     warning: str | None
+    retried_by: tuple[str, ...]
+    expected_end_at: str | None
     counts: dict[str, int]
     items: "tuple[JobStatus, ...]"
 
@@ -121,6 +123,12 @@ def snake_case(key: str) -> str:
     return re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", key)
 
 
+def listed(values: Any) -> list[Any]:
+    # Iterating over a DataFrame would give the names of its columns.
+    is_frame = hasattr(values, "columns") and hasattr(values, "to_dict")
+    return list(values.to_dict("records") if is_frame else values)
+
+
 def plain(value: Any) -> Any:
     """An option's value as JSON can hold it."""
     if value is None or isinstance(value, (bool, str)):
@@ -137,5 +145,5 @@ def plain(value: Any) -> Any:
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers
         return plain(value.tolist())
     if isinstance(value, Iterable):
-        return [plain(each) for each in value]
+        return [plain(each) for each in listed(value)]
     raise TypeError(f"allot takes text, numbers, paths, lists and dicts, and not {value!r}")

@@ -151,6 +151,16 @@ def test_a_sweep_has_a_request_for_each_item_and_gives_its_results_exactly():
     assert row["used"]["time_seconds"] >= 0
 
 
+def test_a_grid_has_a_request_for_each_combination():
+    sweep = allot.submit(
+        ["sh", "-c", 'seq "$0"; echo "$1 $ALLOT_CPUS"', "{n}", "{word}"],
+        grid={"n": range(1, 3), "word": ["a"]},
+        request=lambda point: {"cpus": point["n"] + 1},
+    )
+    assert sweep.wait().state == "completed"
+    assert allot.attach(f"{sweep.id}_2").logs(tail=1) == "a 3\n"
+
+
 def test_exported_functions_and_raw_bytes_reach_the_job(monkeypatch):
     monkeypatch.setenv("BASH_FUNC_greet%%", '() { printf "%s" "$RAW$1" | od -An -tx1; }')
     monkeypatch.setenv("RAW", os.fsdecode(b"\xff"))

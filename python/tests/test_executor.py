@@ -61,6 +61,18 @@ def test_arguments_are_taken_as_they_were_and_may_be_large(pool):
     assert future.result(PATIENCE) == bytes(50_000_000) + b"x"
 
 
+def test_a_plain_function_runs_without_cloudpickle_and_may_still_return_what_needs_it():
+    program = script("""
+        def main(count):
+            return "cloudpickle" in sys.modules, len([os.sep] * count), main
+
+        with allot.Executor() as pool:
+            was_loaded, length, back = pool.submit(main, 2).result()
+            print(was_loaded, length, back(3)[1], pool.submit(lambda: lambda: 4).result()())
+    """)
+    assert program.communicate(timeout=PATIENCE) == ("False 2 3 4\n", "")
+
+
 def test_chunks_and_nothing(pool):
     assert list(pool.map(abs, [])) == []
     assert list(pool.map(pow, range(5), [2] * 5, chunksize=2)) == [0, 1, 4, 9, 16]

@@ -4,6 +4,7 @@ import { lchownSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { AllotError } from "../../errors.js";
 import { leaseFor } from "../../lease/lease.js";
+import { type Resources, resolveRequest } from "../../request/resources.js";
 import { readText } from "../../request/values.js";
 import type { PreparedSubmission } from "../../submit/backends/backend.js";
 import { backendFor } from "../../submit/backends/table.js";
@@ -17,14 +18,13 @@ import { jobDirectory } from "../../submit/paths.js";
 import { prepare } from "../../submit/prepare.js";
 import { type Item, isDone, itemsIn, type Selection } from "../../submit/record/submission.js";
 import { sendPrepared } from "../../submit/send.js";
-import type { OpenSpec } from "../../submit/spec.js";
 import { attach, type Submission, specOfOptions } from "../../submit/submit.js";
 import { tolerate } from "../../system/files.js";
 import { procFile } from "../../system/process-id.js";
 import { onAbort } from "../../system/timers.js";
 import type { Env } from "../../units/env.js";
 import { resultsJson } from "../views/results.js";
-import { leaseOptionsOf, submitOptionsOf } from "./options.js";
+import { leaseOptionsOf, refuseOtherCount, submitOptionsOf } from "./options.js";
 
 type Input = Record<string, unknown>;
 
@@ -52,16 +52,31 @@ export const API_CALLS: ReadonlyMap<unknown, ApiCall> = new Map<unknown, ApiCall
   ["submit", { takes: ["command", "options", "files"], run: submit }],
   ["status", { takes: ["id"], run: (input, caller) => attached(input, caller).status() }],
   ["wait", { takes: ["id", "progress"], run: wait }],
-  ["logs", { takes: ["id", "follow"], run: logs }],
+  ["logs", { takes: ["id", "follow", "tail", "failed"], run: logs }],
   ["results", { takes: ["id"], run: results }],
   ["cancel", { takes: ["id"], run: cancel }],
   ["lease", { takes: ["options"], run: hold }],
 ]);
 
-/** Refuses wrong options without a word to the scheduler, and tells where the job would run. */
-async function check(input: Input, caller: Caller): Promise<object> {
-  const { scheduler, directory } = (await specOfInput(input, caller)).spec;
-  return { scheduler, directory: jobDirectory(directory), sharesFiles: backendFor(scheduler).sharesFiles };
+/**
+ * Refuses wrong options without a word to the scheduler. It tells where the job would run, and the
+ * `items` that a client must make requests for, if its user gave a function.
+ */
+async function check({ command, options }: Input, { env }: Caller): Promise<object> {
+  const { request = {}, ...rest } = submitOptionsOf(options);
+  const items: unknown[] = [];
+  const noting = (item: unknown): Resources => {
+    items.push(item);
+    return resolveRequest(request, item);
+  };
+  const { spec } = await specOfOptions(command as string[], { ...rest, request: noting, env });
+  const { scheduler, directory } = spec;
+  return {
+    scheduler,
+    directory: jobDirectory(directory),
+    sharesFiles: backendFor(scheduler).sharesFiles,
+    items,
+  };
 }
 
 /**
@@ -69,7 +84,12 @@ async function check(input: Input, caller: Caller): Promise<object> {
  * takes it away after an error, so then no part of a sweep is left in the queue.
  */
 async function submit(input: Input, caller: Caller): Promise<object> {
-  const prepared = await prepare(await specOfInput(input, caller));
+  const open = await specOfOptions(input.command as string[], {
+    ...submitOptionsOf(input.options),
+    env: caller.env,
+  });
+  refuseOtherCount(input.options, open.spec);
+  const prepared = await prepare(open);
   if (input.files !== undefined) handOver(readText(input.files, "files"), prepared);
   try {
     return { id: (await sendPrepared(prepared)).idOf(), notes: prepared.notes };
@@ -81,10 +101,6 @@ async function submit(input: Input, caller: Caller): Promise<object> {
     const advice = error.hint?.split("\n").filter((line) => !line.includes("--retry-failed"));
     throw new AllotError(error.code, error.message, { hint: advice?.join("\n") || undefined });
   }
-}
-
-function specOfInput({ command, options }: Input, { env }: Caller): Promise<OpenSpec> {
-  return specOfOptions(command as string[], { ...submitOptionsOf(options), env });
 }
 
 /** Where root's jobs run as another account, that one must own the files. */
@@ -137,7 +153,8 @@ function changeTeller(selection: Selection, tell: Caller["tell"]): () => void {
 /** The output comes as events of text. */
 async function logs(input: Input, caller: Caller): Promise<void> {
   const decoder = new TextDecoder();
-  const options = input.follow ? { follow: true, signal: caller.hangUp } : {};
+  const { id: _, ...wanted } = input;
+  const options = { ...wanted, signal: input.follow ? caller.hangUp : undefined };
   for await (const chunk of attached(input, caller).logs(options))
     caller.tell(decoder.decode(chunk, { stream: true }));
   const rest = decoder.decode();

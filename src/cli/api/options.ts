@@ -6,6 +6,7 @@ import { FIELDS } from "../../request/fields.js";
 import { Resources, type ResourcesInput } from "../../request/resources.js";
 import { camelCase, isTable, lowerWords, readTable, shown } from "../../request/values.js";
 import { SUBMIT_OPTIONS, type SubmitOptions } from "../../submit/options.js";
+import type { JobSpec } from "../../submit/record/spec.js";
 import { refuseUnknownOptions } from "../../units/options.js";
 import { type Check, isFlag, isText, listOf } from "../../units/shape-check.js";
 
@@ -46,16 +47,15 @@ export function submitOptionsOf(given: unknown): SubmitOptions {
   const whole = (one: unknown): Resources => Resources.from(one as ResourcesInput).withDefaults(defaults);
   if (!Array.isArray(request)) return { ...options, request: whole(request) };
 
-  const mismatch = usageError("the requests are not one for each item of each", "give one request for all");
-  if (!Array.isArray(options.each) || options.each.length !== request.length) throw mismatch;
-  // The library asks once for each item, in order.
+  // The library asks once for each item, in order. `refuseOtherCount` finds a list that is too short.
   const requests = request.values();
-  const next = (): Resources => {
-    const { done, value } = requests.next();
-    if (done) throw mismatch;
-    return whole(value);
-  };
-  return { ...options, request: next };
+  return { ...options, request: () => whole(requests.next().value) };
+}
+
+export function refuseOtherCount(given: unknown, { requests }: JobSpec): void {
+  const { request } = Object(given);
+  if (Array.isArray(request) && request.length !== requests.length)
+    throw usageError("the requests are not one for each item", "give one request for all");
 }
 
 export function leaseOptionsOf(given: unknown): LeaseOptions {
