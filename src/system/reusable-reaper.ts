@@ -35,6 +35,8 @@ interface Running {
 
 /** It starts with its first order, in a session of its own. Once it has ended, it takes no more. */
 export class ReusableReaper {
+  /** Its last command has ended, and so has every process that this started. */
+  leftNothing = false;
   private running: Running | undefined;
   private hasRetired = false;
   private readonly until: number;
@@ -53,7 +55,7 @@ export class ReusableReaper {
     this.timer = setTimeout(() => this.retire(), lifeMs).unref();
   }
 
-  /** Its last command has ended and left no process behind, and it waits for the next. */
+  /** It has served a command, and waits for the next. */
   get isIdle(): boolean {
     return this.running !== undefined && this.takesOrders;
   }
@@ -69,6 +71,7 @@ export class ReusableReaper {
     if (text === undefined || !this.running || !noteOffer(order.log, this.running)) return void this.retire();
     const { child, pid, start } = this.running;
     this.orders++;
+    this.leftNothing = false;
     this.env = order.env;
     child.stdin?.write(`${Buffer.byteLength(text)}\n${text}`);
     const status = new Promise<number>((resolve) => {
@@ -92,7 +95,10 @@ export class ReusableReaper {
     const { pid } = child;
     if (pid === undefined) return undefined;
     // There is one answer at a time, which is written in one piece.
-    child.stdout?.on("data", (answer: Buffer) => this.ended(Number.parseInt(answer.toString(), 10)));
+    child.stdout?.on("data", (answer: Buffer) => {
+      this.leftNothing = true;
+      this.ended(Number.parseInt(answer.toString(), 10));
+    });
     // Its last answer may be heard after its exit.
     void Promise.all([child.ended, child.drained]).then(([{ status }]) => {
       this.hasRetired = true;

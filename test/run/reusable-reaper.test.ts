@@ -57,7 +57,7 @@ test("it ends with a command that leaves a process behind, or that kills it", as
   ]) {
     const { reaper, run } = newReaper();
     expect((await run(["sh", "-c", line])).status).toBe(status);
-    expect(reaper.isIdle).toBe(false);
+    expect([reaper.isIdle, reaper.leftNothing]).toEqual([false, false]);
   }
 });
 

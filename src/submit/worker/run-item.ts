@@ -8,6 +8,7 @@ import { METER_VARIABLE } from "../../system/meter/log.js";
 import { oomKills } from "../../system/meter/oom.js";
 import { identify, processLives, processPlace } from "../../system/process-id.js";
 import { hasReaper } from "../../system/reaper.js";
+import { ReusableReaper } from "../../system/reusable-reaper.js";
 import { sleep } from "../../system/timers.js";
 import { enterCopy, type ItemStart } from "../freeze/working-copy.js";
 import type { Trace } from "../record/journal.js";
@@ -26,7 +27,18 @@ export { type ItemLaunch, type ItemWatch, NotStartedError, type RunningItem } fr
 /** How often an item that is not our child is looked at. */
 const ADOPTED_POLL_MS = 200;
 
+/** The time within which a reaper for one item gets its order, which a frozen job's copy comes before. */
+const ORDER_MS = 600_000;
+
 export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
+  if (!launch.apart || launch.reaper || launch.inherit) return startItem(launch);
+  // Even for one item: such a reaper knows when nothing is left behind, which spares a search of the node's processes.
+  const reaper = new ReusableReaper([], ORDER_MS);
+  const running = await startItem({ ...launch, reaper });
+  return { ...running, done: running.done.finally(() => reaper.retire()) };
+}
+
+async function startItem(launch: ItemLaunch): Promise<RunningItem> {
   const { record, item, words, output, meter, seconds } = launch;
   const files = openFiles(launch);
   const { fds, say } = files;

@@ -58,7 +58,7 @@ export function watchItem(
     cancelTimer?.();
     endStallWatch?.();
     const { state, reason } = stopped ?? {};
-    const leftNothing = reaper?.isIdle;
+    const leftNothing = reaper?.leftNothing;
     if (state) await tree().end(KILL_AFTER_MS);
     else if (apart && !leftNothing) await endLeftovers(tree(), meter);
     // Nothing of it may be alive beside the next attempt, not even what some service started for it.
