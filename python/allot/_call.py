@@ -30,9 +30,13 @@ class Call(Future[Value]):
         self._on_cancel = on_cancel
         self._deciding = threading.Lock()
         self._withdrawn = False
+        self._owner = os.getpid()
 
     def cancel(self) -> bool:
         """True only if the function has not started, and then it never will."""
+        # A forked child that ends closes its copy of a map, which would cancel its parent's calls.
+        if os.getpid() != self._owner:
+            return False
         with self._deciding:
             is_first = not (self._withdrawn or self.running() or self.done()) and self._withdraw()
         if not self._withdrawn:

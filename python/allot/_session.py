@@ -131,12 +131,10 @@ class Session:
         if not self._events.empty():
             return
         now = time.monotonic()
-        if self._gathered and now >= min(
-            self._gathered[-1] + PAUSE_SECONDS, self._gathered[0] + GATHER_SECONDS
-        ):
-            self._gathered.clear()
-            for key in list(self._unsent):
-                self._send([call for call in self._unsent.pop(key) if not call.done()])
+        times = self._gathered
+        if times and now >= min(times[-1] + PAUSE_SECONDS, times[0] + GATHER_SECONDS):
+            times.clear()
+            self._send_what_fits()
             self._cancel_jobs()
         for call, (status, deadline) in list(self._late.items()):
             if now > deadline or not call._is_late(status):
@@ -149,6 +147,18 @@ class Session:
     def _note_cancel(self, call: Call[Any]) -> None:
         self._cancelled.append(call)
         self._gathered.append(time.monotonic())
+
+    def _send_what_fits(self) -> None:
+        """The command holds each sweep to `max_running`. This holds them all to it together."""
+        most = self._settings.options.get("max_running") or sys.maxsize
+        for key in list(self._unsent):
+            calls = [call for call in self._unsent[key] if not call.done()]
+            busy = sum(min(most, len(items)) for items in self._sweeps.values())
+            room = most - busy if busy else len(calls)
+            self._unsent[key] = calls[room:]
+            if not self._unsent[key]:
+                del self._unsent[key]
+            self._send(calls[:room])
 
     def _send(self, calls: list[Call[Any]]) -> None:
         if not calls:
@@ -184,13 +194,12 @@ class Session:
             return self._follower.revive(list(self._sweeps))
         items = self._sweeps.get(reply["tag"], {})
         if "error" in reply:
+            self._cancel([reply["tag"]] if items else [])
             return self._fail(list(items.values()), AllotError(**reply["error"]))
         if "result" in reply:
             # Whatever else went wrong, no future may outlast its sweep.
             unheard = [call for call in items.values() if call not in self._late]
-            return self._fail(
-                unheard, AllotError("failed", f"{reply['tag']} ended with no word of this call")
-            )
+            return self._fail(unheard, AllotError("failed", f"{reply['tag']} ended with no word of it"))
         for data in reply["event"]:
             call = items.get(f"{reply['tag']}_{data['id'].rpartition('_')[2]}")
             if not call or not call._start() or data["state"] == "running":
@@ -244,6 +253,8 @@ class Session:
         if group is None:
             return
         self._late.pop(call, None)
+        if self._unsent:
+            self._gathered.append(time.monotonic())
         if call.id:
             items = self._sweeps[sweep_of(call.id)]
             del items[call.id]

@@ -61,7 +61,11 @@ def script(text):
     Path("program.py").write_text(head + textwrap.dedent(text))
     pipe = subprocess.PIPE
     return subprocess.Popen(
-        [sys.executable, "program.py"], stdout=pipe, stderr=pipe, text=True, start_new_session=True
+        [sys.executable, "-Wignore::DeprecationWarning", "program.py"],
+        stdout=pipe,
+        stderr=pipe,
+        text=True,
+        start_new_session=True,
     )
 
 

@@ -166,9 +166,10 @@ def test_a_node_that_lacks_a_module(monkeypatch):
 
 
 def test_a_node_with_another_python_or_none(pool, monkeypatch):
+    ours = sys.implementation.cache_tag
     with monkeypatch.context() as patch:
         patch.setattr(sys.implementation, "cache_tag", "cpython-399")
-        assert "is cpython-310, but the call was made by cpython-399" in failure(pool.submit(int)).message
+        assert f"is {ours}, but the call was made by cpython-399" in failure(pool.submit(int)).message
     monkeypatch.setattr("allot._session.COMMAND", ["/no/python", "{}"])
     assert "/no/python: command not found" in str(failure(pool.submit(int)))
 
@@ -270,6 +271,20 @@ def test_cancel_wait_and_as_completed():
     assert not (Path("sent").exists() or Path("unsent").exists())
 
 
+def test_max_running_holds_for_all_of_an_executors_calls():
+    with allot.Executor(max_running=2) as pool:
+        pool.submit(hold, "a")
+        began("a")
+        results = pool.map(hold, "bc")
+        began("b")
+        assert [sum(each["counts"].values()) for each in submissions()] == [1, 1]
+        Path("a").touch()
+        began("c")
+        Path("b").touch()
+        Path("c").touch()
+        assert list(results) == ["b", "c"]
+
+
 def test_shutdown_cancels_only_what_has_not_begun():
     pool = allot.Executor(cpus=8)
     running = pool.submit(hold, "go")
@@ -360,23 +375,27 @@ def test_an_interrupt_that_is_caught_leaves_the_calls_as_in_a_notebook():
 
 def test_a_program_ends_only_after_its_calls_and_its_forked_child_leaves_them():
     program = script("""
-        pool = allot.Executor()
+        pool = allot.Executor(cpus=8)
         pool.submit(hold, "go").add_done_callback(lambda done: print(done.result()))
         began("go")
+        waiting = pool.submit(abs, -1)
+        waiting.add_done_callback(lambda done: sys.stderr.write("" if done.result() == 1 else "wrong"))
         if os.fork() == 0:
             with pool:
                 try:
+                    waiting.cancel()
                     pool.submit(int)
                 except RuntimeError as error:
                     sys.exit(str(error))
         os.wait()
-        pool.submit(lambda: open("go", "w").close())
+        pool.submit(abs, -2).add_done_callback(lambda done: open("last", "w").close())
+        open("go", "w").close()
     """)
     assert program.communicate(timeout=PATIENCE) == (
         "go\n",
         "a forked process needs an executor of its own\n",
     )
-    assert pickles() == []
+    assert (pickles(), Path("last").exists()) == ([], True)
 
 
 def test_asyncio(pool):
