@@ -1,5 +1,5 @@
 import { existsSync, readdirSync } from "node:fs";
-import { expect, test, vi } from "vitest";
+import { afterAll, expect, test, vi } from "vitest";
 import { isShortage } from "../../src/errors.js";
 import { copyPathOf } from "../../src/lease/tickets/copy-path.js";
 import { box, take } from "./support.js";
@@ -17,6 +17,7 @@ vi.mock("../../src/system/spawn.js", async (original) => {
   };
   return { ...real, startProcess };
 });
+afterAll(() => vi.doUnmock("../../src/system/spawn.js"));
 
 test("a keeper that cannot start is a shortage, and leaves no ticket", async () => {
   const env = box(1);

@@ -1,6 +1,6 @@
 // A kill is played by a file system that takes no more changes, from some call on.
 
-import { expect, test, vi } from "vitest";
+import { afterAll, expect, test, vi } from "vitest";
 import { project } from "./freeze-steps.js";
 
 const life = vi.hoisted(() => ({ changesLeft: Infinity }));
@@ -18,6 +18,7 @@ vi.mock("node:fs", async (original) => {
     Object.entries(fs).map(([name, value]) => [name, changes.test(name) ? mortal(value) : value]),
   );
 });
+afterAll(() => vi.doUnmock("node:fs"));
 
 /** Whether it was cut short. */
 function killedAfter(changes: number, step: () => unknown): boolean {

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { submitCommand } from "../../src/cli/commands/submit.js";
 import { parseCall } from "../../src/cli/parse.js";
 import { specOfCall } from "../../src/cli/submit-call.js";
@@ -9,6 +9,7 @@ import { submit } from "../../src/index.js";
 import { backendFor } from "../../src/submit/backends/table.js";
 import { prepare } from "../../src/submit/prepare.js";
 import { addNote } from "../../src/submit/record/journal.js";
+import { ROOT } from "../support/allot.js";
 import { standIns, user } from "./support.js";
 
 /** Each key is one question, and its flags are the ways to answer it. A retry's answer replaces the old one. */
@@ -48,7 +49,10 @@ test("a retry with changes equals a fresh submission with those changes", async 
   me.write("items", "a\nb\n");
   const prepared = async (words) =>
     prepare(await specOfCall(parseCall("submit", submitCommand, words, me.env)));
-  const essence = ({ record: { tag, submittedAt, retryOf, ...record }, inherited: { PATH, ...inherited } }) => ({
+  const essence = ({
+    record: { tag, submittedAt, retryOf, ...record },
+    inherited: { PATH, ...inherited },
+  }) => ({
     record,
     inherited,
   });
@@ -59,9 +63,13 @@ test("a retry with changes equals a fresh submission with those changes", async 
       ["--each", "items"],
     ].map(([flag, name]) => [flag, join(me.cwd, name)]),
   );
+  // In a repository each submission also asks git for its commit, which costs more than all the rest.
+  const places = fc.oneof({ arbitrary: fc.constant(me.cwd), weight: 11 }, fc.constant(ROOT));
+  onTestFinished(() => process.chdir(ROOT));
   let compared = 0;
   await fc.assert(
-    fc.asyncProperty(answers(2), answers(4), files, async (first, changes, own) => {
+    fc.asyncProperty(answers(2), answers(4), files, places, async (first, changes, own, place) => {
+      process.chdir(place);
       const line = (...layers) => ["--to", "slurm", ...own.flat(), ...flagsOf(...layers), "solve"];
       const [old, fresh] = await Promise.all(
         [line(first), line(first, changes)].map((words) => prepared(words).catch(() => undefined)),

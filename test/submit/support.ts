@@ -17,10 +17,11 @@ export function user(more: Record<string, string> = {}, command = ALLOT) {
     return JSON.parse(stdout);
   };
   onTestFinished(() => {
+    if (env.STAND_IN || !mayHaveWork(state, home)) return;
     const call = (args) => spawnSync(command, args, { env, encoding: "utf8", timeout: 40_000 }).stdout;
-    const jobs = existsSync(state) ? JSON.parse(call(["status", "--json"]) || "[]") : [];
+    const jobs = JSON.parse(call(["status", "--json"]) || "[]");
     const live = jobs.filter((job) => /pending|running/.test(job.state) && !job.warning);
-    if (live.length > 0 && !env.STAND_IN) call(["cancel", ...live.map(({ id }) => id)]);
+    if (live.length > 0) call(["cancel", ...live.map(({ id }) => id)]);
   });
   return {
     home,
@@ -52,6 +53,21 @@ export function user(more: Record<string, string> = {}, command = ALLOT) {
     record: (id) => join(state, "ids", id.replace(":", "-")),
     records: () => (existsSync(join(state, "jobs")) ? readdirSync(join(state, "jobs")) : []),
   };
+}
+
+/** Spares most tests a last `allot status`: local jobs are over once no process has their user's home. */
+function mayHaveWork(state: string, home: string): boolean {
+  if (!existsSync(join(state, "ids"))) return false;
+  if (readdirSync(join(state, "ids")).some((id) => !id.startsWith("local-"))) return true;
+  const names = (path: string): boolean => {
+    try {
+      return readFileSync(path).includes(home);
+    } catch {
+      return false;
+    }
+  };
+  const pids = readdirSync("/proc").filter((name) => /^\d+$/.test(name));
+  return pids.some((pid) => names(`/proc/${pid}/cmdline`) || names(`/proc/${pid}/environ`));
 }
 
 /** A command that runs until the file `name` is there. */

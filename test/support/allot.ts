@@ -74,10 +74,13 @@ export async function allotJson([name, ...args], options?) {
 export async function until(check, describe = () => String(check), seconds = 40) {
   const deadline = Date.now() + seconds * 1000;
   for (;;) {
+    const started = performance.now();
     const value = await check();
     if (value) return value;
     if (Date.now() > deadline) throw new Error(`gave up waiting for ${describe()}`);
-    await new Promise((resolve) => setTimeout(resolve, 20));
+    // A check that starts allot would otherwise take a whole core from the work that it waits for.
+    const pause = Math.min(20 + performance.now() - started, 150);
+    await new Promise((resolve) => setTimeout(resolve, pause));
   }
 }
 
