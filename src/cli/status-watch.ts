@@ -1,5 +1,6 @@
 // `allot status --watch`.
 
+import { hasEnded } from "../schedulers/kit/control.js";
 import { saveOutputOf } from "../submit/follow/logs.js";
 import { untilEnded } from "../submit/follow/poll.js";
 import { type JobStatus, statusOf } from "../submit/follow/status.js";
@@ -25,6 +26,8 @@ export function watchStatus(call: Call, selections: readonly Selection[]): Promi
     const began = Date.now();
     if (began < last.dueAt) return;
     const statuses = selections.map((each) => statusOf(each, redraws ? hasFailed : () => false));
+    // The end is shown in full below.
+    if (statuses.every(({ state }) => hasEnded(state))) return;
     // However many items there are, this takes a small part of one CPU.
     last.dueAt = began + Math.max(FRAME_MS, 10 * (Date.now() - began));
     // In a pipe or a file, time going by is no news.
@@ -44,7 +47,7 @@ export function watchStatus(call: Call, selections: readonly Selection[]): Promi
     if (isJson) printLine(statuses);
     else
       print(
-        `${redraws ? CLEAR : "\n"}${statuses.length > 1 ? overview(statuses) : statuses.map(details).join("")}`,
+        `${redraws ? CLEAR : last.news && "\n"}${statuses.length > 1 ? overview(statuses) : statuses.map(details).join("")}`,
       );
     return 0;
   });

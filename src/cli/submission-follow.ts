@@ -9,7 +9,7 @@ import { untilEnded } from "../submit/follow/poll.js";
 import { exitStatusOf, stateCounts, statusOf } from "../submit/follow/status.js";
 import { caveatOf, selectJobs } from "../submit/follow/unrecorded.js";
 import { standingItems } from "../submit/record/retries/standing.js";
-import { isOver, type Selection } from "../submit/record/submission.js";
+import { isOver, itemsIn, type Selection } from "../submit/record/submission.js";
 import { secondsLeft } from "../submit/sweep/time-left.js";
 import type { Call } from "./command.js";
 import { isTerminal, print, printJson, say, sayWarnings } from "./output.js";
@@ -126,9 +126,11 @@ let drawn = "";
 export function reporter(selections: readonly Selection[]): () => void {
   const submissions = [...new Set(selections.map(({ submission }) => submission))];
   const began = Date.now();
+  // A look goes through every item, and must not keep a CPU busy.
+  const pauseMs = Math.max(100, selections.flatMap(itemsIn).length / 20);
   const last = { at: 0, reason: "", silent: false };
   return () => {
-    if (Date.now() - last.at < 100) return;
+    if (Date.now() - last.at < pauseMs) return;
     last.at = Date.now();
     const problem = submissions.find((submission) => submission.problem?.code === "scheduler")?.problem;
     if (problem && !last.silent) {

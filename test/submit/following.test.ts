@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { failureGroups, numbersText } from "../../src/cli/views/failures.js";
 import { startOfLastLines } from "../../src/submit/backends/file-output.js";
+import { startOfLastLinesIn } from "../../src/submit/follow/logs.js";
 import { secondsLeft } from "../../src/submit/sweep/time-left.js";
 import { ALLOT, scratch } from "../support/allot.js";
 import { inTerminal } from "../support/terminal.js";
@@ -56,22 +57,29 @@ test("failures are grouped by their last line, and by its gist where each has it
   ]);
 });
 
-test("a file's last lines start where counting from its top says", () => {
+test("the last lines of a file or a stream start where counting from its top says", async () => {
   const path = join(scratch(), "log");
-  const pieces = fc.array(fc.constantFrom("\n", "a", "b".repeat(256 * 1024 - 1)), { maxLength: 6 });
-  fc.assert(
-    fc.property(pieces, fc.nat(4), (parts, lines) => {
+  const pieces = fc.array(fc.constantFrom("\n", "a", "a\n\nb\n", "b".repeat(256 * 1024 - 1)), {
+    maxLength: 6,
+  });
+  await fc.assert(
+    fc.asyncProperty(pieces, fc.nat(4), async (parts, lines) => {
       const text = parts.join("");
       writeFileSync(path, text);
       const all = text
         .split("\n")
         .map((line, at, { length }) => (at < length - 1 ? `${line}\n` : line))
         .filter(Boolean);
-      expect(startOfLastLines(path, lines)).toBe(
-        all.slice(0, Math.max(0, all.length - lines)).join("").length,
-      );
+      const start = all.slice(0, Math.max(0, all.length - lines)).join("").length;
+      expect(startOfLastLines(path, lines)).toBe(start);
+      expect(
+        await startOfLastLinesIn(
+          parts.map((part) => Buffer.from(part)),
+          lines,
+        ),
+      ).toBe(start);
     }),
-    { numRuns: 40 },
+    { numRuns: 60 },
   );
 });
 

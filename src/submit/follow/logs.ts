@@ -147,9 +147,17 @@ async function startOfTail(
   const backend = backendOf(submission);
   const { output } = item.outcome;
   if (backend.sharesFiles) return output ? startOfLastLines(output, lines) : 0;
+  return startOfLastLinesIn(backend.output(submission, item, { from: 0, follow: false, signal }), lines);
+}
+
+/** For output that can only be read from its top. */
+export async function startOfLastLinesIn(
+  chunks: Iterable<Uint8Array> | AsyncIterable<Uint8Array>,
+  lines: number,
+): Promise<number> {
   const starts = [0];
   let size = 0;
-  for await (const chunk of backend.output(submission, item, { from: 0, follow: false, signal })) {
+  for await (const chunk of chunks) {
     for (let at = chunk.indexOf(NEWLINE); at >= 0; at = chunk.indexOf(NEWLINE, at + 1))
       starts.push(size + at + 1);
     size += chunk.length;
