@@ -3,10 +3,12 @@
 import atexit
 import concurrent.futures
 import os
+import re
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from importlib.util import find_spec
 from itertools import chain
 from typing import Any, ParamSpec, TypeVar
@@ -60,7 +62,7 @@ class Executor(concurrent.futures.Executor):
         self, fn: Callable[Params, Value], /, *args: Params.args, **kwargs: Params.kwargs
     ) -> Call[Value]:
         """Returns at once. Calls that are submitted in a loop go to the scheduler as one sweep."""
-        return self._add(fn, [(args, kwargs)])[0]
+        return self._add(fn, _label(fn), [(args, kwargs)])[0]
 
     def map(
         self,
@@ -78,12 +80,13 @@ class Executor(concurrent.futures.Executor):
         deadline = None if timeout is None else time.monotonic() + timeout
         rows = list(zip(*iterables, strict=False))
         if chunksize == 1:
-            return _in_order(self._add(fn, [(row, {}) for row in rows]), deadline)
+            return _in_order(self._add(fn, _label(fn), [(row, {}) for row in rows]), deadline)
         chunks = [rows[at : at + chunksize] for at in range(0, len(rows), chunksize)]
-        calls = self._add(lambda chunk: [fn(*row) for row in chunk], [((each,), {}) for each in chunks])
+        arguments: list[Arguments] = [((each,), {}) for each in chunks]
+        calls = self._add(lambda chunk: [fn(*row) for row in chunk], _label(fn), arguments)
         return chain.from_iterable(_in_order(calls, deadline))
 
-    def _add(self, function: object, arguments: list[Arguments]) -> list[Call[Any]]:
+    def _add(self, function: object, label: str, arguments: list[Arguments]) -> list[Call[Any]]:
         if os.getpid() != self._owner:
             raise RuntimeError("a forked process needs an executor of its own")
         requests = [self._request_for(*each) for each in arguments]
@@ -92,7 +95,7 @@ class Executor(concurrent.futures.Executor):
                 raise RuntimeError("cannot schedule new futures after shutdown")
             if not (self._sessions and self._sessions[-1].is_open):
                 self._open_session()
-            return self._sessions[-1].add(function, arguments, requests)
+            return self._sessions[-1].add(function, label, arguments, requests)
 
     def _request_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
         if not self._request:
@@ -129,6 +132,16 @@ class Executor(concurrent.futures.Executor):
         with self._lock:
             self._is_shut_down = True
             return self._sessions
+
+
+def _label(function: Any) -> str:
+    """It stands in the job's command, so that `allot status`, `usage` and `learn` tell functions apart."""
+    while isinstance(function, partial):
+        function = function.func
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    if code := getattr(function, "__code__", None):
+        name = f"{os.path.basename(code.co_filename)}:{name}".replace("<lambda>", str(code.co_firstlineno))
+    return re.sub(r"[^\w.:]", "", name) or "call"
 
 
 def _in_order(calls: list[Call[Value]], deadline: float | None) -> Iterator[Value]:

@@ -24,7 +24,7 @@ from ._values import JobStatus, frozen
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
-COMMAND = [sys.executable, _task.__file__, "{}"]
+COMMAND = [sys.executable, _task.__file__]
 # Calls and cancels that come in a loop go to the scheduler together: after a pause, or at the latest then.
 PAUSE_SECONDS = 0.05
 GATHER_SECONDS = 2
@@ -57,7 +57,7 @@ class Session:
         self._groups = 0
         self._calls: dict[Call[Any], int] = {}
         self._calls_left: Counter[int] = Counter()
-        self._unsent: dict[str, list[Call[Any]]] = {}
+        self._unsent: dict[tuple[str, str], list[Call[Any]]] = {}
         self._cancelled: list[Call[Any]] = []
         self._gathered: list[float] = []
         self._sweeps: dict[str, dict[str, Call[Any]]] = {}
@@ -66,7 +66,9 @@ class Session:
         self._thread = threading.Thread(target=self._run, name="allot-executor", daemon=True)
         self._thread.start()
 
-    def add(self, function: object, arguments: list[Arguments], requests: list[Any]) -> list[Call[Any]]:
+    def add(
+        self, function: object, label: str, arguments: list[Arguments], requests: list[Any]
+    ) -> list[Call[Any]]:
         """Pickles them now, so that the caller may change them afterwards."""
         from ._pickling import store
 
@@ -84,9 +86,9 @@ class Session:
             self._calls_left[group] = len(good)
             self._calls.update(dict.fromkeys(good, group))
             # Single calls share a sweep only if their requests are equal, since a refusal fails all of it.
-            self._post(self._queue, json.dumps(requests) if len(calls) == 1 else stem, good)
+            self._post(self._queue, (label, json.dumps(requests) if len(calls) == 1 else stem), good)
         except BaseException:
-            self._post(self._queue, stem, [])
+            self._post(self._queue, (label, stem), [])
             raise
         return calls
 
@@ -140,7 +142,7 @@ class Session:
             if now > deadline or not call._is_late(status):
                 self._finish(call, status)
 
-    def _queue(self, key: str, calls: list[Call[Any]]) -> None:
+    def _queue(self, key: tuple[str, str], calls: list[Call[Any]]) -> None:
         self._unsent.setdefault(key, []).extend(calls)
         self._gathered.append(time.monotonic())
 
@@ -158,9 +160,9 @@ class Session:
             self._unsent[key] = calls[room:]
             if not self._unsent[key]:
                 del self._unsent[key]
-            self._send(calls[:room])
+            self._send(key[0], calls[:room])
 
-    def _send(self, calls: list[Call[Any]]) -> None:
+    def _send(self, label: str, calls: list[Call[Any]]) -> None:
         if not calls:
             return
         settings = self._settings
@@ -173,9 +175,10 @@ class Session:
         }
         if calls[0]._request is not None:
             options["request"] = [call._request for call in calls]
+        command = [*COMMAND, label, "{}"]
         try:
             sent = ask(
-                "submit", settings.env, settings.cwd, command=COMMAND, options=options, files=self._directory
+                "submit", settings.env, settings.cwd, command=command, options=options, files=self._directory
             )
         except AllotError as error:
             return self._fail(calls, error)

@@ -123,7 +123,9 @@ def describe(error: BaseException) -> str:
 
 def main() -> int:
     directory, theirs, *module_path = os.environ.pop(SETTINGS).split("\n")
-    name = sys.argv.pop()
+    name = sys.argv[-1]
+    # The function may parse them.
+    del sys.argv[1:]
     stem = os.path.join(directory, name)
     rank = os.environ.get("ALLOT_RANK", "0")
     path = f"{stem}.rank-{rank}"

@@ -51,7 +51,8 @@ def test_a_script_maps_its_own_functions_and_leaves_nothing():
     """)
     assert program.communicate(timeout=PATIENCE) == ("True\n", "")
     assert os.listdir() == ["program.py"]
-    assert [each["counts"] for each in submissions()] == [{"completed": 2}]
+    (sweep,) = submissions()
+    assert (sweep["counts"], sweep["command"][-2]) == ({"completed": 2}, "program.py:shifted")
 
 
 def test_arguments_are_taken_as_they_were_and_may_be_large(pool):
@@ -170,7 +171,7 @@ def test_a_node_with_another_python_or_none(pool, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys.implementation, "cache_tag", "cpython-399")
         assert f"is {ours}, but the call was made by cpython-399" in failure(pool.submit(int)).message
-    monkeypatch.setattr("allot._session.COMMAND", ["/no/python", "{}"])
+    monkeypatch.setattr("allot._session.COMMAND", ["/no/python"])
     assert "/no/python: command not found" in str(failure(pool.submit(int)))
 
 
@@ -183,6 +184,21 @@ def test_jobs_that_end_badly_raise_their_state(pool):
         allot.attach(until(lambda: removed.id)).cancel()
     assert [failure(each).state for each in (late, killed, removed)] == ["timeout", "failed", "cancelled"]
     assert "SIGKILL" in failure(killed).message
+
+
+def test_a_call_that_is_lost_raises_that_state():
+    gate = allot.submit(["sleep", "600"])
+    with allot.Executor(after=gate.id) as pool:
+        future = pool.submit(int)
+        sweep = until(lambda: future.id).removesuffix("_1").replace(":", "-")
+        sign = Path.home() / ".local/state/allot/ids" / sweep / "dispatcher.json"
+        standby = until(lambda: json.loads(sign.read_text()).get("standby"))["pid"]
+        dispatcher = json.loads(sign.read_text())["pid"]
+        os.kill(dispatcher, signal.SIGSTOP)
+        os.kill(standby, signal.SIGKILL)
+        until(lambda: not lives(standby))
+        os.kill(dispatcher, signal.SIGKILL)
+    assert failure(future).state == "lost"
 
 
 def test_a_call_is_tried_again_and_only_its_last_attempt_counts():
