@@ -30,6 +30,7 @@ const ROWS = [
   ["submit/freeze/"],
   ["submit/backends/"],
   ["submit/follow/"],
+  ["submit/steering/"],
   ["submit/worker/"],
   ["submit/"],
   ["hooks/"],

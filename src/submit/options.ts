@@ -6,7 +6,7 @@ import { type OptionKeys, refuseUnknownOptions } from "../units/options.js";
 import type { Scheduler } from "../units/scheduler.js";
 import { quoted } from "../units/words.js";
 import type { CardChoices, RunChoices } from "./record/format.js";
-import type { FinishingChoices } from "./record/spec.js";
+import type { FinishingChoices, SteeringChoices } from "./record/spec.js";
 
 type GridItem<Item> = Item extends undefined ? unknown : Item extends object ? Item : { input: Item };
 
@@ -19,7 +19,8 @@ type GridItem<Item> = Item extends undefined ? unknown : Item extends object ? I
 export interface SubmitOptions<Item = unknown, Point = unknown>
   extends RunChoices,
     CardChoices,
-    FinishingChoices {
+    FinishingChoices,
+    SteeringChoices {
   /** With `each` or `grid`, it may be a function of the item. Beside a grid, an item that is no object is `input`. */
   request?: RequestLike<unknown extends Point ? Item : Point & GridItem<Item>>;
   /** By default the profile's scheduler, else the one that this machine is set up for, else `local`. */
@@ -66,6 +67,10 @@ export const SUBMIT_OPTIONS: OptionKeys<SubmitOptions> = {
   resume: true,
   maxMemory: true,
   stall: true,
+  trial: true,
+  learn: true,
+  workers: true,
+  workerTime: true,
   output: true,
   freeze: true,
   framework: true,

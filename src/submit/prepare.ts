@@ -20,12 +20,13 @@ import { earlierJobs } from "./earlier-jobs.js";
 import { finishingOf, timesWarning } from "./finishing.js";
 import { prepareCode } from "./freeze/code.js";
 import { checkedOutput, checkOutputNames, checkWritable, jobDirectory } from "./paths.js";
-import { type JobRecord, RECORD_VERSION } from "./record/format.js";
+import { type JobRecord, RECORD_VERSION, STEERED_VERSION } from "./record/format.js";
 import type { JobSpec } from "./record/spec.js";
 import { recordDirectory } from "./record/store.js";
 import { basicVariables, callerVariables } from "./record/variables.js";
 import { commonOwnOptions, groupRequests } from "./requests.js";
 import type { OpenSpec } from "./spec.js";
+import { capOf, steeringOf } from "./steering/choices.js";
 import { outputValuesOf } from "./sweep/output-names.js";
 import { templateFor } from "./sweep/template.js";
 
@@ -48,6 +49,12 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
   const places = placesOf(open, own, backend);
   const requests = groups.map(({ request }) => request);
   const finishing = await finishingOf(open, requests, [places.output, places.errors], notes);
+  const work = {
+    command,
+    script: spec.script?.name ?? null,
+    requests: requests.map((each) => each.toJSON()),
+  };
+  const steering = await steeringOf(open, work, notes);
   const timed = { scheduler, timesWarning: timesWarning(spec, requests, notes) || undefined };
   const renderings = requests.map((request) =>
     renderFor(withoutExtras(schedulersRequest(timed, request), scheduler, own.drop), scheduler, profile, {
@@ -77,20 +84,21 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
   const record: JobRecord = {
     ...copiedFrom(spec),
     ...code.recorded,
-    version: RECORD_VERSION,
+    version: steering ? STEERED_VERSION : RECORD_VERSION,
     cards: spec.cards,
     finishing,
+    steering,
     timesWarning: timed.timesWarning,
     tag,
     submittedAt: Date.now(),
     submitter: identify(),
     command,
-    maxRunning: spec.maxRunning ?? spec.fileOptions?.maxRunning ?? null,
+    maxRunning: capOf(spec) ?? spec.fileOptions?.maxRunning ?? null,
     shell: own.shell ?? null,
     ...places,
     setup: profile.setup,
     kind: sweep ? "sweep" : own.indices ? "array" : "job",
-    requests: requests.map((request) => request.toJSON()),
+    requests: work.requests,
     parts: sweep
       ? partsOf(
           groups.map(({ items }) => items),

@@ -12,7 +12,13 @@ import { outsideCopies } from "./freeze/code.js";
 import type { SubmitOptions } from "./options.js";
 import { submitDirectory } from "./paths.js";
 import { type CardChoices, type RetryLink, RUN_CHOICES, type RunChoices } from "./record/format.js";
-import { FINISHING_CHOICES, type FinishingChoices, type JobSpec } from "./record/spec.js";
+import {
+  FINISHING_CHOICES,
+  type FinishingChoices,
+  type JobSpec,
+  STEERING_CHOICES,
+  type SteeringChoices,
+} from "./record/spec.js";
 import type { SubmissionState } from "./record/submission.js";
 import { checkVariables } from "./record/variables.js";
 import type { Sweep } from "./sweep/sweep.js";
@@ -21,6 +27,7 @@ import type { Sweep } from "./sweep/sweep.js";
 export type SpecChanges = RunChoices &
   CardChoices &
   FinishingChoices &
+  SteeringChoices &
   Pick<SubmitOptions, "output" | "after" | "afterAny" | "maxRunning" | "variables" | "cleanEnv" | "freeze">;
 
 export interface SpecInput extends SpecChanges, Pick<SubmitOptions, "profile" | "file" | "cwd" | "signal"> {
@@ -77,11 +84,15 @@ export function withChanges(spec: JobSpec, changes: SpecChanges): JobSpec {
   const finishing = FINISHING_CHOICES.map((key) => [key, changes[key] ?? spec.finishing?.[key]]).filter(
     ([, value]) => value !== undefined,
   );
+  const steering = STEERING_CHOICES.map((key) => [key, changes[key] ?? spec.steering?.[key]]).filter(
+    ([key, value]) => value !== undefined && !(key === "learn" && value === false),
+  );
   const afterAny = [changes.afterAny ?? []].flat().map(String);
   return {
     ...spec,
     ...withCards(spec, changes),
     ...(finishing.length > 0 && { finishing: Object.fromEntries(finishing) }),
+    ...(steering.length > 0 && { steering: Object.fromEntries(steering) }),
     ...(afterAny.length > 0 && { afterAny }),
     run: Object.fromEntries(choices.filter(([, value]) => value !== undefined && value !== false)),
     output: changes.output ?? spec.output,

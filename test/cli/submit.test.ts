@@ -339,7 +339,7 @@ test("records: concurrent submissions, a damaged one, a later one, and pruning",
     stderr: expect.stringContaining("has no valid requests"),
   });
   writeFileSync(path("local:1"), whole.slice(0, 40));
-  writeFileSync(path("local:2"), '{"version": 2}');
+  writeFileSync(path("local:2"), '{"version": 3}');
 
   expect(await me.run(["status", "1"])).toMatchObject({
     status: 1,

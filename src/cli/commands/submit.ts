@@ -44,6 +44,13 @@ With CSV or JSON Lines, {NAME} stands for a column; with --grid, for one of its 
       repeats: true,
     },
     "max-running": { value: "N", help: "the most of them to run at once" },
+    trial: { value: "N", help: "run N items first; if they all fail, the rest never start" },
+    learn: { help: "ask for the memory that earlier runs needed, up to --memory" },
+    workers: { value: "N", help: "run the items inside N of the scheduler's jobs" },
+    "worker-time": {
+      value: "TIME",
+      help: "how long each of those lasts; by default an hour more than --time",
+    },
     "retry-failed": { value: "ID", help: "run again what did not complete; flags change its request" },
     "dry-run": { help: "print what would be sent, and send nothing" },
     ...JSON_FLAG,

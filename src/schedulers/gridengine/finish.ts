@@ -10,6 +10,7 @@ export const gridengineFinisher: Finisher = {
   arrayVariables: { all: /^SGE_TASK_/, index: ["SGE_TASK_ID"] },
   placeOptions: /^(P|ar)$/,
   cancelsOutright: true,
+  addressSpaceLimit: ({ gridengine }) => /^[hs]_(vmem|data)$/.exec(gridengine.memoryComplex)?.[0],
 
   hold: {
     add: (rendering) => withArgs(rendering, "-h"),

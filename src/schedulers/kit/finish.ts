@@ -1,5 +1,7 @@
 // What a batch scheduler must tell allot, so that a job is warned in time and sent again until it has finished.
 
+import type { RequestFields } from "../../request/fields.js";
+import type { Profile } from "../../request/profile.js";
 import type { Env } from "../../units/env.js";
 import type { ExtraOptions, Site, Target } from "./control.js";
 import type { Rendering } from "./render.js";
@@ -34,6 +36,12 @@ export interface Finisher {
   failedNodeIn?(output: string): string | undefined;
   /** A follow-up job's request, where that runs beside the scheduler and starts at once. */
   atServer?(rendering: Rendering): Rendering;
+  /** It starts the batch script on each of a job's nodes. */
+  startsOnEachNode?: boolean;
+  /** What it is asked for memory by, if that limits address space: a program then fails, and is not seen to run out. */
+  addressSpaceLimit?(profile: Profile): string | undefined;
+  /** Gives the elements of a job that have not started this request's memory. */
+  resize?(id: string, request: RequestFields, site: Site): Promise<void>;
   /** Why a job could not submit another, if that can be known ahead. */
   whyNodesCannotSubmit?(site: Site): Promise<string | undefined>;
 }

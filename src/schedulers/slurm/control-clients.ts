@@ -37,6 +37,16 @@ export async function releaseJob(site: Site, id: string): Promise<void> {
   await ask(site, "scontrol", [...cluster(site), "release", id], gone);
 }
 
+/** It fails for each element that has started, and still changes the others. */
+export async function updateJob(site: Site, id: string, setting: string): Promise<void> {
+  await ask(
+    site,
+    "scontrol",
+    [...cluster(site), "update", `JobId=${id}`, setting],
+    /no longer pending|already finished/i,
+  );
+}
+
 export function slurmConfig(site: Site): Promise<string> {
   return ask(site, "scontrol", [...cluster(site), "show", "config"]);
 }

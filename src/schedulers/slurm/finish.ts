@@ -1,8 +1,9 @@
 import { pickVariables } from "../../units/env.js";
+import { MiB, parseMemory } from "../../units/memory.js";
 import { tryClient } from "../kit/client.js";
 import { clockSeconds, lastValue } from "../kit/control-steps.js";
 import { capIn, type Finisher, withArgs } from "../kit/finish.js";
-import { releaseJob } from "./control-clients.js";
+import { releaseJob, updateJob } from "./control-clients.js";
 
 const LIMIT_CALL_SECONDS = 5;
 
@@ -38,6 +39,10 @@ export const slurmFinisher: Finisher = {
     // A later --exclude replaces the request's own.
     const own = (rendering.args ?? []).flatMap((arg) => /^--exclude=(.*)/.exec(arg)?.[1] ?? []);
     return withArgs(rendering, `--exclude=${[...own, ...nodes].join()}`);
+  },
+  resize(id, { memory, memoryPerCpu = "0" }, site) {
+    const mebibytes = Math.ceil(parseMemory(memory ?? memoryPerCpu) / MiB);
+    return updateJob(site, id, `${memory ? "MinMemoryNode" : "MinMemoryCPU"}=${mebibytes}`);
   },
   failedNodeIn: (output) => [...output.matchAll(/error: Node failure on ([\w.-]+)/g)].at(-1)?.[1],
 };

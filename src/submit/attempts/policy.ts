@@ -3,11 +3,15 @@
 import { formatMemory, MiB } from "../../units/memory.js";
 import type { Finishing, JobRecord } from "../record/format.js";
 import type { EndedAttempt } from "../record/journal.js";
+import { memoryAfterShortage, type Sample } from "../sizing/rule.js";
+import { ceilingOf, withEarlierJobs } from "../sizing/samples.js";
 
 /** The pause before the first retry. Each further one is twice as long, up to the most. */
 const PAUSE_MS = { first: 1000, most: 240_000 };
 /** A shell's statuses for a command that is not found, or cannot be run. */
 const NO_COMMAND = [126, 127];
+/** Memory that is shared out among CPUs is rounded, and may stay just under the most. */
+const ROUNDING = 1.02;
 
 /** The flag that pays for one more attempt. */
 type Budget = "resume" | "retries" | "maxMemory";
@@ -20,25 +24,40 @@ export interface NextAttempt {
   memoryBytes?: number;
 }
 
-/** Whether allot itself may start further attempts. */
-export function mayRunAgain({ finishing = {} }: JobRecord): boolean {
-  return Boolean(finishing.retries || finishing.resume || finishing.maxMemoryBytes);
+export interface AttemptRules extends Finishing {
+  /** With `--learn`: the user's own request for each node, and what the work has needed. */
+  learning?: { ceilingBytes: number; samples: readonly Sample[] } | undefined;
+}
+
+/** Whether allot itself may start further attempts, or holds items back for later. */
+export function mayRunAgain({ finishing = {}, steering }: JobRecord): boolean {
+  return Boolean(finishing.retries || finishing.resume || finishing.maxMemoryBytes || steering);
+}
+
+/** For the items of one part. The submission's `own` samples bear on how much an item gets, not on whether it runs. */
+export function rulesOf(record: JobRecord, part: number, own: readonly Sample[] = []): AttemptRules {
+  if (!record.steering?.learn) return record.finishing ?? {};
+  const request = record.parts[part]?.request ?? 0;
+  const samples = withEarlierJobs(record, request, own);
+  return { ...record.finishing, learning: { ceilingBytes: ceilingOf(record, request), samples } };
 }
 
 /** `attempts` are all that an item has had. */
 export function nextAttempt(
-  finishing: Finishing,
+  finishing: AttemptRules,
   attempts: readonly EndedAttempt[],
 ): NextAttempt | undefined {
   const last = attempts.at(-1);
+  const number = attempts.length + 1;
+  const asked = last?.askedMemoryBytes ?? Infinity;
+  const { ceilingBytes = 0, samples = [] } = finishing.learning ?? {};
+  if (last?.state === "out-of-memory" && ceilingBytes > ROUNDING * asked)
+    return { number, notBefore: 0, memoryBytes: memoryAfterShortage(asked, samples, ceilingBytes) };
   const budget = last && budgetFor(finishing, last);
   if (!budget) return undefined;
-  const number = attempts.length + 1;
   if (budget === "maxMemory") {
-    const asked = last.askedMemoryBytes ?? Infinity;
     const memoryBytes = Math.floor(Math.min(2 * asked, finishing.maxMemoryBytes ?? 0) / MiB) * MiB;
-    // Memory that is shared out among CPUs is rounded, and may stay just under the most.
-    return memoryBytes > 1.02 * asked ? { number, notBefore: 0, memoryBytes } : undefined;
+    return memoryBytes > ROUNDING * asked ? { number, notBefore: 0, memoryBytes } : undefined;
   }
   // What the scheduler requeued by itself costs nothing.
   const spent = attempts.filter((each) => !each.requeued && budgetFor(finishing, each) === budget).length;

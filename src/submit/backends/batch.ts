@@ -94,9 +94,12 @@ function batchScript(record: JobRecord, spool: string, part: number): string {
           `[ "$(ulimit -v)" -lt 4000000 ] 2>/dev/null && ALLOT_NODE=${scriptWord(join(spool, LEAN_NODE_FILE))}`,
           call(`"$ALLOT_NODE" ${words}`),
         ];
-  return ["#!/bin/sh", `export ${ROLE}=${record.followsUp ? "follow-up" : "supervise"}`, ...start, ""].join(
-    "\n",
-  );
+  return ["#!/bin/sh", `export ${ROLE}=${roleOf(record)}`, ...start, ""].join("\n");
+}
+
+function roleOf({ followsUp, steering }: JobRecord): string {
+  if (followsUp) return "follow-up";
+  return steering?.workers ? "worker" : "supervise";
 }
 
 /** Under a limit on address space, such as Grid Engine's h_vmem, Node starts only without its compiler. */

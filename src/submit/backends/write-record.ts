@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { AllotError } from "../../errors.js";
 import { makePrivateDirectories, randomName, tolerate } from "../../system/files.js";
 import { mayRunAgain } from "../attempts/policy.js";
-import type { RetryLink } from "../record/format.js";
+import type { JobRecord, RetryLink } from "../record/format.js";
 import { RESULTS_DIRECTORY } from "../record/result-file.js";
 import { linkRetry } from "../record/retries/links.js";
 import { type JobSpec, SCRIPT_FILE, SPEC_FILE, specText } from "../record/spec.js";
@@ -12,6 +12,7 @@ import { SubmissionState } from "../record/submission.js";
 import { CALLER_FILE, callerVariables, type StoredCaller } from "../record/variables.js";
 import { ITEMS_FILE } from "../sweep/read.js";
 import type { PreparedSubmission } from "./backend.js";
+import { CLAIM_DIRECTORIES } from "./workers/claims.js";
 
 export interface SpoolFile {
   /** It may lie one directory down. */
@@ -34,7 +35,7 @@ export function writeRecord(prepared: PreparedSubmission, files: readonly SpoolF
   const recordFile = { name: "record.json", text: `${JSON.stringify(record, null, 2)}\n` };
   try {
     for (const name of ["notes", "logs"]) makePrivateDirectories(join(draft, name));
-    makeSpool(spool, standIn);
+    makeSpool(spool, record, standIn);
     writeFileSync(join(draft, SPEC_FILE), specText(spec), { mode: 0o600 });
     if (mayRunAgain(record) && !record.resends && record.scheduler !== "local") {
       const caller: StoredCaller = {
@@ -95,10 +96,11 @@ function copiesOf({ script, sweep }: JobSpec): SpoolFile[] {
   ];
 }
 
-function makeSpool(spool: string, standIn: PreparedSubmission["standIn"]): void {
+function makeSpool(spool: string, record: JobRecord, standIn: PreparedSubmission["standIn"]): void {
   // Root stays its owner, so the stand-in cannot put links where root will write.
   if (standIn) makeDirectory(spool, 0o711);
-  for (const name of ["logs", "traces", RESULTS_DIRECTORY]) {
+  const forWorkers = record.steering?.workers && !record.resends ? CLAIM_DIRECTORIES : [];
+  for (const name of ["logs", "traces", RESULTS_DIRECTORY, ...forWorkers]) {
     makePrivateDirectories(join(spool, name));
     if (standIn) chownSync(join(spool, name), standIn.uid, standIn.gid);
   }

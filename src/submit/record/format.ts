@@ -18,6 +18,7 @@ import {
   isWhole,
   listOf,
   oneOf,
+  orAbsent,
   orNull,
   tableOf,
 } from "../../units/shape-check.js";
@@ -25,6 +26,8 @@ import type { OutputValues } from "../sweep/output-names.js";
 import type { EndedAttempt } from "./journal.js";
 
 export const RECORD_VERSION = 1;
+/** Of a record with `steering`. A reader that ignored that key would take other jobs for its items. */
+export const STEERED_VERSION = 2;
 
 /** The options of `allot run` that a submission passes on, whole. */
 export const RUN_CHOICES = ["framework", "finetune", "threads", "bind", "gpuNames"] as const;
@@ -85,9 +88,10 @@ export interface JobRecord {
   code?: CodeVersion | null;
   frozen?: FrozenPlace | undefined;
   finishing?: Finishing | undefined;
+  steering?: Steering | undefined;
   /** allot's own timer gives the warning. Otherwise the scheduler alone does. */
   timesWarning?: boolean | undefined;
-  /** Only in the record of a later sending. */
+  /** Only in the record of a later sending, and of a steered submission's first. */
   resends?: Resends;
   /** It is the record of a follow-up job. */
   followsUp?: boolean;
@@ -123,8 +127,18 @@ export interface Finishing {
   stallSeconds?: number | undefined;
 }
 
+/** How a submission chooses what to send, from how its first items went. */
+export interface Steering {
+  /** How many items go first. It is fewer than all. */
+  trial?: number | undefined;
+  /** With `--learn`: the peaks of earlier jobs, oldest first, by `workKey`. */
+  learn?: Record<string, { bytes: number; lowerBound: boolean }[]> | undefined;
+  /** The most that there are at once, and each one's time limit. */
+  workers?: { count: number; seconds: number } | undefined;
+}
+
 export interface Resends {
-  /** The whole submission's id, without its scheduler, and its spool. */
+  /** The whole submission's id, without its scheduler, and its spool. A first sending has an empty id, since it gives that itself. */
   id: string;
   spool: string;
   /** Each item's attempts so far. */
@@ -178,7 +192,7 @@ export function readRecord(directory: string, name = directory): JobRecord {
     if (error instanceof SyntaxError) throw damaged("is not JSON", error);
     throw damaged(errno(error) === "ENOENT" ? "is missing" : `cannot be read (${messageOf(error)})`, error);
   }
-  if (typeof data?.version === "number" && data.version > RECORD_VERSION) {
+  if (typeof data?.version === "number" && data.version > STEERED_VERSION) {
     throw new AllotError(
       "unsupported",
       `the record of ${name} is from a later allot (format ${data.version})`,
@@ -205,8 +219,10 @@ const isStoredRequest: Check = (request) => {
   }
 };
 
+export const isSample = having({ bytes: isTime, lowerBound: isFlag });
+
 const CHECKS = {
-  version: oneOf([RECORD_VERSION]),
+  version: oneOf([RECORD_VERSION, STEERED_VERSION]),
   tag: isText,
   scheduler: oneOf(SCHEDULERS),
   submittedAt: isTime,
@@ -228,6 +244,13 @@ const CHECKS = {
   frozen: (value) =>
     value === undefined || having({ root: isText, directory: isText, copies: isText })(value),
   finishing: (value) => value === undefined || tableOf(isTime)(value),
+  steering: orAbsent(
+    having({
+      trial: orAbsent(isWhole),
+      learn: orAbsent(tableOf(listOf(isSample))),
+      workers: orAbsent(having({ count: isWhole, seconds: isWhole })),
+    }),
+  ),
   retryOf: (value) => value === undefined || having({ tag: isText, number: isWhole })(value),
   outputValues: (value) => value === undefined || tableOf(listOf(isText))(value),
   resends: (value) =>
@@ -241,13 +264,18 @@ function partsHaveRequests({ parts, requests }: JobRecord): boolean {
   );
 }
 
+/** Its place in `parts`, or -1. */
+export function partOfItem({ parts }: JobRecord, item: number): number {
+  return parts.findIndex(({ items }) => items.some(([first, last]) => first <= item && item <= last));
+}
+
 export function requestOfPart({ parts, requests }: JobRecord, part: number): RequestFields {
   return requests[parts[part]?.request ?? 0] ?? {};
 }
 
 /** The scheduler numbers its elements as its items are numbered. A later sending goes by their places. */
 export function isOwnArray({ kind, resends }: JobRecord): boolean {
-  return kind === "array" && !resends;
+  return kind === "array" && !resends?.id;
 }
 
 export function runChoicesOf({ run, framework, threads }: JobRecord): RunChoices {

@@ -25,6 +25,9 @@ export interface AttemptPlace {
   /** The scheduler's name for its first node. */
   node?: string | undefined;
   arrayVariables?: Env | undefined;
+  /** Where attempts differ in these: the scheduler's id for it, and its memory for each node. */
+  jobId?: string | undefined;
+  askedMemoryBytes?: number | undefined;
 }
 
 /** What an item's supervisor has seen of it so far. Times are milliseconds since 1970. */
@@ -32,6 +35,8 @@ export interface Trace extends Usage, Failure, AttemptPlace {
   item: number;
   /** In the dispatcher's log, from the second on. */
   attempt?: number | undefined;
+  /** In a worker: which of the item's turns this is. */
+  claim?: number;
   /** The last sign of life. */
   at: number;
   /** The scheduler's id for its part. */
@@ -55,9 +60,6 @@ export interface Trace extends Usage, Failure, AttemptPlace {
 
 /** Where an item stands, all things considered. */
 export interface Outcome extends Usage, Failure, AttemptPlace {
-  /** Where attempts differ in these: the scheduler's id for it, and its memory for each node. */
-  jobId?: string | undefined;
-  askedMemoryBytes?: number | undefined;
   /** It was warned of its time limit. */
   warned?: boolean;
   state: JobState;
@@ -89,7 +91,7 @@ export interface SentPart {
 export interface Note {
   at: number;
   sent?: SentPart;
-  /** Submission stopped at this part, which may have arrived if it was `unanswered`. */
+  /** Submission stopped at this part, which may have arrived if it was `unanswered`. With workers: no more are sent. */
   halted?: { part: number; reason: string; unanswered: boolean };
   /** With no items, all of them. */
   cancelled?: { items?: number[]; reason?: string };
@@ -300,7 +302,17 @@ export function endedAttempt(outcome: Outcome & { certainty?: unknown }): EndedA
 
 /** As far as its own last trace tells. */
 export function attemptEndedBy(trace: Trace): EndedAttempt {
-  const { item: _item, attempt: _attempt, id: _id, pid: _pid, start: _start, at, stopped, ...facts } = trace;
+  const {
+    item: _item,
+    attempt: _attempt,
+    claim: _claim,
+    id: _id,
+    pid: _pid,
+    start: _start,
+    at,
+    stopped,
+    ...facts
+  } = trace;
   const byStatus = trace.exitCode === 0 ? "completed" : "failed";
   const state = trace.state ?? (stopped ? "preempted" : trace.endedAt === undefined ? "lost" : byStatus);
   const seconds = trace.startedAt && ((trace.endedAt ?? at) - trace.startedAt) / 1000;

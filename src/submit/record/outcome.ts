@@ -207,5 +207,7 @@ export function factsOf(trace: Trace | undefined, report?: Report): Facts {
     earlier: trace?.earlier,
     node: trace?.node,
     arrayVariables: trace?.arrayVariables,
+    jobId: trace?.jobId,
+    askedMemoryBytes: trace?.askedMemoryBytes,
   };
 }

@@ -5,21 +5,18 @@ import { userOf } from "../../schedulers/kit/control-steps.js";
 import { makeDirectories } from "../../system/files.js";
 import { identify } from "../../system/process-id.js";
 import { OUTPUT_PLACEHOLDER } from "../sweep/output-names.js";
-import { type JobRecord, requestOfPart } from "./format.js";
+import { type JobRecord, partOfItem, requestOfPart } from "./format.js";
 
 /** Where an item's output goes, given its submission's id and the path that the user asked for. */
 export function outputPath(record: JobRecord, id: string, item: number, asked = record.output): string {
   const job = record.kind === "job" ? id : `${id}_${item}`;
   const usual = `allot-${job}.out`;
   if (asked === null) return resolve(record.cwd, usual);
-  const part = record.parts.findIndex(({ items }) =>
-    items.some(([first, last]) => first <= item && item <= last),
-  );
   const values: Record<string, () => string> = {
     id: () => id,
     job: () => job,
     index: () => `${item}`,
-    name: () => requestOfPart(record, part).name ?? basename(record.script ?? "allot"),
+    name: () => requestOfPart(record, partOfItem(record, item)).name ?? basename(record.script ?? "allot"),
     user: () => userOf({ env: {} }),
     host: () => identify().host,
   };

@@ -48,6 +48,7 @@ export interface JobSpec {
   freeze?: boolean;
   afterAny?: string[];
   finishing?: FinishingChoices;
+  steering?: SteeringChoices;
 }
 
 /** What becomes of an attempt that does not finish. Each holds for every item of a sweep by itself. */
@@ -63,6 +64,20 @@ export interface FinishingChoices {
 }
 
 export const FINISHING_CHOICES = ["retries", "resume", "maxMemory", "stall"] as const;
+
+/** How a sweep is tried, sized and packed. */
+export interface SteeringChoices {
+  /** Run this many items first. If none of them completes, the rest never start. */
+  trial?: number;
+  /** Ask for the memory that earlier runs of the same work needed, up to the request's own. */
+  learn?: boolean;
+  /** Run the items inside at most this many of the scheduler's jobs at a time, each the size of one item. */
+  workers?: number;
+  /** How long each worker lasts, such as `4h`. By default an hour more than one item may take. */
+  workerTime?: string;
+}
+
+export const STEERING_CHOICES = ["trial", "learn", "workers", "workerTime"] as const;
 
 /** The script's text and the sweep's items have files of their own, which the job reads. */
 export type StoredSpec = Omit<JobSpec, "script" | "sweep">;
@@ -90,6 +105,7 @@ const isStoredSpec = having({
   freeze: (value) => value === undefined || isFlag(value),
   afterAny: (value) => value === undefined || listOf(isText)(value),
   finishing: (value) => value === undefined || having({})(value),
+  steering: orAbsent(having({})),
 } satisfies Record<keyof StoredSpec, Check>);
 
 /** `undefined` for a record that has none, or a damaged one. */

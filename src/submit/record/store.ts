@@ -13,13 +13,14 @@ export function recordDirectory(state: string, tag: string): string {
 }
 
 // The records of a submission's later sendings and of its follow-up jobs lie beside its own: TAG.2, TAG.1f, TAG.2f.
+// A steered submission has TAG.1 too.
 
 export function wholeTag(tag: string): string {
   return tag.replace(/\..*/, "");
 }
 
 export function sendingTag(tag: string, number: number): string {
-  return number === 1 ? tag : `${tag}.${number}`;
+  return `${tag}.${number}`;
 }
 
 export function nextSendingTag(tag: string): string {

@@ -1,5 +1,5 @@
 import { rmSync } from "node:fs";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { AllotError } from "../../errors.js";
 import { type FullShape, fullShapeOf } from "../../request/shape.js";
 import { hasEnded, type Target } from "../../schedulers/kit/control.js";
@@ -100,7 +100,7 @@ export class SubmissionState {
 
   /** The scheduler's id for the first part; until that is known, the tag. */
   get ownId(): string {
-    return this.journal.ids.get(0) ?? this.record.tag;
+    return this.journal.ids.get(0) ?? wholeTag(this.record.tag);
   }
 
   idOf(item: number | null = null): string {
@@ -189,6 +189,11 @@ export class SubmissionState {
   }
 }
 
+/** From its record's directory, as a job knows it. */
+export function openAt(directory: string, env: Env): SubmissionState {
+  return new SubmissionState(dirname(dirname(directory)), basename(directory), env);
+}
+
 export function select(id: string, env: Env, known = new Map<string, SubmissionState>()): Selection {
   const state = stateDirectory(env);
   const { tag, item, index, id: partId, cluster } = lookUp(state, id);
@@ -212,7 +217,8 @@ function refuseOtherServer(typed: string, named: string, submission: SubmissionS
 
 /** The item that its scheduler knows as this element of the array `id`. */
 function itemAtIndex({ record, journal, items }: SubmissionState, id: string, index: number): number {
-  if (record.kind === "job" || isOwnArray(record) || record.scheduler === "local") return index;
+  if (record.kind === "job" || isOwnArray(record) || record.steering?.workers || record.scheduler === "local")
+    return index;
   const wanted = index - CONTROLS[record.scheduler].firstIndex;
   const item = items.find(({ part, position }) => journal.ids.get(part) === id && position === wanted);
   if (item) return item.number;

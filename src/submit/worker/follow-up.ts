@@ -12,7 +12,7 @@ import { refresh, watch } from "../follow/poll.js";
 import { type JobRecord, readRecord } from "../record/format.js";
 import { readJson, type Trace, writeTrace } from "../record/journal.js";
 import { wholeTag } from "../record/store.js";
-import { isOver, SubmissionState } from "../record/submission.js";
+import { isOver, openAt, type SubmissionState } from "../record/submission.js";
 import { CALLER_FILE, type StoredCaller } from "../record/variables.js";
 
 /** It ends this long before its time limit, since a scheduler's kill may look like a cancel. */
@@ -23,9 +23,7 @@ export async function runFollowUp(spool: string, env: Env): Promise<void> {
   const started: Trace = { item: 0, at: Date.now(), startedAt: Date.now(), host: identify().host };
   // With no word of a start, it would be taken for cancelled once its scheduler has forgotten it.
   tolerate(() => writeTrace(spool, started));
-  // The submitter's variables lead to the scheduler's clients, and a job may have been given next to none.
-  const caller = readJson<StoredCaller>(join(dirname(spool), wholeTag(tag), CALLER_FILE));
-  const whole = new SubmissionState(dirname(dirname(spool)), wholeTag(tag), { ...env, ...caller?.env });
+  const whole = openAsCaller(join(dirname(spool), wholeTag(tag)), env);
   const sendings = sendingsOf(whole);
   const isReplaced = (): boolean => (sendings.followUpOf(sendings.newest)?.record.tag ?? tag) !== tag;
   const deadline = deadlineOf(readRecord(spool));
@@ -60,6 +58,12 @@ export async function runFollowUp(spool: string, env: Env): Promise<void> {
   } finally {
     leaveEnd({ exitCode });
   }
+}
+
+/** The submitter's variables lead to the scheduler's clients, and a job may have been given next to none. */
+export function openAsCaller(directory: string, env: Env): SubmissionState {
+  const caller = readJson<StoredCaller>(join(directory, CALLER_FILE));
+  return openAt(directory, { ...env, ...caller?.env });
 }
 
 /** One that runs beside its scheduler follows the whole sending, and has no limit. */

@@ -7,8 +7,12 @@ const SPREAD_MS = 150;
 /**
  * Hears this process's signals. Schedulers send some to the batch script alone and others to every process, and nothing
  * says which. So an idle child stands witness: if it died, the command was hit too. What `onSignal` returns is told that.
+ * With `apart`, the command leads a group of its own, and so does the witness.
  */
-export function hearSignals(onSignal: (name: string) => (reachedAll: boolean) => void): () => void {
+export function hearSignals(
+  onSignal: (name: string) => (reachedAll: boolean) => void,
+  { apart = false } = {},
+): () => void {
   const witnessed = new Map<string, number>();
   let witness: Child | undefined;
   let over = false;
@@ -16,6 +20,7 @@ export function hearSignals(onSignal: (name: string) => (reachedAll: boolean) =>
     witness = startProcess(["/bin/sh", "-c", "ulimit -c 0; read _"], {
       cwd: "/",
       env: {},
+      ownGroup: apart,
       stdio: ["pipe", "ignore", "ignore"],
     });
     void witness.ended.then(({ signal }) => {

@@ -1,17 +1,20 @@
 import { existsSync, writeSync } from "node:fs";
-import { basename, dirname } from "node:path";
 import { hasEnded } from "../../schedulers/kit/control.js";
 import { tolerate } from "../../system/files.js";
 import type { Env } from "../../units/env.js";
 import { mayRunAgain } from "../attempts/policy.js";
 import { claimDispatch } from "../backends/local/succession.js";
-import { type Item, SubmissionState } from "../record/submission.js";
+import { type Item, openAt } from "../record/submission.js";
 
 /** The way in for what `ALLOT_ROLE` names. */
 export async function runRole(role: string, words: string[], env: Env): Promise<number> {
   if (role === "supervise") {
     const [spool = "", part, ...afterAllot] = words;
-    return (await import("./batch-item.js")).runBatchItem(spool, Number(part), afterAllot, env);
+    return (await import("./batch/item.js")).runBatchItem(spool, Number(part), afterAllot, env);
+  }
+  if (role === "worker") {
+    const [spool = "", part] = words;
+    return (await import("./workers/worker.js")).runWorker(spool, Number(part), env);
   }
   if (role === "meter") {
     const [mark = "", devices = "[]"] = words;
@@ -28,7 +31,7 @@ export async function runRole(role: string, words: string[], env: Env): Promise<
     return 0;
   }
   const [directory = "", restarts = "0"] = words;
-  const submission = new SubmissionState(dirname(dirname(directory)), basename(directory), env);
+  const submission = openAt(directory, env);
   const ready = (): void => tolerate(() => writeSync(1, "ready\n"));
   if (role === "dispatch") {
     const { Dispatcher } = await import("./local/dispatcher.js");

@@ -4,15 +4,15 @@ import { fullShapeOf } from "../../../request/shape.js";
 import type { Finisher } from "../../../schedulers/kit/finish.js";
 import { formatMemory, MiB } from "../../../units/memory.js";
 import { formatTime } from "../../../units/time.js";
-import type { JobRecord } from "../../record/format.js";
+import type { JobRecord, Part } from "../../record/format.js";
 import { followUpTag } from "../../record/store.js";
 import type { SubmissionState } from "../../record/submission.js";
 import type { PreparedSubmission } from "../backend.js";
 import { placeholderId } from "../scheduler/client-request.js";
 import { viewOf } from "../scheduler/view.js";
 import { onlyPart } from "../split.js";
-import { preparedFrom, withOptions } from "./prepared.js";
-import { type Sender, wasRefused } from "./resend.js";
+import { forLaterSending, preparedFrom, withOptions } from "./prepared.js";
+import { type Sender, wasRefused } from "./sender.js";
 import type { Sendings } from "./sendings.js";
 
 /** Enough for the longest pause before a retry. It asks for more only where the job shows that the site allows it. */
@@ -22,12 +22,15 @@ const MEMORY_BYTES = 1024 * MiB;
 
 /** A site that refuses the small request is sent one of the job's own size. */
 export async function sendFollowUp(
-  { whole, newest }: Sendings,
-  { inner, control, finisher, signal }: Sender,
+  sendings: Sendings,
+  { inner, control, finisher, mode, signal }: Sender,
 ): Promise<void> {
+  const { whole, newest } = sendings;
   const send = (size: "small" | "whole"): Promise<SubmissionState> => {
     const changes = followUpRecord(whole, whole.ownId, newest.number, finisher, size);
-    const follows = viewOf(newest.submission, control).openTargets(null);
+    const follows = [...new Set([newest.submission, ...mode.open(sendings)])].flatMap((sending) =>
+      viewOf(sending, control).openTargets(null),
+    );
     return inner.send({ ...preparedFrom(whole, changes, signal), inherited: {}, follows });
   };
   await send("small").catch((error) => {
@@ -36,11 +39,15 @@ export async function sendFollowUp(
   });
 }
 
-/** The first one, as `--dry-run` shows it. */
-export function plannedFollowUp(prepared: PreparedSubmission, finisher: Finisher): PreparedSubmission {
+/** The first one, as `--dry-run` shows it. `parts` are those of the first sending. */
+export function plannedFollowUp(
+  prepared: PreparedSubmission,
+  parts: readonly Part[],
+  finisher: Finisher,
+): PreparedSubmission {
   const changes = followUpRecord(prepared, placeholderId(0), 1, finisher, "small");
   const spec = { ...prepared.spec, script: null, sweep: null };
-  const follows = prepared.record.parts.map(({ array }, part) => ({ id: placeholderId(part), array }));
+  const follows = parts.map(({ array }, part) => ({ id: placeholderId(part), array }));
   return { ...prepared, spec, follows, record: { ...prepared.record, after: [], ...changes }, after: [] };
 }
 
@@ -61,7 +68,7 @@ function followUpRecord(
       ? withOptions({ partition, account, qos, extraArgs, memory }, scheduler, (key) =>
           finisher.placeOptions.test(key),
         )
-      : withOptions({ ...request, signal: undefined }, scheduler, (key) => !finisher.firstOnly.test(key));
+      : forLaterSending({ ...request, signal: undefined }, record, finisher);
   const time = formatTime(Math.min(SECONDS.most, Math.max(SECONDS.least, timeSeconds ?? 0)));
   return {
     tag: followUpTag(tag, sending),
@@ -73,6 +80,7 @@ function followUpRecord(
     cwd: state,
     cleanEnv: false,
     finishing: undefined,
+    steering: undefined,
     timesWarning: undefined,
     requests: [{ ...asked, name: `allot-follow-up-${id}`, time }],
     parts: [onlyPart(undefined)],

@@ -16,13 +16,15 @@ export function outsideCancel(
   items: number[],
   reportOf: (item: Item) => Report | undefined,
 ): OutsideCancel | undefined {
-  const { newest } = sendings;
+  const { whole, newest } = sendings;
   const followUp = cancelledFollowUp(sendings);
   if (followUp) return { items, reason: `its follow-up job, ${followUp}, was cancelled` };
-  if (wasCancelledWhole(sendings)) return { items, reason: "all that was left of the sweep was cancelled" };
+  const jobs = newest.submission.items.filter(({ number }) => !whole.journal.cancelOf(number));
+  if (wasCancelledWhole(jobs)) return { items, reason: "all that was left of the sweep was cancelled" };
   // The cancel came as its attempt was ending for another reason.
   const late = items.filter((number) => {
-    const report = reportOf(newest.items.get(number) as Item);
+    const own = newest.items.get(number);
+    const report = own && reportOf(own);
     return report?.state === "cancelled" && !report.vague;
   });
   return late.length > 0 ? { items: late } : undefined;
@@ -35,9 +37,8 @@ export function cancelledFollowUp(sendings: Sendings): string | undefined {
   return state === "cancelled" && certainty === "sure" ? followUp?.idOf() : undefined;
 }
 
-/** No item outlived the last that was cancelled. That may have been meant for it alone, but a cancel must win. */
-function wasCancelledWhole({ whole, newest }: Sendings): boolean {
-  const items = newest.submission.items.filter(({ number }) => !whole.journal.cancelOf(number));
+/** None of these jobs outlived the last that was cancelled. That may have been meant for it alone, but a cancel must win. */
+export function wasCancelledWhole(items: readonly Item[]): boolean {
   const isCancelled = ({ outcome }: Item): boolean => outcome.state === "cancelled";
   const lastEnd = (some: readonly Item[]): number =>
     some.reduce((last, { outcome }) => Math.max(last, endOf(outcome)), 0);
@@ -47,7 +48,7 @@ function wasCancelledWhole({ whole, newest }: Sendings): boolean {
   return lastEnd(items.filter((item) => !isCancelled(item))) <= cancelledAt;
 }
 
-function endOf({ startedAt, endedAt, seconds = 0 }: Outcome): number {
+export function endOf({ startedAt, endedAt, seconds = 0 }: Outcome): number {
   // A scheduler counts whole seconds.
   return startedAt === undefined ? 0 : (endedAt ?? startedAt + (seconds + 1) * 1000);
 }

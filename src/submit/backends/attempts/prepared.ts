@@ -7,16 +7,22 @@ import { extrasFor } from "../../../request/extras.js";
 import type { RequestFields } from "../../../request/fields.js";
 import { loadProfile } from "../../../request/profile.js";
 import { Resources, withoutExtras } from "../../../request/resources.js";
+import { fullShapeOf } from "../../../request/shape.js";
+import type { Finisher } from "../../../schedulers/kit/finish.js";
 import { randomName } from "../../../system/files.js";
 import { identify } from "../../../system/process-id.js";
+import { formatMemory, MiB } from "../../../units/memory.js";
 import type { Scheduler } from "../../../units/scheduler.js";
-import type { JobRecord } from "../../record/format.js";
+import { itemsOf, type JobRecord } from "../../record/format.js";
 import { storedScript } from "../../record/item-command.js";
 import { readJson } from "../../record/journal.js";
 import { readSpec, SPEC_FILE } from "../../record/spec.js";
 import type { SubmissionState } from "../../record/submission.js";
 import { CALLER_FILE, type StoredCaller } from "../../record/variables.js";
 import type { PreparedSubmission } from "../backend.js";
+
+/** Every scheduler's arrays may be this large, unless its site says otherwise. */
+const USUAL_ARRAY_LIMIT = 1000;
 
 /** The whole submission's own record, with `changes`. */
 export function preparedFrom(
@@ -67,4 +73,27 @@ export function withOptions(
 ): RequestFields {
   const dropped = [...extrasFor(fields.extraArgs, scheduler).keys()].filter((key) => !keeps(key));
   return withoutExtras(new Resources(fields), scheduler, dropped).toJSON();
+}
+
+/** Less what holds only for a submission's first jobs. */
+export function forLaterSending(
+  fields: RequestFields,
+  { scheduler }: JobRecord,
+  finisher: Finisher,
+): RequestFields {
+  return withOptions(fields, scheduler, (key) => !finisher.firstOnly.test(key));
+}
+
+/** In the request's own terms. */
+export function withMemory(request: RequestFields, bytesPerNode: number | undefined): RequestFields {
+  const { memoryBytesPerNode, cpusPerNode } = fullShapeOf(request);
+  if (bytesPerNode === undefined || bytesPerNode === memoryBytesPerNode) return request;
+  if (request.memory) return { ...request, memory: formatMemory(bytesPerNode) };
+  return { ...request, memoryPerCpu: formatMemory(Math.floor(bytesPerNode / cpusPerNode / MiB) * MiB) };
+}
+
+/** The whole submission's parts were cut to its site's limit. */
+export function arrayLimitOf({ parts }: JobRecord, part: number): number {
+  const own = parts[part];
+  return Math.min(USUAL_ARRAY_LIMIT, own ? itemsOf(own).length : 1);
 }

@@ -1,9 +1,10 @@
-// A submission whose items may run again goes to its scheduler in sendings: first all items, then each time those that
-// need another attempt. Every sending and every follow-up job has a record of its own, and only one process can make it.
+// A submission whose items may run again, or are held back, goes to its scheduler in sendings: each has the jobs that
+// are due. Every sending and every follow-up job has a record of its own, and only one process can make it.
 
 import { existsSync } from "node:fs";
+import { hasEnded } from "../../../schedulers/kit/control.js";
 import { followUpTag, recordDirectory, sendingTag } from "../../record/store.js";
-import { type Item, SubmissionState } from "../../record/submission.js";
+import { type Item, isSure, SubmissionState } from "../../record/submission.js";
 
 export interface Sending {
   /** From 1. */
@@ -26,6 +27,22 @@ export class Sendings {
     return this.at(this.count);
   }
 
+  get all(): Sending[] {
+    return Array.from({ length: this.count }, (_, at) => this.at(at + 1));
+  }
+
+  /** A steered submission's record is written a moment before its first sending's. */
+  get hasBegun(): boolean {
+    const { steering, tag } = this.whole.record;
+    return !steering || this.opened.has(1) || this.exists(sendingTag(tag, 1));
+  }
+
+  /** It has ended, and the scheduler has yet to say how. */
+  get followUpMayBeCancelled(): boolean {
+    const followUp = this.followUpOf(this.newest)?.items[0];
+    return followUp !== undefined && hasEnded(followUp.outcome.state) && !isSure(followUp);
+  }
+
   /** Finds those that other processes have made, and forgets one that its scheduler refused. */
   look(): void {
     const { tag } = this.whole.record;
@@ -33,11 +50,11 @@ export class Sendings {
     while (this.exists(sendingTag(tag, this.count + 1))) this.count++;
   }
 
-  /** The last sending that an item was in. */
-  lastWith(item: number): Sending {
-    let number = this.count;
-    while (number > 1 && !this.at(number).items.has(item)) number--;
-    return this.at(number);
+  /** The last sending that an item was in, if any. */
+  lastWith(item: number): Sending | undefined {
+    for (let number = this.count; number > 0; number--)
+      if (this.at(number).items.has(item)) return this.at(number);
+    return undefined;
   }
 
   followUpOf({ number }: Sending): SubmissionState | undefined {
@@ -49,12 +66,14 @@ export class Sendings {
     return known;
   }
 
-  private at(number: number): Sending {
+  at(number: number): Sending {
     const known = this.opened.get(number);
     if (known) return known;
     const { state, record, env } = this.whole;
     const submission = this.whole.keepWith(
-      number === 1 ? this.whole.reopened() : new SubmissionState(state, sendingTag(record.tag, number), env),
+      number === 1 && !record.steering
+        ? this.whole.reopened()
+        : new SubmissionState(state, sendingTag(record.tag, number), env),
     );
     const sending = {
       number,

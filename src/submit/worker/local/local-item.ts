@@ -5,10 +5,9 @@ import { identify, processLives, processPlace, procFile, statOf } from "../../..
 import { listPids } from "../../../system/process-table.js";
 import { hasReaper } from "../../../system/reaper.js";
 import { self } from "../../../system/self.js";
-import { sleep, startTimer } from "../../../system/timers.js";
+import { sleep } from "../../../system/timers.js";
 import { withVariables } from "../../../units/env.js";
 import { attemptLine } from "../../attempts/standing.js";
-import { afterWarning, leadOf, warningName } from "../../attempts/warning.js";
 import { localRunOptions } from "../../backends/local/fit.js";
 import { requestOfPart } from "../../record/format.js";
 import { itemCommand, runWords } from "../../record/item-command.js";
@@ -18,7 +17,7 @@ import type { Item, SubmissionState } from "../../record/submission.js";
 import { ItemMeter } from "../item-meter.js";
 import { type LoneTask, planLoneTask } from "../lone-task.js";
 import { adoptItem, type ItemLaunch, type ItemWatch, type RunningItem, runItem } from "../run-item.js";
-import { AttemptWarning, stopFileOf } from "../warning/warning.js";
+import { withTimedWarning } from "../warning/timed-warning.js";
 import type { Machine } from "./machine.js";
 import type { Slot } from "./slots.js";
 
@@ -137,28 +136,8 @@ function withWarning(
   item: Item,
   onTrace: (trace: Trace) => void,
 ): LocalItem {
-  const { record, seconds, meter } = watch;
-  const request = requestOfPart(record, item.part);
-  const lead = seconds ? leadOf(record, request, seconds) : undefined;
-  if (!seconds || lead === undefined) return { ...running, meter };
-  const { pid, started } = running;
-  const name = warningName(request);
-  const warning = new AttemptWarning(stopFileOf(watch));
-  warning.prepare();
-  let { warned } = started;
-  const cancelTimer = startTimer((started.startedAt ?? 0) + (seconds - lead) * 1000 - Date.now(), () => {
-    if (!processLives({ ...identify(), pid, start: started.start ?? "" })) return;
-    if (!warned) onTrace({ ...started, warned: true, at: Date.now() });
-    warned = true;
-    // Again after a dispatcher that may have died before it could. No process gets it twice.
-    warning.give(name, pid);
-  });
-  const done = running.done.then((end) => {
-    cancelTimer();
-    warning.remove();
-    return warned ? afterWarning(end, record, name) : end;
-  });
-  return { ...running, done, meter };
+  const request = requestOfPart(watch.record, item.part);
+  return { ...withTimedWarning(running, watch, request, onTrace), meter: watch.meter };
 }
 
 function startOf(granted: GrantedItem, machine: Machine): Pick<ItemLaunch, "words" | "env" | "warnings"> {

@@ -2,15 +2,15 @@
 
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { FINISHERS } from "../../schedulers/tables/finish.js";
-import { sleep } from "../../system/timers.js";
-import { startWatchdog } from "../../system/watchdog.js";
-import { type Env, pickVariables } from "../../units/env.js";
-import { mayRunAgain } from "../attempts/policy.js";
-import type { JobRecord } from "../record/format.js";
-import { type EndedAttempt, Journal, readJson, type Trace, tracePath } from "../record/journal.js";
-import { requeuedAttempt } from "../record/outcome.js";
-import { nextSendingTag } from "../record/store.js";
+import { FINISHERS } from "../../../schedulers/tables/finish.js";
+import { sleep } from "../../../system/timers.js";
+import { startWatchdog } from "../../../system/watchdog.js";
+import { type Env, pickVariables } from "../../../units/env.js";
+import { mayRunAgain } from "../../attempts/policy.js";
+import { isOwnArray, type JobRecord } from "../../record/format.js";
+import { type EndedAttempt, Journal, readJson, type Trace, tracePath } from "../../record/journal.js";
+import { requeuedAttempt } from "../../record/outcome.js";
+import { nextSendingTag } from "../../record/store.js";
 
 /** How often an attempt looks whether it has been given up, and how long the next one allows for that. */
 const GIVEN_UP_MS = { look: 2000, wait: 6000 };
@@ -44,7 +44,7 @@ export function arrayVariablesOf(
 ): Env | undefined {
   const names = FINISHERS[record.scheduler]?.arrayVariables;
   if (record.kind !== "array" || !names || !mayRunAgain(record)) return undefined;
-  if (!record.resends) return pickVariables(env, (name) => names.all.test(name));
+  if (isOwnArray(record)) return pickVariables(env, (name) => names.all.test(name));
   const first = earlier.find(({ arrayVariables }) => arrayVariables)?.arrayVariables;
   return first ?? Object.fromEntries(names.index.map((name) => [name, `${item}`]));
 }

@@ -1,6 +1,6 @@
 import { appendFileSync } from "node:fs";
-import { tolerate } from "../../system/files.js";
-import { GrowingFile } from "../../system/growing-file.js";
+import { tolerate } from "../../../system/files.js";
+import { GrowingFile } from "../../../system/growing-file.js";
 
 const POLL_MS = 1000;
 

@@ -1,0 +1,160 @@
+// Each job is a worker, which runs items one after another. More are sent whenever work waits and there is room.
+
+import type { Finisher } from "../../../schedulers/kit/finish.js";
+import { tolerate } from "../../../system/files.js";
+import { maxOf } from "../../../units/numbers.js";
+import { formatTime } from "../../../units/time.js";
+import { itemsOf, type JobRecord } from "../../record/format.js";
+import { addNote } from "../../record/journal.js";
+import { sendingTag } from "../../record/store.js";
+import { isSure, type Selection, unendedItems } from "../../record/submission.js";
+import { writeLearned } from "../../sizing/learned-file.js";
+import { ceilingOf, learnedFor, samplesByRequest } from "../../sizing/samples.js";
+import { cancelledFollowUp, endOf, wasCancelledWhole } from "../attempts/outside-cancel.js";
+import { arrayLimitOf, forLaterSending, preparedFrom, withMemory } from "../attempts/prepared.js";
+import { type Sender, type SendingJobs, type SendingMode, unlessRefused } from "../attempts/sender.js";
+import { type Sendings, sendingsOf } from "../attempts/sendings.js";
+import { partsOf } from "../split.js";
+import { Claims } from "./claims.js";
+import { type Backlog, readWorkers } from "./read-files.js";
+import { endText, type Worker, workersOf } from "./workers.js";
+
+/** After this many sendings in a row that have started no item, no more are made. */
+const MOST_IDLE_SENDINGS = 3;
+/** A cancel of all the workers may take this long to show in each. */
+const CANCEL_SPREAD_MS = 10_000;
+
+export const workerMode: SendingMode = {
+  first(record, _finisher, learns) {
+    const { trial, workers } = record.steering ?? {};
+    const items = trial ?? record.parts.flatMap(itemsOf).length;
+    const learned = learns ? learnedFor(record, 0, []) : undefined;
+    return workerJobs(record, Math.min(workers?.count ?? 1, items), learned?.bytes, undefined);
+  },
+  read: readWorkers,
+  open: (sendings) =>
+    sendings.all.map(({ submission }) => submission).filter(({ items }) => !items.every(isSure)),
+  sendDue,
+  async cancel({ submission: whole, item }, sender, note) {
+    // Before the note, or an item that shows as cancelled could still start. The workers end a single item themselves.
+    const mark = (): void => new Claims(whole.spool).mark(`cancel-${item ?? "all"}`);
+    if (item === null) tolerate(mark);
+    else mark();
+    note();
+    if (item === null) await cancelAll(sendingsOf(whole), sender);
+  },
+  async cancelLate(sendings, sender) {
+    if (sendings.whole.journal.cancelOf("all")) await cancelAll(sendings, sender);
+  },
+};
+
+/** `later` is given for all but the first sending. */
+function workerJobs(
+  record: JobRecord,
+  count: number,
+  memoryBytes: number | undefined,
+  later: Finisher | undefined,
+): SendingJobs {
+  const time = formatTime(record.steering?.workers?.seconds ?? 0);
+  // The warning is each item's, and a worker's timer gives it.
+  const request = { ...withMemory(record.requests[0] ?? {}, memoryBytes), time, signal: undefined };
+  const numbers = Array.from({ length: count }, (_, at) => at + 1);
+  return {
+    requests: [later ? forLaterSending(request, record, later) : request],
+    parts: partsOf([numbers], [arrayLimitOf(record, 0)], null),
+  };
+}
+
+async function sendDue(sendings: Sendings, sender: Sender): Promise<void> {
+  const { whole } = sendings;
+  const { record, journal, directory } = whole;
+  if (journal.cancelOf("all") || journal.halted) return;
+  const { workers, verdict, running, unclaimed, due } = readWorkers(sendings, sender.inner);
+  const claims = new Claims(whole.spool);
+  if (record.steering?.trial && verdict === "passed") claims.mark("trial-passed");
+  for (const turn of due) claims.offer(turn);
+
+  const live = workers.filter(({ isOver }) => !isOver);
+  const waiting = unclaimed + due.length;
+  if (waiting === 0) return dropQueued(live, sender);
+  const cancel = outsideCancel(sendings, workers);
+  if (cancel === "may be") return;
+  if (cancel) return addNote(directory, { cancelled: cancel });
+  const room = (record.steering?.workers?.count ?? 1) - live.length;
+  const wanted = Math.min(room, waiting - Math.max(0, live.length - running));
+  if (wanted <= 0) return;
+  const reason = live.length === 0 && whyHopeless(sendings, workers);
+  if (reason) return addNote(directory, { halted: { part: 0, reason, unanswered: false } });
+  // From here on, a worker's end is not asked about again.
+  whole.save();
+  await sendWorkers(sendings, wanted, due, sender);
+}
+
+function sendWorkers(
+  { whole, newest }: Sendings,
+  count: number,
+  due: Backlog["due"],
+  { inner, finisher, signal }: Sender,
+): Promise<unknown> {
+  const { record, spool, ownId } = whole;
+  const resends = { id: ownId, spool, earlier: {}, avoid: [] };
+  return unlessRefused(Boolean(record.steering?.learn), (learns) => {
+    const learned = learns ? learnedFor(record, 0, samplesByRequest(whole).get(0) ?? []) : undefined;
+    if (record.steering?.learn) writeLearned(spool, 0, learned);
+    const needs = due.map(({ memoryBytes = 0 }) => memoryBytes);
+    const bytes = maxOf([learned?.bytes ?? ceilingOf(record, 0), ...needs]) || undefined;
+    const jobs = workerJobs(record, count, bytes, finisher);
+    const tag = sendingTag(record.tag, newest.number + 1);
+    return inner.send(preparedFrom(whole, { tag, resends, ...jobs }, signal));
+  });
+}
+
+/** To cancel one worker with the scheduler's own command only replaces it. To cancel all that are left ends the sweep. */
+function outsideCancel(
+  sendings: Sendings,
+  workers: readonly Worker[],
+): { reason: string } | "may be" | undefined {
+  const followUp = cancelledFollowUp(sendings);
+  const isAllOver = workers.every(({ isOver }) => isOver);
+  if (followUp) return isAllOver ? { reason: `its follow-up job, ${followUp}, was cancelled` } : "may be";
+  const theirs = workers.filter(({ sending, job }) => !sending.journal.cancelOf(job.number));
+  // One that was told to stop cannot know by whom, so its scheduler's word is awaited.
+  const isUnexplained = ({ sending, job }: Worker): boolean =>
+    !isSure(job) && Boolean(sending.journal.traces.get(job.number)?.stopped);
+  if (sendings.followUpMayBeCancelled || theirs.some(isUnexplained)) return "may be";
+  const cancelled = theirs.filter(({ job }) => job.outcome.state === "cancelled");
+  if (cancelled.length === 0) return undefined;
+  if (!isAllOver)
+    return cancelled.some(({ job }) => Date.now() - endOf(job.outcome) < CANCEL_SPREAD_MS)
+      ? "may be"
+      : undefined;
+  if (!wasCancelledWhole(theirs.map(({ job }) => job))) return undefined;
+  return { reason: cancelled.at(-1)?.job.outcome.reason ?? "its workers were cancelled" };
+}
+
+function whyHopeless({ whole, all }: Sendings, workers: readonly Worker[]): string | undefined {
+  const since = all.at(-MOST_IDLE_SENDINGS)?.submission.record.submittedAt;
+  const attempts = whole.items.flatMap(({ outcome }) => [outcome, ...(outcome.earlier ?? [])]);
+  if (since === undefined || attempts.some(({ startedAt = 0 }) => startedAt >= since)) return undefined;
+  return `its workers start no item; the last ${endText(workers.at(-1) as Worker)}`;
+}
+
+/** Those that have not started have nothing left to do. If they cannot be cancelled, they run for a moment. */
+async function dropQueued(live: readonly Worker[], { inner, signal }: Sender): Promise<void> {
+  const queued = live.filter(({ sending, job }) => {
+    return (
+      job.outcome.state === "pending" && sending.targetOf(job.part) && !sending.journal.cancelOf(job.number)
+    );
+  });
+  const selections = queued.map(({ sending, job }): Selection => ({ submission: sending, item: job.number }));
+  if (selections.length > 0) await inner.cancel(selections, signal).catch(() => signal?.throwIfAborted());
+}
+
+async function cancelAll(sendings: Sendings, { inner, signal }: Sender): Promise<void> {
+  const open = new Set(workersOf(sendings).flatMap(({ sending, isOver }) => (isOver ? [] : sending)));
+  const selections = [...open]
+    .map((submission): Selection => ({ submission, item: null }))
+    .filter((each) => !each.submission.journal.cancelOf("all"))
+    .filter((each) => unendedItems(each).some(({ part }) => each.submission.targetOf(part)));
+  if (selections.length > 0) await inner.cancel(selections, signal);
+}
