@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { processLives } from "../../../system/process-id.js";
-import { nextAttempt } from "../../attempts/policy.js";
+import { nextAttempt, rulesOf } from "../../attempts/policy.js";
 import { asLastAttempt, attemptsUpTo, betweenAttempts, outputOfAttempts } from "../../attempts/standing.js";
+import { behindTrial, type TrialVerdict, trialItems, verdictOn } from "../../attempts/trial.js";
 import { DISPATCHER_FILE, type DispatcherSign, readJson, type Trace } from "../../record/journal.js";
 import { byStatus, factsOf, type ItemState } from "../../record/outcome.js";
 import { reapedEnd } from "../../record/reaped.js";
@@ -9,7 +10,7 @@ import { type Item, SILENCE_MS, type SubmissionState, unsureItems } from "../../
 import { canBeReplaced, dispatcherLives } from "./succession.js";
 
 export function readLocalFiles(submission: SubmissionState): void {
-  const { journal, directory } = submission;
+  const { record, journal, directory } = submission;
   // Before the log: a dispatcher that is dead now has written all that it ever will.
   const dispatcher = readJson<DispatcherSign>(join(directory, DISPATCHER_FILE));
   const seen = dispatcher ? dispatcherLives(dispatcher) : submission.isBeingSent;
@@ -17,11 +18,18 @@ export function readLocalFiles(submission: SubmissionState): void {
   // The next round starts another, which goes on from the log.
   const isReplaced = canBeReplaced(submission, dispatcher);
   journal.readLog();
+  const trial = new Set(trialItems(record, submission.items));
+  let verdict: TrialVerdict | undefined;
   for (const item of unsureItems(submission)) {
     const trace = journal.traces.get(item.number);
-    const state = isReplaced
-      ? standing(submission, trace, "its dispatcher has died, and is being replaced")
-      : standing(submission, trace, dispatcher?.waiting);
+    // The trial's items come first, and have been settled by now.
+    if (!trace && !trial.has(item)) verdict ??= verdictOn(submission);
+    const isHeldBack = !trace && !trial.has(item) && verdict === "open";
+    const usual = isHeldBack ? behindTrial(record, "open").reason : dispatcher?.waiting;
+    const waiting = isReplaced ? "its dispatcher has died, and is being replaced" : usual;
+    const state = standing(submission, item, trace, waiting);
+    if (trace?.askedMemoryBytes)
+      item.shape = { ...submission.shapeOf(item), memoryBytesPerNode: trace.askedMemoryBytes };
     if (state.state === "pending" && lives && dispatcher?.expected?.item === item.number)
       state.expectedStartAt = dispatcher.expected.at;
     if (lives || state.certainty === "sure") submission.settle(item, state);
@@ -33,6 +41,7 @@ export function readLocalFiles(submission: SubmissionState): void {
 /** As long as a dispatcher sees to it. `waiting` is what that waits for. */
 function standing(
   { record }: SubmissionState,
+  { part }: Item,
   trace: Trace | undefined,
   waiting: string | undefined,
 ): ItemState {
@@ -48,11 +57,12 @@ function standing(
     };
   }
   const end = ended(trace);
-  if (!record.finishing || !trace.startedAt)
+  if (!(record.finishing || record.steering) || !trace.startedAt)
     return { ...end, output: end.output ?? outputOfAttempts(earlier ?? []) };
   const attempts = attemptsUpTo(end);
-  const next = nextAttempt(record.finishing, attempts);
-  return next ? betweenAttempts(attempts, next, waiting) : asLastAttempt(record.finishing, end);
+  const rules = rulesOf(record, part);
+  const next = nextAttempt(rules, attempts);
+  return next ? betweenAttempts(attempts, next, waiting) : asLastAttempt(rules, end);
 }
 
 function ended(trace: Trace): ItemState {

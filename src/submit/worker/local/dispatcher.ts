@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { AllotError, isShortage, messageOf } from "../../../errors.js";
 import type { Env } from "../../../units/env.js";
 import { outputOfAttempts } from "../../attempts/standing.js";
+import { behindTrial } from "../../attempts/trial.js";
 import { DISPATCH_LOG, RELOAD_SIGNAL, type Trace } from "../../record/journal.js";
 import { freshOutputPath } from "../../record/output-path.js";
 import type { Item, SubmissionState } from "../../record/submission.js";
@@ -45,7 +46,7 @@ export class Dispatcher {
       onQueued: () => this.ready(),
       onWait: (message, expected) => this.presence.say(message, expected),
     });
-    this.queue = new ItemQueue(submission, this.log, () => this.slots.reconsider());
+    this.queue = new ItemQueue(submission, this.machine, this.log, () => this.slots.reconsider());
     this.starter = new Starter(submission, this.machine, this.queue, this.slots);
     this.presence = new Presence(directory, ownEnv, {
       restarts,
@@ -82,13 +83,9 @@ export class Dispatcher {
     const listening = setInterval(heed, 2000).unref();
     await takenOver;
     await this.awaitEarlierJobs();
+    await this.runTrial();
     do {
-      for (const item of queue.left.values()) {
-        await this.awaitRoom(item);
-        await this.startWhenPossible(item);
-        // While cards are free nothing above waits, and commands that have ended would not be heard of.
-        await new Promise((resolve) => setImmediate(resolve));
-      }
+      for (const item of queue.left.values()) await this.startInTurn(item);
       this.ready();
       if (queue.isBusy) await this.rest(undefined);
     } while (queue.isBusy || queue.left.size > 0);
@@ -112,7 +109,7 @@ export class Dispatcher {
     // The caller's listeners for signals come first.
     await Promise.resolve();
     this.ready();
-    await this.queue.takeOver(this.machine);
+    await this.queue.takeOver();
     this.queue.heedNotes();
   }
 
@@ -125,6 +122,27 @@ export class Dispatcher {
     const failed = await passGate(submission, () => queue.left.size === 0);
     if (failed) queue.endAll(`${failed} did not succeed`);
     else queue.heedNotes();
+  }
+
+  /** Until its verdict, only the trial's items start. */
+  private async runTrial(): Promise<void> {
+    const { left, trial } = this.queue;
+    while (trial.verdict === "open") {
+      const due = trial.items.filter(({ number }) => left.has(number));
+      for (const item of due) await this.startInTurn(item);
+      this.ready();
+      if (due.length === 0) await this.rest(undefined);
+    }
+    if (trial.verdict === "passed") return;
+    const { state, reason } = behindTrial(this.submission.record, "failed");
+    for (const item of left.values()) this.queue.refuse(item, { state, reason });
+  }
+
+  private async startInTurn(item: Item): Promise<void> {
+    await this.awaitRoom(item);
+    await this.startWhenPossible(item);
+    // While cards are free nothing above waits, and commands that have ended would not be heard of.
+    await new Promise((resolve) => setImmediate(resolve));
   }
 
   private async awaitRoom({ number }: Item): Promise<void> {

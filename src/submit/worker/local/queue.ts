@@ -4,6 +4,8 @@ import type { Item, SubmissionState } from "../../record/submission.js";
 import { LocalAttempts } from "./attempts.js";
 import { adoptLocalItem, type LocalItem } from "./local-item.js";
 import type { Machine } from "./machine.js";
+import { Sizes } from "./steering/sizes.js";
+import { LocalTrial } from "./steering/trial.js";
 import type { TraceLog } from "./trace-log.js";
 
 /** Where each of a dispatcher's items stands. It writes down every change, and carries out cancellations. */
@@ -11,6 +13,8 @@ export class ItemQueue {
   /** By number: the items that have not started. One that is due again joins the end. */
   readonly left: Map<number, Item>;
   readonly attempts: LocalAttempts;
+  readonly trial: LocalTrial;
+  readonly sizes: Sizes;
   private readonly running = new Map<number, LocalItem>();
   /** Why nothing more is to run. */
   private ending: string | undefined;
@@ -20,13 +24,22 @@ export class ItemQueue {
   /** `onChange` is called when an item has ended, is due again or is cancelled. */
   constructor(
     private readonly submission: SubmissionState,
+    private readonly machine: Machine,
     private readonly log: TraceLog,
     private readonly onChange: () => void,
   ) {
     this.left = new Map(submission.items.map((item) => [item.number, item]));
-    this.attempts = new LocalAttempts(submission.record, (item) => {
-      this.left.set(item.number, item);
-      this.changed();
+    this.trial = new LocalTrial(submission);
+    this.sizes = new Sizes(submission.record, submission.spool, machine.detection.job.memoryBytes);
+    this.attempts = new LocalAttempts(submission.record, {
+      onEnd: (item, attempt, runsAgain) => {
+        this.sizes.learnFrom(item, attempt);
+        this.trial.noteEnd(item, runsAgain ? "again" : attempt.state);
+      },
+      onDue: (item) => {
+        this.left.set(item.number, item);
+        this.changed();
+      },
     });
   }
 
@@ -59,12 +72,12 @@ export class ItemQueue {
   }
 
   /** Goes on from what an earlier dispatcher wrote, so that nothing runs twice. */
-  async takeOver(machine: Machine): Promise<void> {
-    const { submission } = this;
+  async takeOver(): Promise<void> {
+    const { submission, machine } = this;
     submission.journal.readLog();
     for (const item of submission.items) {
       const trace = submission.journal.traces.get(item.number);
-      if (trace) this.attempts.recall(trace);
+      if (trace) this.attempts.recall(item, trace);
       if (trace?.endedAt !== undefined) {
         this.left.delete(item.number);
         this.attempts.follow(item, trace);
@@ -94,8 +107,11 @@ export class ItemQueue {
   }
 
   /** Ends an item that has not started. */
-  refuse({ number }: Item, end: Pick<Trace, "state" | "reason" | "exitCode">): void {
-    if (this.left.delete(number)) this.write(unstartedEnd(number, end));
+  refuse(item: Item, end: Pick<Trace, "state" | "reason" | "exitCode">): void {
+    if (!this.left.delete(item.number)) return;
+    const trace = unstartedEnd(item.number, end);
+    this.write(trace);
+    this.attempts.follow(item, trace);
   }
 
   endAll(reason: string): void {

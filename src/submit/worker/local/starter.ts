@@ -34,11 +34,17 @@ export class Starter {
     const { submission, machine, queue, slots } = this;
     const { number } = item;
     const command = filledCommand(submission.record.command, this.entryOf?.(number));
+    const earlier = queue.attempts.earlierOf(number);
     const wanted = this.wantedBy(item, command);
-    const slot = await slots.take(() => (queue.left.has(number) ? wanted : undefined));
+    // Items that end while it waits may change its size.
+    const slot = await slots.take(() =>
+      queue.left.has(number) ? withMemory(wanted, queue.sizes.memoryFor(item, earlier)) : undefined,
+    );
     if (!slot) return;
     try {
-      const earlier = queue.attempts.earlierOf(number);
+      if (submission.record.steering?.learn)
+        queue.attempts.setAsked(number, slot.madeFor.request.memoryBytes);
+      queue.sizes.tell(item);
       // A dispatcher that takes over must not take the last attempt's end for this one's.
       if (earlier.length > 0) rmSync(meterLogOf(submission.spool, number), { force: true });
       // Before the start: a dispatcher that takes over must never find a started item waiting.
@@ -81,4 +87,8 @@ export class Starter {
     const { timeSeconds: seconds } = this.submission.shapeOf(item);
     return seconds ? { seconds, graceSeconds: KILL_AFTER_MS / 1000 + START_SECONDS } : undefined;
   }
+}
+
+function withMemory(wanted: Wanted, memoryBytes: number | undefined): Wanted {
+  return memoryBytes === undefined ? wanted : { ...wanted, request: { ...wanted.request, memoryBytes } };
 }
