@@ -7,7 +7,7 @@ const common = { setupFiles: ["test/support/setup.ts"], testTimeout: 60_000, hoo
 class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
     const onlyComputes = ({ moduleId }: TestSpecification): number =>
-      Number(/\/test\/(hooks|host|plan|request|schedulers|units)\//.test(moduleId));
+      Number(/\/test\/(hooks|host|plan|request|schedulers|units)\/(?!round-trip)/.test(moduleId));
     return (await super.sort(files)).sort((a, b) => onlyComputes(a) - onlyComputes(b));
   }
 }

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { makeMachine, plainFiles } from "../../scripts/fake-machine.mjs";
 import { BASE_PATH, ROOT, scratch } from "./allot.js";
+import { quickenDriver } from "./quick-driver.js";
 
 /** Comes before the real schedulers' programs on a made-up machine's PATH. */
 export const NO_CLUSTER = join(ROOT, "test/support/bin");
@@ -14,6 +15,7 @@ export function machine({
 } = {}) {
   const root = scratch();
   makeMachine(root, { files: { ...plainFiles(cpus), ...files }, nvidia });
+  if (nvidia) quickenDriver(root);
   return {
     ALLOT_SYSROOT: root,
     ALLOT_LEASE_DIR: join(root, "leases"),
