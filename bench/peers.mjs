@@ -10,6 +10,18 @@ export function toolsEnv() {
   return { ...ENV, PATH, OMPI_ALLOW_RUN_AS_ROOT: "1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: "1" };
 }
 
+/** Gives `measure` the variables of a test Slurm, which is started if it is not up. */
+export function onSlurm(name, measure) {
+  const script = `${ROOT}test/clusters/bin/${name}.sh`;
+  const wasUp = run([script, "up"], { env: process.env }).stderr.includes("already up");
+  try {
+    const read = ["bash", "--norc", "-c", 'eval "$("$0" env)"; printf %s "$SLURM_CONF"', script];
+    return measure({ ...ENV, SLURM_CONF: run(read, { env: process.env }).stdout });
+  } finally {
+    if (!wasUp) run([script, "down"], { env: process.env });
+  }
+}
+
 const both = (ours, peer) => `${ours.toFixed(1)} ms and ${peer.toFixed(1)} ms`;
 
 export function atMost(work, ours, peer, ratio) {

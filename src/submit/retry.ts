@@ -69,23 +69,7 @@ export async function retryOf(
     );
   }
   const frozenBy = last.record.frozen && !changes.freeze ? last : undefined;
-  // Only the records of 0.1.0 have no `run`.
-  if (spec.sweep && !submission.record.run) {
-    notes.push("it was submitted by allot 0.1.0, so they are numbered from 1 again, also in ALLOT_ITEM");
-    return { spec: renumbered(spec, spec.sweep), profile, env, signal, notes };
-  }
   return { spec, profile, env, signal, notes, frozenBy, retryOf: link };
-}
-
-/** A sweep of its own, of just the items that run. */
-function renumbered(spec: JobSpec, { only = [], ...sweep }: NonNullable<JobSpec["sweep"]>): JobSpec {
-  const chosen = <Value>(all: readonly Value[]): Value[] => only.flatMap((item) => all[item - 1] ?? []);
-  return {
-    ...spec,
-    sweep: { ...sweep, entries: chosen(sweep.entries) },
-    requests: spec.requests.length > 1 ? chosen(spec.requests) : spec.requests,
-    output: withIdInName(spec.output),
-  };
 }
 
 /** What a fresh submission with these changes would be. It no longer waits for what `old` waited for. */

@@ -3,13 +3,14 @@
 import { execFileSync } from "node:child_process";
 import { chmodSync, chownSync, copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { readJson, tracePath } from "../../src/submit/record/journal.js";
 import { statOf } from "../../src/system/process-id.js";
 import { sleep } from "../../src/system/timers.js";
 import { copyForOthers, holds, user } from "../submit/support.js";
 import { exec, ROOT, scratch, until } from "../support/allot.js";
-import { clusterEnv, script } from "./support.js";
+import { ownAccountingSlurm } from "./own-slurm.js";
+import { clusterEnv } from "./support.js";
 
 const MiB = 2 ** 20;
 const sh = (text) => ["sh", "-c", text];
@@ -230,17 +231,8 @@ test.each(["gridengine", "htcondor"])("on %s a job that its limit ends is resume
 
 // A cluster of its own, since these take its nodes from all other jobs.
 describe("on a Slurm with limits and preemption", () => {
-  const directory = "/var/tmp/slurm-attempts";
-  const settings = {
-    ...process.env,
-    SLURM_TEST_ACCOUNTING_DIR: directory,
-    SLURM_TEST_ACCOUNTING_PORT: "26917",
-  };
-  const cluster = (verb) =>
-    execFileSync(script("slurm-accounting"), [verb], { env: settings, stdio: "pipe" });
-  const ownUser = () => user({ SLURM_CONF: join(directory, "etc/slurm.conf") });
-  beforeAll(() => void cluster("up"));
-  afterAll(() => void cluster("down"));
+  const { directory, env } = ownAccountingSlurm("26917");
+  const ownUser = () => user(env);
 
   test("only the item that ran out of memory grows, and no further than a node has", async () => {
     const me = ownUser();

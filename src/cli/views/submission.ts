@@ -7,6 +7,7 @@ import { hasEnded, STATES } from "../../schedulers/kit/control.js";
 import { hasRunAgain } from "../../submit/follow/attempts.js";
 import type { JobStatus } from "../../submit/follow/status.js";
 import type { StandingItem } from "../../submit/record/retries/standing.js";
+import { learnedText } from "../../submit/sizing/learned-file.js";
 import { groupBy } from "../../units/group.js";
 import { showMemory } from "../../units/memory.js";
 import { sum } from "../../units/numbers.js";
@@ -66,6 +67,7 @@ export function summary(status: JobStatus): string {
     status.retriedBy.length > 0 && `retried ${retriesText(status)}`,
     usage.filter((text) => !text.startsWith("GPU")).join("; "),
     ...usage.filter((text) => text.startsWith("GPU")),
+    status.learned && `learned: ${learnedRow(status)}`,
     warned && `warned: ${warned}`,
     ...status.advice.map((line) => `advice: ${line}`),
   ];
@@ -95,6 +97,7 @@ export function details(status: JobStatus): string {
     ["Ended", status.endedAt && formatMoment(status.endedAt)],
     ["Output", status.output && nearby(status.output)],
     ...usedRows(status),
+    ["Learned", learnedRow(status)],
   ];
   const explained = explanation(status);
   const sections = [
@@ -105,6 +108,11 @@ export function details(status: JobStatus): string {
     table(status.advice.map((line, at) => [at === 0 ? "Advice" : "", line])),
   ];
   return sections.filter(Boolean).join("\n");
+}
+
+function learnedRow({ learned }: JobStatus): string {
+  if (learned === undefined) return "";
+  return learned ? learnedText({ ...learned, bytes: learned.memoryBytes }) : "nothing less than your request";
 }
 
 /** "commit 3f2a9c1b7d04 with edits, frozen". */

@@ -33,9 +33,17 @@ function trialStateOf({ state, earlier, certainty }: ItemState): JobState | "aga
   return earlier?.length ? "again" : "running";
 }
 
+const NEVER_STARTED = "not started, since no item of the trial completed";
+
 /** Where an item stands that is held back by a trial. */
-export function behindTrial(record: JobRecord, verdict: Exclude<TrialVerdict, "passed">): ItemState {
-  const trial = `the trial of ${count(record.steering?.trial ?? 0, "item")}`;
-  if (verdict === "open") return { state: "pending", reason: `waiting for ${trial}`, certainty: "open" };
-  return { state: "cancelled", reason: `not started, since none completed in ${trial}`, certainty: "sure" };
+export function behindTrial({ steering }: JobRecord, verdict: Exclude<TrialVerdict, "passed">): ItemState {
+  if (verdict === "failed") return { state: "cancelled", reason: NEVER_STARTED, certainty: "sure" };
+  const reason = `waiting for the trial of ${count(steering?.trial ?? 0, "item")}`;
+  return { state: "pending", reason, certainty: "open" };
+}
+
+/** For the whole sweep, from its items. */
+export function whyTrialStopped(items: readonly { outcome: ItemState }[]): string | undefined {
+  const isStopped = items.some(({ outcome }) => outcome.reason === NEVER_STARTED);
+  return isStopped ? "no item of the trial completed, so the rest never started" : undefined;
 }

@@ -4,6 +4,7 @@ import { hasEnded, type JobState } from "../../schedulers/kit/control.js";
 import { maxOf } from "../../units/numbers.js";
 import type { Scheduler } from "../../units/scheduler.js";
 import type { GpuUsage } from "../../units/usage.js";
+import { whyTrialStopped } from "../attempts/trial.js";
 import { backendOf } from "../backends/table.js";
 import { strandedResults } from "../freeze/working-copy.js";
 import { type CodeVersion, requestOfPart, runChoicesOf } from "../record/format.js";
@@ -19,6 +20,7 @@ import {
 } from "../record/retries/standing.js";
 import { readSpec } from "../record/spec.js";
 import type { Item, Selection, SubmissionState } from "../record/submission.js";
+import { readLearned } from "../sizing/learned-file.js";
 import { storedEntries } from "../sweep/read.js";
 import type { Entry } from "../sweep/sweep.js";
 import { secondsLeft } from "../sweep/time-left.js";
@@ -80,6 +82,8 @@ export interface JobStatus {
   warning: string | null;
   /** The ids of the later `--retry-failed` sweeps that ran it, or some of its items, again. All else here includes their work. */
   retriedBy: string[];
+  /** With `--learn`: the amount for each node that it last chose, and from what; `null` while that is the request's own. */
+  learned?: { memoryBytes: number; runs: number; largestBytes: number } | null;
   /** For a sweep: when it will end at its pace so far, if that can be told. */
   expectedEndAt?: string | null;
   /** For a sweep: how many items are in each state. */
@@ -134,13 +138,26 @@ function recordedStatus(
     const status = itemStatus(submission, items[0] as Item, entryOf);
     // That one item of a sweep used little says nothing of what the others need.
     const advisable = submission.record.kind === "job" || status.state !== "completed";
-    return { ...status, advice: advisable ? adviceOf(submission, items) : [] };
+    return {
+      ...status,
+      ...learnedOf(submission, items),
+      advice: advisable ? adviceOf(submission, items) : [],
+    };
   }
   return {
     ...sweepStatus(submission, items),
+    ...learnedOf(submission, items),
     advice: adviceOf(submission, items),
     items: items.filter(which).map((item) => itemStatus(submission, item, entryOf)),
   };
+}
+
+/** Of items whose requests differ, that for the first. */
+function learnedOf({ record, spool }: SubmissionState, [first]: readonly Item[]): Pick<JobStatus, "learned"> {
+  if (!record.steering?.learn) return {};
+  const learned = readLearned(spool, record.parts[first?.part ?? 0]?.request ?? 0);
+  if (!learned) return { learned: null };
+  return { learned: { memoryBytes: learned.bytes, runs: learned.runs, largestBytes: learned.largestBytes } };
 }
 
 function sweepStatus(submission: SubmissionState, items: readonly StandingItem[]): JobStatus {
@@ -172,7 +189,7 @@ function sweepStatus(submission: SubmissionState, items: readonly StandingItem[]
     id: submission.idOf(),
     state,
     exitCode: over ? (failure ? (failure.outcome.exitCode ?? null) : 0) : null,
-    reason: state === "pending" ? (first.outcome.reason ?? null) : null,
+    reason: state === "pending" ? (first.outcome.reason ?? null) : (whyTrialStopped(items) ?? null),
     output: null,
     host: null,
     expectedStartAt: isoTime(most(expectedStartOf, -1)),
