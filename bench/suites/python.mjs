@@ -1,5 +1,5 @@
 // The installed wheel, beside what Python's users have for the same work. Slurm is started if it is not up.
-import { readdirSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ENV, median, ROOT, race, run, scratch } from "../measure.mjs";
 import { atLeast, atMost } from "../peers.mjs";
@@ -63,9 +63,10 @@ function onSlurm(measure) {
 /** The median milliseconds of each program, from its start to its exit. They take turns. */
 function timeMaps(interpreter, env) {
   const times = Object.fromEntries(Object.keys(MAPS).map((name) => [name, []]));
+  const root = scratch();
   for (let round = 0; round < ROUNDS; round++) {
     for (const [name, program] of Object.entries(MAPS)) {
-      const cwd = scratch();
+      const cwd = mkdtempSync(join(root, name));
       writeFileSync(join(cwd, "map.py"), `${program}\nassert results == list(range(1, ${CALLS + 1}))\n`);
       const start = performance.now();
       run([interpreter, "map.py"], { cwd, env: { ...env, XDG_STATE_HOME: cwd } });

@@ -51,6 +51,16 @@ print(json.dumps([greedy.exception().state, spread.result()]))`;
   expect(await pythonOn("slurm-accounting").run(["-c", program])).toEqual(["out-of-memory", [0, 2]]);
 });
 
+test("workers run a map, and its exceptions stay each call's own", async () => {
+  const program = `
+import allot, json, os
+with allot.Executor(workers=2, memory="300M") as pool:
+    jobs = pool.map(lambda _: os.environ["SLURM_JOB_ID"], range(20))
+    divided = [pool.submit(divmod, 1, by) for by in (0, 1)]
+print(json.dumps([len(set(jobs)) <= 2, repr(divided[0].exception())[:17], divided[1].result()]))`;
+  expect(await pythonOn("slurm").run(["-c", program])).toEqual([true, "ZeroDivisionError", [1, 0]]);
+});
+
 test("a thousand futures in ten sweeps share each call to the queue, and one scancel", async () => {
   const pass = (name) => `PATH=\${PATH#*:}; exec ${name} "$@"`;
   const spy = standIns({
