@@ -53,6 +53,8 @@ class Executor(concurrent.futures.Executor):
             message = f"an executor needs nodes that see your files, and jobs on {place['scheduler']} do not"
             raise AllotError("unsupported", message, "use allot.submit")
         self._settings = Settings(options, env, os.getcwd(), place["directory"], set())
+        # Dask reads it, to know how many calls to keep open.
+        self._max_workers = options.get("max_running")
         self._lock = threading.RLock()
         self._sessions: list[Session] = []
         self._is_shut_down = False

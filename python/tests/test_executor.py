@@ -428,6 +428,15 @@ def test_dask(pool):
     assert sum(sum(each["counts"].values()) for each in submissions()) == 3
 
 
+def test_dask_keeps_as_many_calls_open_as_may_run():
+    def meet(name):
+        Path(f"{name}.began").write_text("1")
+        return sum(began(other) for other in "abc")
+
+    with allot.Executor(max_running=3) as pool, dask.config.set(num_workers=1):
+        assert dask.compute(*map(dask.delayed(meet), "abc"), scheduler=pool) == (3, 3, 3)
+
+
 def test_without_cloudpickle(monkeypatch):
     monkeypatch.setitem(sys.modules, "cloudpickle", None)
     with pytest.raises(ModuleNotFoundError, match="needs cloudpickle"):
