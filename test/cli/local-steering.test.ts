@@ -19,7 +19,7 @@ test("when every attempt of the trial fails, the rest never start", async () => 
   const id = await me.submit([...flags, "sh", "-c", "echo typo $0; exit 2", "{n}"]);
   const { items } = await me.json(["wait", id]);
   expect(items.map(({ attempts }) => attempts.length)).toEqual([2, 2, 0, 0, 0]);
-  const reason = "not started, since none completed in the trial of 2 items";
+  const reason = "not started, since no item of the trial completed";
   expect(items[4]).toMatchObject({ state: "cancelled", reason });
   expect(readdirSync(me.cwd).sort()).toEqual(["allot-1_1.out", "allot-1_2.out"]);
 });
