@@ -1,7 +1,15 @@
 import { spawnSync } from "node:child_process";
 import { script } from "./support.js";
 
-const NAMES = ["tools", "slurm", "slurm-accounting", "gridengine", "htcondor", "kubernetes"];
+const NAMES = [
+  "tools",
+  "slurm",
+  "slurm-accounting",
+  "gridengine",
+  "htcondor",
+  "kubernetes",
+  "kubernetes-node",
+];
 
 /** Starts every real scheduler, and stops those that were not already running. */
 export default function setup() {
