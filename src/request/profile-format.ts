@@ -1,5 +1,7 @@
-import { AllotError } from "../errors.js";
+import { AllotError, badInput } from "../errors.js";
 import { parseScheduler, type Scheduler } from "../units/scheduler.js";
+import { parseTime } from "../units/time.js";
+import type { Data } from "./data.js";
 import { Resources, type ResourcesInput } from "./resources.js";
 import {
   camelCase,
@@ -34,9 +36,16 @@ export interface Dialects {
   kubernetes: {
     gpuResource: string;
     gpuTypeLabel: string;
+    partitionAs: "label" | "kueue";
     partitionLabel: string | null;
     image: string | null;
     namespace: string | null;
+    /** An image with allot's executable on its PATH, from which each pod copies it. */
+    allotImage: string | null;
+    /** How long a pod may wait for its job's other pods, or for an image that is not found. */
+    startTimeout: string;
+    /** Patches to the pod template, one from each file that has one. */
+    pod: Data[];
   };
 }
 
@@ -67,9 +76,13 @@ export const USUAL_DIALECTS: Dialects = {
   kubernetes: {
     gpuResource: "nvidia.com/gpu",
     gpuTypeLabel: "nvidia.com/gpu.product",
+    partitionAs: "label",
     partitionLabel: null,
     image: null,
     namespace: null,
+    allotImage: null,
+    startTimeout: "5m",
+    pod: [],
   },
 };
 
@@ -77,6 +90,7 @@ const CHOICES: Record<string, readonly string[]> = {
   gpuOption: ["gres", "gpus-per-node"],
   gpuTypeAs: ["gres", "constraint"],
   accountAs: ["project", "account"],
+  partitionAs: ["label", "kueue"],
   dialect: ["pro", "torque"],
   memoryUnit: ["KB", "MB", "GB", "TB"],
 };
@@ -111,10 +125,13 @@ function readDialect(name: keyof Dialects, section: unknown): Record<string, unk
       throw unknownKey(`[${name}]`, typed, keys);
     }
     if (typeof usual.get(key) === "boolean") return [key, readSwitch(value, what)];
+    if (key === "pod") return [key, [readTable(value, what)]];
     const text = readText(value, what);
+    if (key === "startTimeout" && parseTime(text, what) > 0) return [key, text];
+    if (key === "startTimeout") throw badInput(`${what} cannot be 0`, "write a time such as 10m");
     const choices = CHOICES[key];
     // These names go into directives as they are, so none may hold a separator.
-    const plain = key === "image" ? /^\S+$/ : /^\w[\w./*-]*$/;
+    const plain = /^(image|allotImage)$/.test(key) ? /^\S+$/ : /^\w[\w./*-]*$/;
     const filled = key === "multiNodePe" ? text.replace("{slots}", "1") : text;
     if (choices ? choices.includes(text) : plain.test(filled)) return [key, text];
     throw new AllotError("bad-input", `${what} cannot be ${shown(value)}`, {

@@ -89,12 +89,15 @@ function apply(profile: Profile, path: string): Layer {
   profile.scheduler = layer.scheduler ?? profile.scheduler;
   profile.defaults = layer.defaults?.withDefaults(profile.defaults) ?? profile.defaults;
   profile.setup = layer.setup ?? profile.setup;
+  // A site's patch and a user's both hold.
+  const pod = [...profile.kubernetes.pod, ...(layer.dialects.kubernetes?.pod ?? [])];
   for (const name of Object.keys(layer.dialects) as (keyof Dialects)[]) {
     Object.assign(profile, { [name]: { ...profile[name], ...layer.dialects[name] } });
     profile.settled.push(
       ...Object.keys(layer.dialects[name] ?? {}).map((key) => `${name}.${lowerWords(key, "_")}`),
     );
   }
+  profile.kubernetes = { ...profile.kubernetes, pod };
   return layer;
 }
 
@@ -137,7 +140,8 @@ function doubtAbout(path: string, directory: string): string | undefined {
 function steering({ setup, defaults, dialects }: Layer, path: string): string[] {
   const powers = [
     setup?.length && "set-up lines",
-    (defaults?.image ?? dialects.kubernetes?.image) && "an image",
+    (defaults?.image ?? dialects.kubernetes?.image ?? dialects.kubernetes?.allotImage) && "an image",
+    dialects.kubernetes?.pod && "a patch to their pods",
     defaults?.extraArgs && "scheduler options",
   ].filter(Boolean);
   return powers.length > 0 ? [`${path} gives jobs ${powers.join(" and ")}`] : [];

@@ -11,6 +11,7 @@ import { showMemory } from "../units/memory.js";
 import { parseScheduler, type Scheduler } from "../units/scheduler.js";
 import { kindOf } from "./file-kind.js";
 import { collectFailure, type ParsedScript, type Reading } from "./kit/parse.js";
+import type { KeptTemplate } from "./kit/parser.js";
 import { allMarkers, allParsers, PARSERS } from "./tables/parse.js";
 
 const MOST_NOTES = 50;
@@ -160,6 +161,16 @@ function requestOf({ fields, extras, open, notes }: Reading, scheduler: Schedule
     );
   }
   return new Resources({ ...fields, extraArgs: { ...alsoOpen, [scheduler]: own } });
+}
+
+/** For a file that `parseText` has read as this scheduler's. */
+export function keptTemplateOf(
+  { name, text }: UserFile,
+  scheduler: Scheduler,
+  profile: Profile,
+): KeptTemplate | undefined {
+  if (scheduler === "local") return undefined;
+  return PARSERS[scheduler].templateOf?.(parseDocuments(text, { name }), name, profile);
 }
 
 function parseDocument(text: string, name: string, profile: Profile): ParsedScript {

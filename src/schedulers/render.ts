@@ -10,6 +10,7 @@ import { shellQuote } from "../units/shell.js";
 import { writeAtHome } from "./convert/home.js";
 import { preludeFor, withPrelude } from "./convert/prelude.js";
 import { translate, withNewOptions } from "./convert/translate.js";
+import type { PodTemplate } from "./kit/pods.js";
 import { type Context, leaveOut, type Rendering, type Work, type Written } from "./kit/render.js";
 import { scriptWord } from "./kit/write-directives.js";
 import { originalOf } from "./parse.js";
@@ -101,7 +102,13 @@ export function renderAs(
 }
 
 /** Every form of a request that has its defaults already. */
-export function renderFor(request: Resources, to: Scheduler, profile: Profile, work: Work = {}): Rendering {
+export function renderFor(
+  request: Resources,
+  to: Scheduler,
+  profile: Profile,
+  work: Work = {},
+  template?: PodTemplate,
+): Rendering {
   const { command } = work;
   if (
     command !== undefined &&
@@ -118,6 +125,7 @@ export function renderFor(request: Resources, to: Scheduler, profile: Profile, w
       shape: fullShapeOf(each),
       profile: site,
       work: runs.command?.length ? { command } : { body: runs.body, from: runs.from },
+      template,
       extras: extrasFor(each.extraArgs, to),
       notes: said,
     };

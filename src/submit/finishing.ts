@@ -5,7 +5,7 @@ import { unsupported, usageError } from "../errors.js";
 import type { Resources } from "../request/resources.js";
 import { fullShapeOf } from "../request/shape.js";
 import { parseSignal } from "../request/signal.js";
-import { lowerWords, shown } from "../request/values.js";
+import { shown } from "../request/values.js";
 import { FINISHERS } from "../schedulers/tables/finish.js";
 import { formatMemory, parseMemory } from "../units/memory.js";
 import { maxOf } from "../units/numbers.js";
@@ -28,8 +28,11 @@ export async function finishingOf(
   const { scheduler, finishing: choices = {} } = open.spec;
   const [given] = Object.entries(choices).find(([key, value]) => key !== "retries" || value !== 0) ?? [];
   if (given === undefined) return undefined;
-  if (scheduler !== "local" && !FINISHERS[scheduler])
-    throw unsupported(`allot has no --${lowerWords(given)} on ${TITLES[scheduler]}`, "leave it out");
+  if (choices.maxMemory !== undefined && scheduler !== "local" && !FINISHERS[scheduler])
+    throw unsupported(
+      `allot has no --max-memory on ${TITLES[scheduler]}, where every attempt is made from the same manifest`,
+      "leave it out, and use --retry-failed with more --memory",
+    );
   const retries = budgetOf(choices, "retries");
   const resume = budgetOf(choices, "resume");
   const stallSeconds =
@@ -49,8 +52,7 @@ export function timesWarning(spec: JobSpec, requests: readonly Resources[], note
   const finisher = FINISHERS[scheduler];
   const isTimed = ({ signal }: Resources): boolean =>
     signal !== undefined && !(script && finisher?.warns && signal === fileRequest.signal);
-  if (!(finisher || scheduler === "local") || !(finishing?.resume !== undefined || requests.some(isTimed)))
-    return false;
+  if (finishing?.resume === undefined && !requests.some(isTimed)) return false;
   for (const request of requests) {
     const { timeSeconds } = fullShapeOf(request);
     if (request.signal && timeSeconds && parseSignal(request.signal).seconds >= timeSeconds)

@@ -36,11 +36,6 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
   const { scheduler, sweep } = spec;
   const backend = backendFor(scheduler);
   const notes = [...open.notes, ...checkSpec(spec)];
-  if (spec.freeze && !backend.sharesFiles)
-    throw unsupported(
-      `--freeze needs nodes that see your files, and a job on ${scheduler} does not`,
-      "put the code in the job's image, and leave out --freeze",
-    );
   const command = sweep ? templateFor(spec.command, sweep) : spec.command;
   const groups = groupRequests(spec, command, spell, notes);
   const own = commonOwnOptions(groups, backend, spec.fileOptions);
@@ -57,10 +52,16 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
   const steering = await steeringOf(open, work, notes);
   const timed = { scheduler, timesWarning: timesWarning(spec, requests, notes) || undefined };
   const renderings = requests.map((request) =>
-    renderFor(withoutExtras(schedulersRequest(timed, request), scheduler, own.drop), scheduler, profile, {
-      command: ["allot"],
-      original: spec.script?.text,
-    }),
+    renderFor(
+      withoutExtras(schedulersRequest(timed, request), scheduler, own.drop),
+      scheduler,
+      profile,
+      {
+        command: ["allot"],
+        original: spec.script?.text,
+      },
+      spec.template,
+    ),
   );
   const survey = await backend.survey({ spec, command, renderings, profile, env, signal });
   notes.push(...renderings.flatMap((rendering) => rendering.notes), ...survey.notes);

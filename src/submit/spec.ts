@@ -120,7 +120,9 @@ function withCards(spec: JobSpec, changes: CardChoices): Pick<JobSpec, "cards" |
   };
 }
 
-type JobFile = Pick<JobSpec, "script" | "fileRequest" | "fileOptions" | "variables"> & { notes: string[] };
+type JobFile = Pick<JobSpec, "script" | "fileRequest" | "fileOptions" | "template" | "variables"> & {
+  notes: string[];
+};
 
 /** Its request, and what it runs: the file itself if it is a script, else the commands that were read from it. */
 async function readJobFile(
@@ -129,7 +131,7 @@ async function readJobFile(
   spec: JobSpec,
   profile: Profile,
 ): Promise<JobFile> {
-  const { isScriptDialect, parseText } = await import("../schedulers/parse.js");
+  const { isScriptDialect, keptTemplateOf, parseText } = await import("../schedulers/parse.js");
   const { scriptToSubmit } = await import("../schedulers/convert/for-submit.js");
   const file = readUserFile(cwd === undefined ? name : resolve(cwd, name));
   const {
@@ -153,12 +155,14 @@ async function readJobFile(
     text: whole,
     directory: spec.directory,
   });
+  const kept = from === spec.scheduler ? keptTemplateOf(file, from, profile) : undefined;
   return {
+    ...(kept && { template: kept.template }),
     script: body ? { name, text: submitted.text } : null,
     fileRequest: submitted.request.toJSON(),
     ...(Object.keys(submitted.options).length > 0 && { fileOptions: submitted.options }),
     variables: checkVariables(submitted.variables),
-    notes: [...notes, ...submitted.notes],
+    notes: [...(kept?.notes ?? notes), ...submitted.notes],
   };
 }
 

@@ -75,7 +75,7 @@ function mkfifo(
 }
 
 /** Opening one end waits for the other, unless it does not block. */
-function openPipe(path: string, forShell: boolean): Pipe {
+export function openPipe(path: string, forShell: boolean): Pipe {
   const first = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
   let writeFd: number | undefined;
   try {

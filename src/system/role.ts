@@ -9,7 +9,7 @@ export const ROLE = "ALLOT_ROLE";
 
 /** How to start one. It mostly waits, so a small heap matters more than quick collections. */
 export function roleCommand(
-  role: "dispatch" | "release" | "meter" | "warn" | "follow-up",
+  role: "dispatch" | "release" | "keep" | "meter" | "warn" | "follow-up",
   words: readonly string[],
   env: Env,
 ): { command: string[]; env: Env } {

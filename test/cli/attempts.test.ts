@@ -126,7 +126,7 @@ test.each([
   [["--stall", "1m", "--output", "/dev/null"], /watches the job's output/],
   [["--max-memory", "8G"], /needs an amount to start from/],
   [["--memory", "8G", "--max-memory", "4G"], /less than the 8G/],
-  [["--to", "kubernetes", "--image", "x", "--retries", "1"], /no --retries on Kubernetes/],
+  [["--to", "kubernetes", "--image", "x", "--max-memory", "8G"], /no --max-memory on Kubernetes/],
 ])("%o is refused", async (flags, message) => {
   const me = user();
   const { status, stderr } = await me.run(["submit", ...flags, "true"]);

@@ -1,6 +1,6 @@
 // What every backend must do alike: this machine's queue, a batch scheduler, and pods.
 import { existsSync, readFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { attach, submit } from "../../src/index.js";
 import { backendFor } from "../../src/submit/backends/table.js";
@@ -8,7 +8,7 @@ import { prepare } from "../../src/submit/prepare.js";
 import { specOf } from "../../src/submit/spec.js";
 import { standIns, untilFile, user } from "../submit/support.js";
 import { BASE_PATH, until } from "../support/allot.js";
-import { standInKubelet } from "./kubelet.js";
+import { IN_OWN_DIRECTORY, podUser } from "./pods.js";
 import { clusterEnv } from "./support.js";
 
 async function textOf(job) {
@@ -22,15 +22,16 @@ describe.each([
   ["slurm", "sbatch"],
   ["kubernetes", "kubectl"],
 ])("the backend of %s", (to, client) => {
-  function setUp() {
-    const me = user(to === "local" ? { PATH: BASE_PATH } : clusterEnv(to));
-    const image = to === "kubernetes" ? basename(me.cwd).toLowerCase() : undefined;
-    if (image) me.env.PATH = standInKubelet({ ...me.env }, image, me.cwd);
-    return { me, options: { to, request: { image, memory: "100M" }, env: me.env, cwd: me.cwd } };
+  async function setUp() {
+    const me =
+      to === "kubernetes"
+        ? await podUser(IN_OWN_DIRECTORY)
+        : user(to === "local" ? { PATH: BASE_PATH } : clusterEnv(to));
+    return { me, options: { to, request: { memory: "200M" }, env: me.env, cwd: me.cwd } };
   }
 
   test("runs a command with its arguments, variables and run options, and a later process sees its end", async () => {
-    const { me, options } = setUp();
+    const { me, options } = await setUp();
     const command = ["sh", "-c", 'echo "$0 $A $ALLOT_CPUS ${OMP_NUM_THREADS-unset}"; exit 3', "a 'b"];
     const job = await submit(command, { ...options, variables: { A: "x y" }, threads: "off" });
     expect(await job.wait()).toMatchObject({ state: "failed", exitCode: 3, command });
@@ -42,7 +43,7 @@ describe.each([
   });
 
   test("holds a job until another has completed, and cancels one that waits for a cancelled job", async () => {
-    const { me, options } = setUp();
+    const { me, options } = await setUp();
     const [good, bad] = [await submit(untilFile("go"), options), await submit(untilFile("never"), options)];
     const [after, doomed] = [
       await submit(["ls", "go"], { ...options, after: good.id }),
@@ -58,7 +59,7 @@ describe.each([
   });
 
   test("runs a sweep's items, and again those that failed", async () => {
-    const { me, options } = setUp();
+    const { me, options } = await setUp();
     const sweep = await submit(["sh", "-c", 'echo "$ALLOT_ITEM $0"; test -e "$0" -o "$0" = a'], {
       ...options,
       each: ["a", "b c", "d"],
@@ -74,7 +75,7 @@ describe.each([
   });
 
   test("sends just what a dry run shows, which writes nothing", async () => {
-    const { me, options } = setUp();
+    const { me, options } = await setUp();
     // Stands in front of the client, or here of the set-up lines' shell, and keeps what that is given.
     const program = client ?? "bash";
     const spy = standIns({

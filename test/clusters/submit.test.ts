@@ -1,5 +1,5 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { chmodSync, cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
@@ -259,7 +259,7 @@ test("on Grid Engine a pending job has its reason, and qdel by hand is a cancell
   expect((await me.run(["wait", id])).status).toBe(143);
 });
 
-// There is no kubelet, so no container starts. Where a test needs one to have ended, it writes the pod's status.
+// This cluster has two nodes and no kubelet, so no container starts. kubernetes.test.ts has those that do.
 describe("on Kubernetes", () => {
   const podsOf = (me, id) =>
     JSON.parse(client(me.env, "kubectl", "get", "pods", "-l", `job-name=${bare(id)}`, "-o", "json")).items;
@@ -275,25 +275,6 @@ describe("on Kubernetes", () => {
       "--grace-period=0",
       "--wait=false",
     );
-  const setStatus = (me, pod, status) =>
-    kubectl(
-      me,
-      "patch",
-      "pod",
-      pod.metadata.name,
-      "--subresource=status",
-      "--type=merge",
-      "-p",
-      JSON.stringify({ status }),
-    );
-  function end(me, pod, exitCode, reason) {
-    const state = { terminated: { exitCode, reason } };
-    const containerStatuses = [
-      { name: "main", image: "x", imageID: "", ready: false, restartCount: 0, state },
-    ];
-    const status = { phase: exitCode ? "Failed" : "Succeeded", containerStatuses };
-    setStatus(me, pod, status);
-  }
 
   test("a two-node GPU job is accepted, scheduled onto the GPU nodes, followed and cancelled", async () => {
     const me = on("kubernetes");
@@ -318,68 +299,17 @@ describe("on Kubernetes", () => {
         "3",
         "3",
       ]);
-      expect(pods[0].spec.containers[0].command.join(" ")).toBe(
+      expect(pods[0].spec.containers[0].command.slice(4).join(" ")).toBe(
         "allot run --framework torch -- python train.py",
       );
       expect(pods[0].spec.containers[0].env).toContainEqual({ name: "A", value: "$$(b)" });
       expect(JSON.stringify(pods)).not.toContain("hunter2");
       expect(await me.json(["cancel", id])).toMatchObject({ state: "cancelled" });
       expect((await waiting.done).status).toBe(143);
-      expect(kubectl(me, "get", "jobs,services", "-l", `job-name=${bare(id)}`, "-o", "name")).toBe("");
+      await until(() => podsOf(me, id).every(({ metadata }) => metadata.deletionTimestamp));
+      await until(() => kubectl(me, "get", "services", "-l", `job-name=${bare(id)}`, "-o", "name") === "");
     } finally {
       sweepUp(me, id);
-    }
-  });
-
-  test("output comes by kubectl logs, here a stand-in, and is saved when the job ends", async () => {
-    const me = on("kubernetes");
-    const { here } = standIns({
-      kubectl: 'case "$*" in *" logs "*) cat "$HERE/text" ;; *) PATH=${PATH#*:} exec kubectl "$@" ;; esac',
-    });
-    writeFileSync(join(here, "text"), "one\n");
-    const waiting = me.start(["submit", "--image", "x", "--wait", "true"], {
-      PATH: `${here}:${me.env.PATH}`,
-    });
-    const [, id] = await waiting.sees(/submitted (\S+);/);
-    try {
-      const pod = await until(() => podsOf(me, id)[0]);
-      setStatus(me, pod, { phase: "Running" });
-      await waiting.sees(/one\n/);
-      writeFileSync(join(here, "text"), "one\ntwo\n");
-      end(me, pod, 5, "Error");
-      expect(await waiting.done).toMatchObject({ status: 5, stdout: "one\ntwo\n" });
-      expect(me.read(`allot-${bare(id)}.out`)).toBe("one\ntwo\n");
-    } finally {
-      sweepUp(me, id);
-    }
-  });
-
-  test("a sweep is an Indexed Job, held until the job before it has completed", async () => {
-    const me = on("kubernetes");
-    me.write("items", "a b\n$c\nd\n");
-    const first = await me.submit(["--image", "x", "true"]);
-    const id = await me.submit(["--image", "x", "--each", "items", "--after", first, "echo"]);
-    try {
-      const script = kubectl(me, "get", "configmap", bare(id), "-o", "jsonpath={.data.run\\.sh}");
-      const { env } = standIns({ allot: 'printf "[%s]" "$ALLOT_ITEM" "$@"' });
-      expect(client({ ...env, JOB_COMPLETION_INDEX: "1" }, "sh", "-c", script)).toBe(
-        "[2][run][--][echo][$c]",
-      );
-      expect(podsOf(me, id)).toEqual([]);
-      end(me, await until(() => podsOf(me, first)[0]), 0, "Completed");
-      await until(() => podsOf(me, id).length === 3);
-      const pods = podsOf(me, id).sort((a, b) => a.metadata.name.localeCompare(b.metadata.name));
-      end(me, pods[0], 0, "Completed");
-      end(me, pods[1], 3, "Error");
-      end(me, pods[2], 137, "OOMKilled");
-      const { items } = await me.json(["wait", id]);
-      expect(items.map(({ state, exitCode }) => `${state} ${exitCode}`)).toEqual([
-        "completed 0",
-        "failed 3",
-        "out-of-memory 137",
-      ]);
-    } finally {
-      for (const each of [first, id]) sweepUp(me, each);
     }
   });
 });

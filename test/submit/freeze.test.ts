@@ -281,10 +281,9 @@ describe("at submission", () => {
     expect(() => job.start("true")).toThrow(/frozen code is damaged/);
   });
 
-  test("it is refused outside git, above its size and on Kubernetes, and nothing is written", async () => {
+  test("it is refused outside git and above its size, and nothing is written", async () => {
     const me = project();
     await expect(me.prepared({ cwd: me.home })).rejects.toThrow(/--freeze needs a git tree/);
-    await expect(me.prepared({ to: "kubernetes" })).rejects.toMatchObject({ code: "unsupported" });
     await expect(me.prepared({ env: { ...me.env, PATH: me.home } })).rejects.toThrow(/git is not on PATH/);
     await me.prepared();
     writeFiles(me.root, { "data/a.bin": "", "b.bin": "" });

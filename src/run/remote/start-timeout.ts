@@ -2,6 +2,7 @@ import { AllotError } from "../../errors.js";
 import { onAbort, sleep, startTimer } from "../../system/timers.js";
 import { formatTime } from "../../units/time.js";
 import type { Supervision } from "../types.js";
+import { addressOfPod } from "./pod-names.js";
 
 /** Supervision that also aborts if any host has not started in time. */
 export function awaitStart(
@@ -37,12 +38,13 @@ function neverStarted(hosts: readonly string[], { startTimeoutSeconds }: Supervi
 
 /** A pod's name resolves once it is running, so its peers wait here, and not silently inside a framework. */
 export async function awaitPeers(hosts: readonly string[], supervision: Supervision): Promise<void> {
-  const { lookup } = require("node:dns/promises") as typeof import("node:dns/promises");
   const missing = new Set(hosts);
   const timeout = awaitStart(supervision, () => [...missing]);
   try {
-    for (let pause = 50; ; pause = Math.min(2000, pause * 2)) {
-      await Promise.allSettled([...missing].map((host) => lookup(host).then(() => missing.delete(host))));
+    for (let pause = 50; ; pause = Math.min(1000, pause * 2)) {
+      await Promise.all(
+        [...missing].map((host) => addressOfPod(host).then((found) => found && missing.delete(host))),
+      );
       if (missing.size === 0) return;
       await sleep(pause);
       timeout.supervision.signal?.throwIfAborted();

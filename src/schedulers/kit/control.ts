@@ -3,6 +3,7 @@
 import type { RequestFields } from "../../request/fields.js";
 import type { Profile } from "../../request/profile.js";
 import type { Env } from "../../units/env.js";
+import type { Carried, PodReport } from "./pods.js";
 import type { Rendering } from "./render.js";
 
 export const STATES = [
@@ -66,8 +67,8 @@ export interface ClientRequest {
   array?: { size: number; maxRunning: number | undefined };
   /** The request's own options make it an array. */
   ownArray: boolean;
-  /** For a scheduler with no shared files: each element's command, and the variables to add. */
-  carried?: { commands: readonly (readonly string[])[]; variables: Record<string, string> };
+  /** For a scheduler with no shared files. */
+  carried?: Carried;
   afterSuccess: Target[];
   afterEnd: Target[];
   held: boolean;
@@ -90,6 +91,12 @@ export interface Report {
   expectedStartAt?: number | undefined;
   /** It will wait until someone acts. */
   stuck?: boolean;
+  /** Its image has not been found since this time, and the scheduler would try for ever. */
+  stuckSince?: number | undefined;
+  /** What kept some of its pods from starting, if the rest have let go. */
+  obstacle?: string | undefined;
+  /** Those that the scheduler still has, of all its attempts. */
+  pods?: PodReport[];
   /** It is not listed, and is only taken to be waiting: any sign that it ran overrules this. */
   guess?: boolean;
   /** It was ended from outside, by a person or by a limit. */
@@ -228,6 +235,8 @@ interface CommonControl {
   ownId?(typed: string): { id: string; index: number | undefined; cluster?: string } | undefined;
   /** A last step, whose failure does the job no harm. */
   sent?(id: string, order: ClientRequest, site: Site): Promise<void>;
+  /** Removes what a refused submission has left behind. */
+  refused?(tag: string, site: Site): Promise<void>;
   find(tag: string, site: Site): Promise<string | undefined>;
   /** One call, however many jobs. It may report other jobs too. */
   list(jobs: readonly Target[], site: Site): Promise<Report[]>;
@@ -275,8 +284,15 @@ export interface PodControl extends CommonControl {
   kind: "pods";
   /** What each element of an array runs, in order to find its own command among those that were carried. */
   arrayCommand: string[];
-  /** The call that prints a job's output. */
-  output(target: Target, follow: boolean, site: Site): ClientCall;
+  /** For `Site.settings`: how long pods may take to start, and the image that brings allot. */
+  podSettings(profile: Profile): { startSeconds: string; allotImage?: string };
+  /** The call that prints a pod's log, with an RFC 3339 time and a space before each line. `since` is such a time. */
+  logs(pod: PodReport, options: { since: string | undefined; follow: boolean }, site: Site): ClientCall;
+  /** How that call says that the log is there no more. */
+  logIsGone: RegExp;
+  /** The call that prints a line for each pod of these parts, and another whenever one changes. */
+  watch(tags: readonly string[], site: Site): ClientCall;
+  changeIn(line: string): { tag: string; pod: PodReport; isGone: boolean } | undefined;
 }
 
 export type Control = BatchControl | PodControl;

@@ -10,6 +10,7 @@ import { formatMemory, MiB } from "../../units/memory.js";
 import { type Scheduler, TITLES } from "../../units/scheduler.js";
 import { formatTime } from "../../units/time.js";
 import { quoted } from "../../units/words.js";
+import type { PodTemplate } from "./pods.js";
 
 /** What the job runs: a command, else a script's body. */
 export interface Work {
@@ -29,6 +30,7 @@ export interface Context {
   shape: FullShape;
   profile: Profile;
   work: Work;
+  template?: PodTemplate | undefined;
   /** This scheduler's extra options. A renderer removes those that it treats specially. */
   extras: Map<string, boolean | string[]>;
   notes: string[];

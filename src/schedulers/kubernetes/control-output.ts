@@ -1,57 +1,46 @@
-import { parseWhole } from "../../units/numbers.js";
+// What `kubectl get` says of a Job. How each attempt ended is in the reports of its pods, for as long as they are there.
+
+import { groupBy } from "../../units/group.js";
 import type { Report } from "../kit/control.js";
 import { indicesIn, jsonFrom } from "../kit/control-steps.js";
+import { POD_STATUS, type PodReport } from "../kit/pods.js";
+import { HELD_LABEL, QUEUE_LABEL } from "./kueue.js";
+import { conditionOf, type ListedObject, obstacleOf, podReportOf, TAG_LABEL, timeIn } from "./pod-status.js";
 
-export const TAG_LABEL = "allot-submission";
-/** Tells a Job that allot suspended from one that its user did. */
-export const HELD_LABEL = "allot-held";
+/** Reasons that an event may improve on. */
+export const VAGUE_REASONS = {
+  noPod: "no pod has been made yet",
+  notStarted: "no container has started yet",
+  letGo: "some of its pods did not start, so the rest let go",
+  podGone: "its pod is gone, and with it the word of how it ended",
+};
 
-interface Condition {
-  type: string;
-  status: string;
-  reason?: string;
-  message?: string;
-}
+/** The kubelet tries these again for ever, while the pod holds its node. */
+const BAD_IMAGE = /^(ErrImagePull|ImagePullBackOff|InvalidImageName|ErrImageNeverPull)$/;
 
-interface Step {
-  reason?: string;
-  message?: string;
-  exitCode?: number;
-  startedAt?: string;
-  finishedAt?: string;
-}
-
-/** The fields of a Job or a Pod that tell how it fares. */
-interface Item {
-  kind: string;
-  metadata: { name: string; creationTimestamp?: string } & Partial<
-    Record<"labels" | "annotations", Record<string, string>>
-  >;
-  spec: { suspend?: boolean; nodeName?: string; completions?: number; backoffLimitPerIndex?: number };
-  status?: Step & {
-    phase?: string;
-    conditions?: Condition[];
-    containerStatuses?: { name: string; state?: { waiting?: Step; terminated?: Step } }[];
-    completedIndexes?: string;
-    failedIndexes?: string;
-  };
-}
+/** How long after a pod's grace its node may take to report the end. */
+const LATE_MS = 60_000;
 
 type Verdict = Omit<Report, "id">;
 
+interface ListedPod {
+  object: ListedObject;
+  report: PodReport;
+}
+
 /** `kubectl get jobs,pods -o json`. */
 export function parseObjects(text: string): Report[] {
-  const { items = [] } = jsonFrom<{ items?: Item[] }>("kubectl", text);
-  const pods = grouped(
-    items.filter(({ kind }) => kind === "Pod"),
-    ({ metadata }) => metadata.labels?.["job-name"],
+  const { items = [] } = jsonFrom<{ items?: ListedObject[] }>("kubectl", text);
+  const pods = groupBy(
+    items.filter(({ kind }) => kind === "Pod").map((object) => ({ object, report: podReportOf(object) })),
+    ({ object }) => object.metadata.labels?.["job-name"],
   );
   return items.flatMap((job): Report[] => {
     if (job.kind !== "Job") return [];
     const { name: id, labels } = job.metadata;
     const own = pods.get(id) ?? [];
-    const verdicts = job.spec.backoffLimitPerIndex === undefined ? [whole(job, own)] : eachIndex(job, own);
-    return verdicts.map((verdict) => ({
+    if (job.metadata.deletionTimestamp && !own.some(isStopping)) return [];
+    return (isSweep(job) ? eachIndex(job, own) : [whole(job, own)]).map((verdict) => ({
       id,
       tag: labels?.[TAG_LABEL] ?? "",
       held: labels?.[HELD_LABEL] === "true",
@@ -60,88 +49,75 @@ export function parseObjects(text: string): Report[] {
   });
 }
 
-function whole(job: Item, pods: Item[]): Verdict {
-  const failure = condition(job, "Failed") ?? condition(job, "FailureTarget");
-  if (condition(job, "Complete")) return succeeded(pods);
-  if (!failure) return underWay(job, pods);
-  return failure.reason === "DeadlineExceeded" ? { state: "timeout" } : failed(pods, failure.message);
+/** A pod on a node that no longer answers stays for ever, but its time to stop has passed. */
+function isStopping({ object, report }: ListedPod): boolean {
+  const dueAt = timeIn(object.metadata.deletionTimestamp) ?? Infinity;
+  return report.startedAt !== undefined && !report.end && Date.now() < dueAt + LATE_MS;
 }
 
-function eachIndex(job: Item, pods: Item[]): Verdict[] {
+/** The indices of a Job of several nodes are those nodes. */
+function isSweep({ metadata, spec }: ListedObject): boolean {
+  return (spec.completions ?? 1) > 1 && spec.template?.spec?.subdomain !== metadata.name;
+}
+
+function whole(job: ListedObject, pods: ListedPod[]): Verdict {
+  const known = { pods: pods.map(({ report }) => report) };
+  if (conditionOf(job, "Complete")) return { ...known, state: "completed", exitCode: 0 };
+  const failure = conditionOf(job, "Failed");
+  // Deleting a Job fails its pods.
+  if (!failure || job.metadata.deletionTimestamp) return { ...known, ...underWay(job, pods) };
+  const { reason, message = "" } = failure;
+  if (reason === "DeadlineExceeded") return { ...known, state: "timeout" };
+  if (message.includes("DisruptionTarget") || message.includes(`exit code ${POD_STATUS.stopped} `))
+    return { ...known, state: "preempted", reason: "its pod was evicted or deleted" };
+  if (message.includes(`exit code ${POD_STATUS.letGo} `))
+    return { ...known, state: "failed", reason: VAGUE_REASONS.letGo };
+  return { ...known, state: "failed", reason: reason === "FailedIndexes" ? VAGUE_REASONS.podGone : message };
+}
+
+function eachIndex(job: ListedObject, pods: ListedPod[]): Verdict[] {
   const [good, bad] = [job.status?.completedIndexes, job.status?.failedIndexes].map(
     (list) => new Set(indicesIn(list || undefined)),
   );
-  const byIndex = grouped(pods, ({ metadata }) =>
-    parseWhole(metadata.annotations?.["batch.kubernetes.io/job-completion-index"] ?? ""),
-  );
-  const over = condition(job, "Failed");
-  return Array.from({ length: job.spec.completions ?? 0 }, (_, index) => {
+  const byIndex = groupBy(pods, ({ report }) => report.index);
+  const isOver = conditionOf(job, "Failed");
+  return Array.from({ length: job.spec.completions ?? 0 }, (_, index): Verdict => {
     const own = byIndex.get(index) ?? [];
-    if (good?.has(index)) return { index, ...succeeded(own) };
-    return { index, ...(bad?.has(index) || over ? failed(own) : underWay(job, own)) };
+    const known = { index, pods: own.map(({ report }) => report) };
+    if (good?.has(index)) return { ...known, state: "completed", exitCode: 0 };
+    if ((bad?.has(index) || isOver) && !job.metadata.deletionTimestamp)
+      return { ...known, state: "failed", reason: VAGUE_REASONS.podGone };
+    return { ...known, ...underWay(job, own) };
   });
 }
 
-function underWay(job: Item, pods: Item[]): Verdict {
-  if (job.spec.suspend) return { state: "pending", reason: "suspended" };
-  const live = pods.filter(({ status }) => status?.phase !== "Failed");
-  const waiting = live.filter(({ status }) => status?.phase === "Pending");
-  if (pods.length === 0) return { state: "pending", reason: "no pod has been made yet" };
-  if (waiting.length === 0) return { state: "running" };
-  const obstacle = waiting
-    .map((pod) => main(pod)?.waiting ?? condition(pod, "PodScheduled", "False"))
-    .find(Boolean);
-  if (obstacle)
-    return { state: "pending", reason: [obstacle.reason, obstacle.message].filter(Boolean).join(": ") };
-  const nodes = [...new Set(waiting.flatMap(({ spec }) => spec.nodeName ?? []))].sort();
-  const reason =
-    nodes.length > 0
-      ? `scheduled onto ${nodes.join(", ")}; no container has started yet`
-      : "not scheduled yet";
-  return { state: "pending", reason };
-}
-
-function succeeded(pods: Item[]): Verdict {
-  return { state: "completed", exitCode: 0, seconds: secondsOf(pods.at(-1)) };
-}
-
-/** The first pod to fail is the cause: the Job ends the others. */
-function failed(pods: Item[], otherwise?: string): Verdict {
-  const when = (pod: Item): string => main(pod)?.terminated?.finishedAt ?? "~";
-  const [pod] = pods
-    .filter(({ status }) => status?.phase === "Failed")
-    .sort((a, b) => (when(a) < when(b) ? -1 : 1));
-  const end = pod && main(pod)?.terminated;
-  const known = { exitCode: end?.exitCode, seconds: secondsOf(pod), reason: pod?.status?.message };
-  if (end?.reason === "OOMKilled") return { ...known, state: "out-of-memory" };
-  if (pod?.status?.reason === "DeadlineExceeded") return { ...known, state: "timeout" };
-  const disruption = pod && condition(pod, "DisruptionTarget");
-  if (disruption) return { ...known, state: "preempted", reason: disruption.message };
-  const missing = /"allot".* not found/.test(end?.message ?? "") && "the image has no allot on its PATH";
-  return { ...known, state: "failed", reason: missing || (end ? end.message : (known.reason ?? otherwise)) };
-}
-
-function secondsOf(pod: Item | undefined): number | undefined {
-  const { startedAt = "", finishedAt = "" } = (pod && main(pod)?.terminated) ?? {};
-  // A container that could not start has the year 1970 here.
-  return startedAt > "1971" && finishedAt
-    ? (Date.parse(finishedAt) - Date.parse(startedAt)) / 1000
-    : undefined;
-}
-
-function main({ status }: Item): { waiting?: Step; terminated?: Step } | undefined {
-  return status?.containerStatuses?.find(({ name }) => name === "main")?.state;
-}
-
-function condition({ status }: Item, type: string, value = "True"): Condition | undefined {
-  return status?.conditions?.find((each) => each.type === type && each.status === value);
-}
-
-function grouped<Key>(items: Item[], keyOf: (item: Item) => Key): Map<Key, Item[]> {
-  const groups = new Map<Key, Item[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+function underWay(job: ListedObject, pods: ListedPod[]): Verdict {
+  const live = pods.filter(({ report }) => !report.end);
+  const waiting = live.filter(({ report }) => report.startedAt === undefined).map(({ object }) => object);
+  const started = live.length - waiting.length;
+  if (started > 0 && waiting.length === 0) return { state: "running" };
+  if (job.spec.suspend) {
+    const queue = job.metadata.labels?.[HELD_LABEL] ? undefined : job.metadata.labels?.[QUEUE_LABEL];
+    return {
+      state: "pending",
+      reason: queue ? `Kueue has not admitted it from the queue ${queue}` : "suspended",
+    };
   }
-  return groups;
+  if (live.length === 0)
+    return pods.length > 0 ? { state: "running" } : { state: "pending", reason: VAGUE_REASONS.noPod };
+
+  const some = started > 0 ? `${started} of ${live.length} pods have started; ` : "";
+  const blocked = waiting.find(obstacleOf);
+  const obstacle = blocked && obstacleOf(blocked);
+  if (blocked && obstacle) {
+    const reason = some + [obstacle.reason, obstacle.message].filter(Boolean).join(": ");
+    const stuckSince = BAD_IMAGE.test(obstacle.reason ?? "") ? timeIn(blocked.status?.startTime) : undefined;
+    return { state: "pending", reason, stuckSince };
+  }
+  const nodes = [...new Set(waiting.flatMap(({ spec }) => spec.nodeName ?? []))].sort();
+  const place =
+    nodes.length > 0
+      ? `scheduled onto ${nodes.join(", ")}; ${VAGUE_REASONS.notStarted}`
+      : "not scheduled yet";
+  return { state: "pending", reason: some + place };
 }

@@ -1,10 +1,17 @@
 import { delimiter } from "node:path";
 import { unsupported } from "../../errors.js";
-import { shellLine } from "../../units/shell.js";
-import type { ClientCall, ClientRequest, PodControl, Site } from "../kit/control.js";
+import { parseObject } from "../../units/shape-check.js";
+import { parseTime } from "../../units/time.js";
+import { isRefusal } from "../kit/client.js";
+import type { PodControl, Site } from "../kit/control.js";
 import { ask, idsOf, jsonFrom } from "../kit/control-steps.js";
 import type { Rendering } from "../kit/render.js";
-import { HELD_LABEL, parseObjects, TAG_LABEL } from "./control-output.js";
+import { parseObjects } from "./control-output.js";
+import { addEvents } from "./events.js";
+import { kubectl, kubectlCall } from "./kubectl.js";
+import { type JobMetadata, NEEDS_QUEUE, releasePatches } from "./kueue.js";
+import { type ListedObject, podReportOf, TAG_LABEL } from "./pod-status.js";
+import { type JobObject, SWEEP_DIRECTORY, submittedObjects } from "./submitted-job.js";
 
 /** A ConfigMap holds a MiB. */
 const MAX_SCRIPT_BYTES = 900_000;
@@ -18,7 +25,7 @@ export const kubernetesControl: PodControl = {
     /connection to the server .* was refused|handshake timeout|\((ServiceUnavailable|Timeout|ServerTimeout)\)/i,
   jobVariables: () => /^JOB_COMPLETION_INDEX$/,
   siteVariables: /^(KUBECONFIG|KUBECACHEDIR)$/,
-  arrayCommand: ["/bin/sh", "/allot-sweep/run.sh"],
+  arrayCommand: ["/bin/sh", `${SWEEP_DIRECTORY}/run.sh`],
   waitsFor: "nothing",
   firstIndex: 0,
   hints: [
@@ -32,6 +39,10 @@ export const kubernetesControl: PodControl = {
     return `${own.slice(0, 40)}-${tag.slice(-8).replace(/^-/, "")}`;
   },
   destination: namespaceOf,
+  podSettings: ({ kubernetes: { allotImage, startTimeout } }) => ({
+    startSeconds: `${Math.ceil(parseTime(startTimeout, "kubernetes.start_timeout"))}`,
+    ...(allotImage && { allotImage }),
+  }),
   // The current context and its namespace are the user's to change at any time.
   async pin(rendering, _profile, site) {
     const own = namespaceOf(rendering);
@@ -44,15 +55,25 @@ export const kubernetesControl: PodControl = {
   // A Job of several nodes needs its indices for them.
   arrayLimit: async (_site, { nodes, longest }) =>
     nodes > 1 ? 1 : Math.max(1, Math.floor(MAX_SCRIPT_BYTES / (longest + 20))),
-  submitCall,
+  submitCall(request, site) {
+    const list = { apiVersion: "v1", kind: "List", items: submittedObjects(request, site) };
+    return {
+      ...kubectlCall(site, ["create", "-f", "-", "-o", "name"]),
+      input: `${JSON.stringify(list, null, 2)}\n`,
+    };
+  },
   idIn: (stdout) => /^job\.batch\/(\S+)/m.exec(stdout)?.[1],
-  // With the Job as their owner, its Service and ConfigMap go when it does.
-  async sent(id, { rendering, array }, site) {
-    const kind = array ? "configmap" : (rendering.objects?.length ?? 0) > 1 && "service";
-    if (!kind) return;
+  // With the Job as their owner, its Service and ConfigMaps go when it does.
+  async sent(id, request, site) {
+    const others = (submittedObjects(request, site) as JobObject[]).slice(0, -1);
+    if (others.length === 0) return;
     const uid = await kubectl(site, ["get", "job", id, "-o", "jsonpath={.metadata.uid}"]);
     const patch = { metadata: { ownerReferences: [{ apiVersion: "batch/v1", kind: "Job", name: id, uid }] } };
-    await kubectl(site, ["patch", kind, id, "--type=merge", "-p", JSON.stringify(patch)]);
+    const names = others.map(({ kind, metadata }) => `${kind}/${metadata.name}`);
+    await kubectl(site, ["patch", ...names, "--type=merge", "-p", JSON.stringify(patch)]);
+  },
+  async refused(tag, site) {
+    await kubectl(site, ["delete", "services,configmaps", "-l", `${TAG_LABEL}=${tag}`, "--wait=false"]);
   },
   async find(tag, site) {
     return kubernetesControl.idIn(
@@ -61,7 +82,9 @@ export const kubernetesControl: PodControl = {
   },
   async list(jobs, site) {
     const selector = jobs.length > 50 ? TAG_LABEL : `job-name in (${idsOf(jobs)})`;
-    return parseObjects(await kubectl(site, ["get", "jobs,pods", "-l", selector, "-o", "json"]));
+    const reports = parseObjects(await kubectl(site, ["get", "jobs,pods", "-l", selector, "-o", "json"]));
+    await addEvents(reports, site);
+    return reports;
   },
   async cancel(targets, site) {
     if (targets.some(({ index }) => index !== undefined)) {
@@ -69,84 +92,61 @@ export const kubernetesControl: PodControl = {
     }
     const selector = `${TAG_LABEL},job-name in (${idsOf(targets)})`;
     const kinds = "jobs,services,configmaps";
-    await kubectl(site, ["delete", kinds, "-l", selector, "--wait=false"], /"(services|configmaps)"/);
+    // The Job then stays until its pods have gone, so that it is not taken to be over while they hold their nodes.
+    const how = ["--cascade=foreground", "--wait=false"];
+    await kubectl(site, ["delete", kinds, "-l", selector, ...how], /"(services|configmaps)"/);
   },
-  async release(id, site) {
-    const patch = { metadata: { labels: { [HELD_LABEL]: null } }, spec: { suspend: false } };
-    await kubectl(site, ["patch", "job", id, "--type=merge", "-p", JSON.stringify(patch)], /NotFound/);
+  release,
+  logs({ name, container }, { since, follow }, site) {
+    const from = since === undefined ? [] : [`--since-time=${since}`];
+    return kubectlCall(site, [
+      "logs",
+      name,
+      "-c",
+      container,
+      "--timestamps",
+      ...from,
+      ...(follow ? ["--follow"] : []),
+    ]);
   },
-  output({ id, index }, follow, site) {
-    const pods = `job-name=${id}${index === undefined ? "" : `,batch.kubernetes.io/job-completion-index=${index}`}`;
-    const args = ["logs", "-l", pods, "-c", "main", "--tail=-1", "--max-log-requests=1000"];
-    return { command: "kubectl", args: [...place(site), ...args, ...(follow ? ["--follow"] : [])] };
+  logIsGone: /NotFound|not found|is terminated|is not available|no such file/i,
+  watch(tags, site) {
+    const which = ["pods", "-l", `${TAG_LABEL} in (${tags.join()})`];
+    return kubectlCall(site, [
+      "get",
+      ...which,
+      "--watch",
+      "--output-watch-events",
+      "-o",
+      'jsonpath={@}{"\\n"}',
+    ]);
+  },
+  changeIn(line) {
+    const { type, object } = parseObject<{ type: string; object?: ListedObject }>(line) ?? {};
+    if (object?.kind !== "Pod") return undefined;
+    return {
+      tag: object.metadata.labels?.[TAG_LABEL] ?? "",
+      pod: podReportOf(object),
+      isGone: type === "DELETED",
+    };
   },
 };
 
-interface Manifest {
-  kind: string;
-  metadata: { name: string; namespace?: string; labels?: Record<string, string> };
-  spec: Record<string, unknown> & { template: { metadata?: { labels?: Record<string, string> }; spec: Pod } };
-}
-
-interface Pod {
-  activeDeadlineSeconds?: unknown;
-  volumes?: unknown[];
-  containers: { env: unknown[]; volumeMounts?: unknown[] }[];
-}
-
-function submitCall({ rendering, tag, array, carried, held }: ClientRequest, site: Site): ClientCall {
-  const objects = structuredClone(rendering.objects ?? []) as unknown as Manifest[];
-  const { spec, metadata } = objects.at(-1) as Manifest;
-  const { name, namespace } = metadata;
-  const pod = spec.template.spec;
-  const labels = { [TAG_LABEL]: tag, "job-name": name };
-  for (const object of objects) object.metadata.labels = { ...object.metadata.labels, ...labels };
-  spec.template.metadata ??= {};
-  spec.template.metadata.labels = { ...spec.template.metadata.labels, [TAG_LABEL]: tag };
-  if (held) {
-    spec.suspend = true;
-    metadata.labels = { ...metadata.labels, [HELD_LABEL]: "true" };
+async function release(id: string, site: Site): Promise<void> {
+  const text = await kubectl(site, ["get", "job", id, "-o", "jsonpath={.metadata}"], /NotFound/);
+  const metadata = parseObject<JobMetadata>(text) ?? {};
+  const apply = async (patches: readonly unknown[]): Promise<void> => {
+    for (const patch of patches)
+      await kubectl(site, ["patch", "job", id, "--type=merge", "-p", JSON.stringify(patch)], /NotFound/);
+  };
+  try {
+    await apply(releasePatches(metadata));
+  } catch (error) {
+    if (!isRefusal(error) || !NEEDS_QUEUE.test(error.message)) throw error;
+    await apply(releasePatches(metadata, "default"));
   }
-  // The kubelet expands $(NAME), and reads $$ as $.
-  const variables = Object.entries(carried?.variables ?? {});
-  pod.containers[0]?.env.push(
-    ...variables.map(([key, value]) => ({ name: key, value: value.replace(/\$(?=[$(])/g, "$$$$") })),
-  );
-  const more: unknown[] = [];
-  if (array) {
-    // One element's failure or time limit must not end the others.
-    pod.activeDeadlineSeconds = spec.activeDeadlineSeconds;
-    Object.assign(spec, {
-      completionMode: "Indexed",
-      completions: array.size,
-      parallelism: Math.min(array.size, array.maxRunning ?? Infinity),
-      backoffLimitPerIndex: spec.backoffLimit,
-      backoffLimit: undefined,
-      activeDeadlineSeconds: undefined,
-    });
-    pod.volumes = [...(pod.volumes ?? []), { name: "allot-sweep", configMap: { name } }];
-    for (const container of pod.containers) {
-      container.volumeMounts = [
-        ...(container.volumeMounts ?? []),
-        { name: "allot-sweep", mountPath: "/allot-sweep" },
-      ];
-    }
-    const cases = carried?.commands.map((words, index) => `${index}) exec ${shellLine(words)};;\n`);
-    const data = { "run.sh": `case $JOB_COMPLETION_INDEX in\n${cases?.join("")}esac\n` };
-    more.push({ apiVersion: "v1", kind: "ConfigMap", metadata: { name, namespace, labels }, data });
-  }
-  const input = `${JSON.stringify({ apiVersion: "v1", kind: "List", items: [...more, ...objects] }, null, 2)}\n`;
-  return { command: "kubectl", args: [...place(site), "create", "-f", "-", "-o", "name"], input };
 }
 
 function namespaceOf({ objects }: Rendering): string | undefined {
-  return (objects?.at(-1) as Manifest | undefined)?.metadata.namespace;
-}
-
-function place({ settings }: Site): string[] {
-  return ["context", "namespace"].flatMap((key) => (settings[key] ? [`--${key}=${settings[key]}`] : []));
-}
-
-function kubectl(site: Site, args: readonly string[], harmless?: RegExp): Promise<string> {
-  return ask(site, "kubectl", [...place(site), ...args], harmless);
+  return (objects?.at(-1) as JobObject | undefined)?.metadata.namespace;
 }

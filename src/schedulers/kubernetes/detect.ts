@@ -12,6 +12,7 @@ export const kubernetesDetector: Detector = {
 
 // A pod's limits are its cgroup's. It is told its index, but only the manifest can tell it how many pods there are.
 function detect(host: Host, hostname: string): Allocation {
+  warnOfNoLimit(host);
   const index = variable(host, "JOB_COMPLETION_INDEX", parseWhole);
   const stem =
     index !== undefined && hostname.endsWith(`-${index}`)
@@ -35,6 +36,22 @@ function detect(host: Host, hostname: string): Allocation {
   const subdomain = host.env("ALLOT_SUBDOMAIN") ?? subdomainOf(host, hostname);
   const hosts = Array.from({ length: nodes }, (_, at) => `${name}-${at}${subdomain ? `.${subdomain}` : ""}`);
   return { id: name, name, hosts, host: hosts[index] };
+}
+
+/** A request for CPUs is only a weight. The lowest is that of a pod that made none. */
+function warnOfNoLimit(host: Host): void {
+  const read = (name: string): string | undefined => host.read(`/sys/fs/cgroup/${name}`)?.trim();
+  const hasOnlyWeight = read("cpu.max")?.startsWith("max")
+    ? Number(read("cpu.weight")) > 1
+    : read("cpu/cpu.cfs_quota_us") === "-1" && Number(read("cpu/cpu.shares")) > 2;
+  if (!hasOnlyWeight) return;
+  // A pod that has CPUs to itself needs no quota.
+  const own = read("cpuset.cpus.effective") ?? read("cpuset/cpuset.cpus");
+  if (own === undefined || own === host.read("/sys/devices/system/cpu/online")?.trim())
+    warn(
+      host,
+      "this pod requests CPUs but has no limit, so it counts all of its node's; add resources.limits",
+    );
 }
 
 /** The kubelet writes HOSTNAME.SUBDOMAIN.NAMESPACE.svc… into the pod's hosts file. */

@@ -4,6 +4,7 @@ import type { MutableRequest } from "../../request/fields.js";
 import type { Dialects } from "../../request/profile-format.js";
 import { quoted } from "../../units/words.js";
 import { field, listAt, mapAt, sortedEntries, textAt } from "./fields.js";
+import { QUEUE_LABEL } from "./kueue.js";
 import type { Workload } from "./manifest.js";
 import { SCALARS } from "./render-extras.js";
 
@@ -37,13 +38,15 @@ export function placementOf(
     ...Object.fromEntries(SCALARS.pod.map((key) => [key, field(spec, key)])),
     imagePullPolicy: textAt(container, "imagePullPolicy"),
   };
+  const queue =
+    dialect.partitionAs === "kueue" ? mapAt(object, "metadata.labels", label)[QUEUE_LABEL] : undefined;
   // A label can choose the job's queue, and an annotation its network.
   for (const kind of ["label", "annotation"]) {
     for (const [key, value] of [
       ...sortedEntries(mapAt(parent, `template.metadata.${kind}s`, label)),
       ...sortedEntries(mapAt(object, `metadata.${kind}s`, label)),
     ]) {
-      if (GENERATED.test(key)) continue;
+      if (GENERATED.test(key) || (queue && key === QUEUE_LABEL)) continue;
       if (/^[\w./-]{1,240}$/.test(key) && /^[ -~]{1,4096}$/.test(String(value ?? "")))
         extras[`${kind}.${key}`] = String(value);
       else notes.add(`${label}: a request has no place for the ${kind} ${quoted(key)}`);
@@ -63,7 +66,7 @@ export function placementOf(
 
   return {
     gpuType: selector.get(dialect.gpuTypeLabel),
-    partition: selector.get(dialect.partitionLabel ?? ""),
+    partition: queue ? String(queue) : selector.get(dialect.partitionLabel ?? ""),
     constraint: others.map((pair) => pair.join("=")).join(",") || undefined,
     qos: textAt(spec, "priorityClassName"),
     requeue: requeues || undefined,

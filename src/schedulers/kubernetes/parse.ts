@@ -1,16 +1,17 @@
-import { isData } from "../../request/data.js";
+import { type Data, isData } from "../../request/data.js";
 import type { MutableRequest } from "../../request/fields.js";
 import { type Dialects, USUAL_DIALECTS } from "../../request/profile-format.js";
 import { Resources } from "../../request/resources.js";
+import { fullShapeOf } from "../../request/shape.js";
 import { within } from "../../request/values.js";
 import { formatMemory } from "../../units/memory.js";
 import { parsePositive, sum } from "../../units/numbers.js";
 import { formatTime } from "../../units/time.js";
 import { count } from "../../units/words.js";
 import type { ParsedScript } from "../kit/parse.js";
-import type { Parser } from "../kit/parser.js";
+import type { KeptTemplate, Parser } from "../kit/parser.js";
 import { countParts, partOf } from "./count.js";
-import { listAt, textAt, wholeAt, wrongField } from "./fields.js";
+import { field, listAt, textAt, wholeAt, wrongField } from "./fields.js";
 import { type Manifest, objectLabel, openManifest, type Workload } from "./manifest.js";
 import { bodyOf, variablesOf } from "./parse-container.js";
 import { placementOf } from "./parse-placement.js";
@@ -40,8 +41,7 @@ export function parseManifest(documents: readonly unknown[], options: ManifestOp
     const workload = mainWorkload(manifest, name, notes);
     const { label, object, spec, parent } = workload;
     const containers = listAt(spec, "containers", label);
-    const container =
-      containers.find((each) => variablesOf(each, label).has("ALLOT_NODES")) ?? containers[0] ?? {};
+    const container = mainContainer(workload);
     const variables = variablesOf(container, label);
     const deadlines = [spec, parent, object.spec].flatMap(
       (holder) => wholeAt(holder, "activeDeadlineSeconds", label) || [],
@@ -56,9 +56,7 @@ export function parseManifest(documents: readonly unknown[], options: ManifestOp
         (textAt(object, "metadata.name") ?? textAt(object, "metadata.generateName")?.replace(/-$/, "")),
       image: textAt(container, "image"),
     });
-    const completions = wholeAt(parent, "completions", label) ?? 0;
-    if (completions > workload.pods)
-      notes.add(`${label} runs ${completions} pods in all; the request is for those that run at once`);
+    noteCompletions(workload, notes);
     if (containers.length > 1)
       notes.add(
         `${label}: all containers' resources are added up, but only the command of ${container.name} is kept`,
@@ -66,6 +64,54 @@ export function parseManifest(documents: readonly unknown[], options: ManifestOp
     const body = bodyOf(container, label, notes);
     return { request, notes: [...notes], body, scheduler: "kubernetes" };
   });
+}
+
+/** The same manifest's pod, whole. */
+function keptTemplate(
+  documents: readonly unknown[],
+  name: string,
+  profile: Pick<Dialects, "kubernetes">,
+): KeptTemplate {
+  const { cpusPerNode, memoryBytesPerNode, gpusPerNode } = fullShapeOf(
+    parseManifest(documents, { name, profile }).request,
+  );
+  const notes = new Set<string>();
+  const manifest = openManifest(documents, name);
+  const workload = mainWorkload(manifest, name, notes);
+  noteCompletions(workload, notes);
+  const container = mainContainer(workload);
+  const unlimited = ["cpu", "memory"].filter(
+    (key) => field(container, `resources.requests.${key}`) && !field(container, `resources.limits.${key}`),
+  );
+  if (unlimited.length > 0)
+    notes.add(
+      `${workload.label} requests ${unlimited.join(" and ")} with no limit, so its tasks are planned for all that its node has; add resources.limits`,
+    );
+  for (const object of manifest.objects.filter((each) => each !== workload.object))
+    notes.add(`${objectLabel(object)} is not created; if the pods need it, use kubectl apply`);
+  const main = textAt(container, "name") ?? "main";
+  const containers = listAt(workload.spec, "containers", name).map((each) =>
+    each === container ? { ...each, name: main } : each,
+  );
+  return {
+    template: {
+      spec: { ...workload.spec, containers },
+      main,
+      amounts: { cpus: cpusPerNode, memoryBytes: memoryBytesPerNode, gpus: gpusPerNode },
+    },
+    notes: [...notes],
+  };
+}
+
+function mainContainer({ spec, label }: Workload): Data {
+  const containers = listAt(spec, "containers", label);
+  return containers.find((each) => variablesOf(each, label).has("ALLOT_NODES")) ?? containers[0] ?? {};
+}
+
+function noteCompletions({ parent, label, pods }: Workload, notes: Set<string>): void {
+  const completions = wholeAt(parent, "completions", label) ?? 0;
+  if (completions > pods)
+    notes.add(`${label} runs ${completions} pods in all; the request is for those that run at once`);
 }
 
 /** A request has one kind of node, so this takes the pods with the most GPUs, and all that are like them. */
@@ -173,5 +219,6 @@ function tasksAndCpus(
 export const kubernetesParser: Parser = {
   parseDocuments: (documents, name, profile) =>
     isManifest(documents) ? parseManifest(documents, { name, profile }) : undefined,
+  templateOf: keptTemplate,
   crlf: "read",
 };

@@ -1,6 +1,7 @@
 import { unsupported } from "../../errors.js";
 import { countsTasks } from "../../request/shape.js";
 import { formatMemory } from "../../units/memory.js";
+import type { PodTemplate } from "../kit/pods.js";
 import {
   type Context,
   gpuModel,
@@ -13,10 +14,14 @@ import {
   type Written,
 } from "../kit/render.js";
 import { interpreter, scriptParts } from "../kit/write-directives.js";
-import { readPodExtras } from "./render-extras.js";
+import { field, listAt } from "./fields.js";
+import { QUEUE_LABEL } from "./kueue.js";
+import { type KubernetesExtras, readPodExtras } from "./render-extras.js";
+import { merged, patchAsTemplate, restricted } from "./template.js";
 
 type Table = Record<string, unknown>;
 
+const WRITTEN_VARIABLES = /^ALLOT_(JOB_NAME|NODES|TASKS|CPUS_PER_TASK|SUBDOMAIN)$/;
 const LABEL_VALUE = /^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i;
 
 export const kubernetesRenderer: Renderer = {
@@ -45,12 +50,17 @@ function renderKubernetes(context: Context): Written {
   const extra = readPodExtras(context);
   const namespace = extra.namespace ?? profile.kubernetes.namespace ?? undefined;
   const pods = { "job-name": name };
-  // The 64 MiB that a container gets is too little for NCCL, MPI and PyTorch's data loaders.
-  const sharesMemory = shape.gpusPerNode > 0 || shape.tasksPerNode > 1;
+  const queue =
+    profile.kubernetes.partitionAs === "kueue" ? listSafe(context, "partition", LABEL_VALUE) : undefined;
   const job = {
     apiVersion: "batch/v1",
     kind: "Job",
-    metadata: { name, namespace, labels: extra.label, annotations: extra.annotation },
+    metadata: {
+      name,
+      namespace,
+      labels: queue ? { ...extra.label, [QUEUE_LABEL]: queue } : extra.label,
+      annotations: extra.annotation,
+    },
     spec: {
       ...(nodes > 1 && { completionMode: "Indexed", completions: nodes, parallelism: nodes }),
       // Kubernetes would run a failed command six more times.
@@ -60,24 +70,7 @@ function renderKubernetes(context: Context): Written {
         : undefined,
       activeDeadlineSeconds: shape.timeSeconds ?? undefined,
       ...extra.job,
-      template: {
-        metadata: (extra.label || extra.annotation) && { labels: extra.label, annotations: extra.annotation },
-        spec: {
-          restartPolicy: "Never",
-          ...(nodes > 1 && { subdomain: name, affinity: apart(pods) }),
-          priorityClassName: listSafe(context, "qos", /^[a-z\d][a-z\d.-]*$/),
-          nodeSelector: nodeSelector(context, extra.nodeSelector),
-          ...extra.pod,
-          containers: [
-            {
-              ...container(context, name, extra.env),
-              ...extra.container,
-              volumeMounts: sharesMemory ? [{ name: "shm", mountPath: "/dev/shm" }] : undefined,
-            },
-          ],
-          volumes: sharesMemory ? [{ name: "shm", emptyDir: { medium: "Memory" } }] : undefined,
-        },
-      },
+      template: podTemplate(context, name, extra),
     },
   };
   const service = {
@@ -89,6 +82,61 @@ function renderKubernetes(context: Context): Written {
   const objects: Table[] = JSON.parse(JSON.stringify(nodes > 1 ? [service, job] : [job]));
   const manifest = (): string => objects.map(toYaml).join("---\n");
   return { args: null, objects, directives: manifest, script: manifest };
+}
+
+/** What the request asks for, over a manifest's own template, over the profile's patches. */
+function podTemplate(context: Context, name: string, extra: KubernetesExtras): Table {
+  const { shape, profile, template } = context;
+  const main = template?.main ?? "main";
+  const patches = profile.kubernetes.pod.map((patch) => patchAsTemplate(patch, main));
+  const given = [...patches, ...(template ? [{ spec: withoutRequest(template) }] : [])].reduce(merged, {});
+  const mounts = listAt(given, "spec.containers", name)
+    .filter((each) => each.name === main)
+    .flatMap((each) => listAt(each, "volumeMounts", name));
+  // The 64 MiB that a container gets is too little for NCCL, MPI and PyTorch's data loaders.
+  const needsShm = !mounts.some(({ mountPath }) => mountPath === "/dev/shm");
+  const shm = listAt(given, "spec.volumes", name).some((volume) => volume.name === "shm")
+    ? "allot-shm"
+    : "shm";
+  const whole = merged(given, {
+    metadata: (extra.label || extra.annotation) && { labels: extra.label, annotations: extra.annotation },
+    spec: {
+      restartPolicy: "Never",
+      ...(shape.nodes > 1 && { subdomain: name, affinity: apart({ "job-name": name }) }),
+      priorityClassName: listSafe(context, "qos", /^[a-z\d][a-z\d.-]*$/),
+      nodeSelector: nodeSelector(context, extra.nodeSelector),
+      ...extra.pod,
+      containers: [
+        {
+          name: main,
+          ...container(context, name, extra.env),
+          ...extra.container,
+          volumeMounts: needsShm ? [{ name: shm, mountPath: "/dev/shm" }] : undefined,
+        },
+      ],
+      volumes: needsShm ? [{ name: shm, emptyDir: { medium: "Memory" } }] : undefined,
+    },
+  });
+  // A manifest's own containers keep the rights that it gives them.
+  return template ? whole : restricted(whole, main);
+}
+
+/** Less what was read into the request, where a flag may since have changed it, and what a pod of a Job cannot keep. */
+function withoutRequest({ spec, main }: PodTemplate): Table {
+  const { nodeSelector: _selector, activeDeadlineSeconds: _deadline, hostname: _hostname, ...rest } = spec;
+  const containers = listAt(spec, "containers", main).map((each) => {
+    if (each.name !== main) return each;
+    const env = listAt(each, "env", main).filter(({ name }) => !WRITTEN_VARIABLES.test(String(name)));
+    return { ...each, env, command: undefined, args: undefined };
+  });
+  return { ...rest, containers };
+}
+
+/** The words of a manifest's own command, in which the kubelet is still to fill in its variables. */
+function ownCommand({ template, work, profile }: Context): unknown[] | undefined {
+  if (!template || work.command || profile.setup.length > 0) return undefined;
+  const own = listAt(template.spec, "containers", template.main).find(({ name }) => name === template.main);
+  return ["command", "args"].flatMap((key) => field(own, key) ?? []).map(String);
 }
 
 function mendName(text: string, longest: number): string {
@@ -108,10 +156,12 @@ function container(context: Context, name: string, more: Record<string, string> 
       "give one with --image, or as image under [kubernetes] in a profile",
     );
   }
+  const written = context.template?.amounts;
+  const { cpusPerNode: cpus, memoryBytesPerNode: memoryBytes, gpusPerNode: gpus } = shape;
   const amounts = {
-    cpu: `${shape.cpusPerNode}`,
-    memory: shape.memoryBytesPerNode ? quantity(shape.memoryBytesPerNode) : undefined,
-    ...(shape.gpusPerNode > 0 && { [profile.kubernetes.gpuResource]: `${shape.gpusPerNode}` }),
+    cpu: cpus === written?.cpus ? undefined : `${cpus}`,
+    memory: memoryBytes && memoryBytes !== written?.memoryBytes ? quantity(memoryBytes) : undefined,
+    [profile.kubernetes.gpuResource]: gpus === (written?.gpus ?? 0) ? undefined : `${gpus}`,
   };
   const variables = {
     ...more,
@@ -122,10 +172,9 @@ function container(context: Context, name: string, more: Record<string, string> 
     ...(shape.nodes > 1 && { ALLOT_SUBDOMAIN: name }),
   };
   return {
-    name: "main",
     image,
-    command: command(context)?.map(literal),
-    env: Object.entries(variables).map(([key, value]) => ({ name: key, value: literal(value) })),
+    command: ownCommand(context) ?? command(context)?.map(unexpanded),
+    env: Object.entries(variables).map(([key, value]) => ({ name: key, value: unexpanded(value) })),
     resources: { requests: amounts, limits: amounts },
   };
 }
@@ -144,7 +193,7 @@ function command(context: Context): readonly string[] | undefined {
 
 function nodeSelector(context: Context, more: Record<string, string> = {}): Table | undefined {
   const { request, profile, notes } = context;
-  const { gpuTypeLabel, partitionLabel } = profile.kubernetes;
+  const { gpuTypeLabel, partitionLabel, partitionAs } = profile.kubernetes;
   const labels = new Map(Object.entries(more));
   const pairs = (request.constraint ?? "")
     .split(/[,&]/)
@@ -159,8 +208,10 @@ function nodeSelector(context: Context, more: Record<string, string> = {}): Tabl
       );
     }
   }
-  if (!partitionLabel) leaveOut(context, ["partition"], "a profile's partition_label can name a node label");
-  else if (request.partition) labels.set(partitionLabel, String(listSafe(context, "partition", LABEL_VALUE)));
+  if (partitionAs === "label" && !partitionLabel)
+    leaveOut(context, ["partition"], "a profile's partition_label can name a node label");
+  else if (partitionAs === "label" && partitionLabel && request.partition)
+    labels.set(partitionLabel, String(listSafe(context, "partition", LABEL_VALUE)));
   return labels.size > 0 ? Object.fromEntries(labels) : undefined;
 }
 
@@ -179,7 +230,7 @@ function quantity(bytes: number): string {
 }
 
 /** The kubelet expands $(NAME), and reads $$ as $. */
-function literal(text: string): string {
+export function unexpanded(text: string): string {
   return text.replace(/\$(?=[$(])/g, "$$$$");
 }
 

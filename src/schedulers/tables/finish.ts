@@ -7,7 +7,7 @@ import { lsfFinisher } from "../lsf/finish.js";
 import { pbsFinisher } from "../pbs/finish.js";
 import { slurmFinisher } from "../slurm/finish.js";
 
-/** The local queue does all of this itself, and pods do not have it. */
+/** The local queue does all of this itself, and so does the allot in each pod. */
 export const FINISHERS: Record<Scheduler, Finisher | undefined> = {
   local: undefined,
   slurm: slurmFinisher,

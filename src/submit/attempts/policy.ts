@@ -78,7 +78,7 @@ export function whyNotAgain(finishing: Finishing, last: EndedAttempt): string | 
     : undefined;
 }
 
-function budgetFor(
+export function budgetFor(
   finishing: Finishing,
   { state, exitCode = 0, startedAt, endedAt }: EndedAttempt,
 ): Budget | undefined {

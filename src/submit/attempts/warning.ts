@@ -15,12 +15,16 @@ export function warningName({ signal }: RequestFields): string | undefined {
   return signal ? parseSignal(signal).name : undefined;
 }
 
-export function isWarned(record: JobRecord, request: RequestFields): boolean {
+export function isWarned(record: Pick<JobRecord, "finishing">, request: RequestFields): boolean {
   return request.signal !== undefined || record.finishing?.resume !== undefined;
 }
 
 /** How many seconds before a limit of `limitSeconds` it comes; `undefined` if it never does. */
-export function leadOf(record: JobRecord, request: RequestFields, limitSeconds: number): number | undefined {
+export function leadOf(
+  record: Pick<JobRecord, "finishing">,
+  request: RequestFields,
+  limitSeconds: number,
+): number | undefined {
   if (!isWarned(record, request)) return undefined;
   const usual = Math.min(
     LEAD_SECONDS.most,
@@ -43,7 +47,11 @@ export function schedulerWarns(
 }
 
 /** A command that dies of its warning has run out of time. So has one that exits 0, if it is to be resumed. */
-export function afterWarning(end: Trace, record: JobRecord, name: string | undefined): Trace {
+export function afterWarning(
+  end: Trace,
+  record: Pick<JobRecord, "finishing">,
+  name: string | undefined,
+): Trace {
   const warned = { ...end, warned: true };
   if (end.state || end.stopped) return warned;
   if (end.exitCode === 0 && record.finishing?.resume !== undefined)

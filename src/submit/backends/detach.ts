@@ -11,10 +11,10 @@ import type { SubmissionState } from "../record/submission.js";
 
 /** In a session of its own, so that neither Ctrl-C nor a logout reaches it. Resolves when it says that it is at work. */
 export async function detach(
-  role: "dispatch" | "release",
+  role: "dispatch" | "release" | "keep",
   { directory }: SubmissionState,
   env: Env,
-  /** How many dispatchers have died. */
+  /** How many dispatchers have died, or a keeper's number. */
   restarts = 0,
 ): Promise<void> {
   const path = join(directory, "logs", `${role}.log`);

@@ -8,7 +8,7 @@ import { attemptsBackend } from "./attempts/backend.js";
 import type { Backend } from "./backend.js";
 import { batchBackend } from "./batch.js";
 import { localBackend } from "./local/backend.js";
-import { podBackend } from "./pods.js";
+import { podBackend } from "./pods/backend.js";
 import { followUnrecorded } from "./unrecorded/follow.js";
 
 const backends = new Map<Scheduler, Backend>();

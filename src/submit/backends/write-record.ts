@@ -1,6 +1,7 @@
 import { chmodSync, chownSync, existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { AllotError } from "../../errors.js";
+import { FINISHERS } from "../../schedulers/tables/finish.js";
 import { makePrivateDirectories, randomName, tolerate } from "../../system/files.js";
 import { mayRunAgain } from "../attempts/policy.js";
 import type { JobRecord, RetryLink } from "../record/format.js";
@@ -37,7 +38,7 @@ export function writeRecord(prepared: PreparedSubmission, files: readonly SpoolF
     for (const name of ["notes", "logs"]) makePrivateDirectories(join(draft, name));
     makeSpool(spool, record, standIn);
     writeFileSync(join(draft, SPEC_FILE), specText(spec), { mode: 0o600 });
-    if (mayRunAgain(record) && !record.resends && record.scheduler !== "local") {
+    if (mayRunAgain(record) && !record.resends && FINISHERS[record.scheduler]) {
       const caller: StoredCaller = {
         env: callerVariables(env, record.scheduler),
         inherited: prepared.inherited,

@@ -12,8 +12,8 @@ import { readJson } from "../record/journal.js";
 import { digestOf, entriesIn, hardLinked, raw, statOrNone, versionOfFile } from "./files.js";
 import type { ListedFile, TreeListing } from "./listing.js";
 
-const FROZEN = "frozen";
-const MANIFEST = "manifest";
+export const FROZEN = "frozen";
+export const MANIFEST = "manifest";
 /** A pack is closed at this size. A file this large has one to itself, so that it is freed by itself. */
 const PACK_BYTES = MiB;
 /** A file that changed this recently could change again and keep its times. */
@@ -243,6 +243,6 @@ function damaged(path: string, cause?: unknown): AllotError {
   });
 }
 
-function zlib(): typeof import("node:zlib") {
+export function zlib(): typeof import("node:zlib") {
   return require("node:zlib");
 }

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import type { RequestFields } from "../../request/fields.js";
 import type { GivenRequest } from "../../request/given.js";
 import type { FileOptions } from "../../schedulers/convert/for-submit.js";
+import type { PodTemplate } from "../../schedulers/kit/pods.js";
 import { SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
 import {
   type Check,
@@ -33,6 +34,8 @@ export interface JobSpec {
   fileRequest: RequestFields;
   /** What a script in another scheduler's dialect says of the things that allot does itself. */
   fileOptions?: FileOptions;
+  /** All that a manifest says of its pods, if it goes to its own scheduler. */
+  template?: PodTemplate;
   defaults: RequestFields;
   run: RunChoices;
   cards?: CardChoices;
@@ -91,6 +94,7 @@ const isStoredSpec = having({
   requests: listOf(having({ fields: having({}) })),
   fileRequest: having({}),
   fileOptions: (value) => value === undefined || having({})(value),
+  template: orAbsent(having({ spec: having({}), main: isText, amounts: having({}) })),
   defaults: having({}),
   run: having({}),
   cards: orAbsent(having({ gpuIds: orAbsent(listOf(isText)), gpuMemory: orAbsent(isText) })),

@@ -30,6 +30,9 @@ export async function runRole(role: string, words: string[], env: Env): Promise<
     await (await import("./follow-up.js")).runFollowUp(words[0] ?? "", env);
     return 0;
   }
+  // With no words it only shows that this allot can supervise a pod.
+  if (role === "pod")
+    return words.length > 0 ? (await import("./pod/supervise.js")).supervisePod(words, env) : 0;
   const [directory = "", restarts = "0"] = words;
   const submission = openAt(directory, env);
   const ready = (): void => tolerate(() => writeSync(1, "ready\n"));
@@ -37,7 +40,9 @@ export async function runRole(role: string, words: string[], env: Env): Promise<
     const { Dispatcher } = await import("./local/dispatcher.js");
     if (claimDispatch(submission, Number(restarts)))
       await new Dispatcher(submission, env, ready, Number(restarts)).run();
-  } else {
+  } else if (role === "keep")
+    await (await import("./pod/keeper.js")).keepPods(submission, Number(restarts), ready);
+  else {
     ready();
     // Each round releases what may run, and sends the attempts that are due.
     const { refresh, watch } = await import("../follow/poll.js");

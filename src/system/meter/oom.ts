@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { readOrEmpty } from "../files.js";
 import { procFile } from "../process-id.js";
 
@@ -20,7 +20,11 @@ function findCgroup(): { cgroup: string; path: string } {
   const [v1, v2 = ""] = [/^\d+:[^:]*\bmemory\b[^:]*:(.*)/m, /^0::(.*)/m].map(
     (pattern) => pattern.exec(lines)?.[1],
   );
-  const path =
-    v1 === undefined ? `/sys/fs/cgroup${v2}/memory.events` : `/sys/fs/cgroup/memory${v1}/memory.oom_control`;
+  const fileIn = (cgroup: string): string =>
+    v1 === undefined
+      ? `/sys/fs/cgroup${cgroup}/memory.events`
+      : `/sys/fs/cgroup/memory${cgroup}/memory.oom_control`;
+  // A container with no cgroup namespace is told the machine's path, but has its own cgroup at the top.
+  const path = existsSync(fileIn(v1 ?? v2)) ? fileIn(v1 ?? v2) : fileIn("");
   return { cgroup: v1 ?? v2, path };
 }

@@ -68,7 +68,11 @@ export function clientRequestOf(
       .filter((earlier) => waits && !earlier.runsAgain && Boolean(earlier.any) === any)
       .flatMap(({ submission, item }) => viewOf(submission, control).openTargets(item));
   return {
-    rendering: forAttempts(renderFor(request, record.scheduler, profile, work), record, held),
+    rendering: forAttempts(
+      renderFor(request, record.scheduler, profile, work, prepared.spec.template),
+      record,
+      held,
+    ),
     tag,
     script: script?.path ?? "",
     log: join(spoolOf(prepared), "logs", tag),

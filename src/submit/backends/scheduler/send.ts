@@ -93,7 +93,11 @@ async function sendPart(
     const words = (stdout.trim() || stderr.trim()).slice(-500);
     failure = new ClientError("no-answer", `${command} gave no job's id${words && `, but said: ${words}`}`);
   } catch (error) {
-    if (!isNoAnswer(error)) throw error;
+    if (!isNoAnswer(error)) {
+      // The refusal is what the user must hear of.
+      await control.refused?.(request.tag, site).catch(() => {});
+      throw error;
+    }
     failure = error;
   }
   // Sending again could run it twice, so it is only looked for.

@@ -80,7 +80,7 @@ export function watchItem(
 }
 
 /** A command that could not be started, or one that a signal ended. */
-function reasonIn(
+export function reasonIn(
   logs: readonly NodeLog[],
   { exitCode = 0 }: Trace,
   words: readonly string[],
