@@ -1,4 +1,5 @@
 // Jobs of several pods, under a real kubelet.
+import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { until } from "../support/allot.js";
 import { IN_OWN_DIRECTORY, podUser, pythonPath } from "./pods.js";
@@ -32,6 +33,7 @@ dist.destroy_process_group()`,
   ]);
   const evicted = await me.podSaying(id, /sum 3/, 1);
   await me.copied(id, /rank 1 sum/);
+  await me.followed(id, evicted);
   me.evict(evicted);
   const { state, attempts, used } = await me.json(["wait", id]);
   expect([state, ...attempts.map((attempt) => attempt.state)]).toEqual([
@@ -48,7 +50,7 @@ dist.destroy_process_group()`,
   expect(me.output(id)).not.toContain("is gone");
 });
 
-test("a pod that looks for the first too soon does not wait for the DNS to forget its miss", async () => {
+test("a pod that looks for the first too soon leaves no miss for the DNS to remember", async () => {
   const me = await podUser('pod.schedulingGates = [{ name = "test" }]');
   const id = await me.submit([...TWO_NODES, "true"]);
   const names = await until(
@@ -63,13 +65,11 @@ test("a pod that looks for the first too soon does not wait for the DNS to forge
   );
   const open = (name) => me.kubectl("patch", "pod", name, "-p", '{"spec": {"schedulingGates": null}}');
   open(names[1]);
-  await me.podSaying(id, /starts/, 1);
+  const denial = new RegExp(`"(\\w+) IN ${id.split(":")[1]}-0\\..* NXDOMAIN`);
+  const [, type] = await until(() => denial.exec(readFileSync(me.env.DNS_LOG, "utf8")), undefined, 120);
+  expect(type).toMatch(/^TYPE\d+$/);
   open(names[0]);
-  const { state, endedAt } = await me.json(["wait", id]);
-  const { startedAt } = me.pods(id)[0].status.containerStatuses[0].state.terminated;
-  expect(state).toBe("completed");
-  // It takes about a second. The DNS remembers for 30.
-  expect(Date.parse(endedAt) - Date.parse(startedAt)).toBeLessThan(20_000);
+  expect((await me.json(["wait", id])).state).toBe("completed");
 });
 
 test("with no keeper, all pods run again after one fails, also one that had finished, and every log is kept", async () => {

@@ -89,13 +89,13 @@ test("running out of memory or time, an eviction and a cancel each give their st
   const me = await podUser();
   const ids = await Promise.all([
     me.submit(["--memory", "200M", "sh", "-c", `echo begun; perl -e '${holds(400)}' 2>&-; echo went on`]),
-    me.submit(["--time", "5s", ...SAVES]),
+    me.submit(["--time", "15s", ...SAVES]),
     me.submit(SAVES),
     me.submit(SAVES),
   ]);
   const [, , evicted, cancelled] = ids;
   const behind = await me.submit(["--after", evicted, "true"]);
-  for (const id of [evicted, cancelled]) await me.copied(id, /begun/);
+  for (const id of [evicted, cancelled]) await me.followed(id, await me.podSaying(id, /begun/));
   me.evict(await me.podSaying(evicted, /begun/));
   await me.run(["cancel", cancelled]);
   const ends = await me.json(["wait", ...ids, behind]);
@@ -108,7 +108,7 @@ test("running out of memory or time, an eviction and a cancel each give their st
   ]);
   expect(ends[2].reason).toMatch(/Eviction API/);
   expect(me.output(ids[0])).toMatch(/^begun\n(Killed\n)?went on\n$/);
-  expect(ids.slice(1).map(me.output)).toEqual(Array(3).fill("begun 1\nsaved\n"));
+  for (const id of ids.slice(1)) expect(me.output(id)).toMatch(/^begun 1\n(followed .*\n)?saved\n$/);
   expect(me.pods(cancelled)).toEqual([]);
 });
 
@@ -117,7 +117,7 @@ test("with no keeper, the cluster makes every attempt, and the log says what is 
   const waits =
     'echo begun $ALLOT_ATTEMPT; [ $ALLOT_ATTEMPT = 2 ] || until [ -e "$ALLOT_STOP_FILE" ]; do sleep 0.1; done';
   const jobs = {
-    resumed: ["--time", "20s", "--resume", "1", "sh", "-c", waits],
+    resumed: ["--time", "1h", "--signal", "USR1@3580s", "--resume", "1", "sh", "-c", waits],
     retried: ["--retries", "1", "sh", "-c", "echo try $ALLOT_ATTEMPT; exit 3"],
     stalled: ["--stall", "1s", "sleep", "600"],
     requeued: ["--requeue", "sh", "-c", "echo begun $ALLOT_ATTEMPT; [ $ALLOT_ATTEMPT = 2 ] || sleep 600"],
@@ -132,7 +132,7 @@ test("with no keeper, the cluster makes every attempt, and the log says what is 
   me.kubectl("patch", "job", ...ids.map((id) => id.split(":")[1]), "-p", '{"spec": {"suspend": false}}');
   for (const id of ids.slice(3)) me.evict(await me.podSaying(id, /begun/));
   for (const id of ids) await me.jobEnds(id);
-  me.kubectl("wait", "--for=delete", "pods", "-l", `job-name=${ids[4].split(":")[1]}`, "--timeout=120s");
+  await until(() => me.pods(ids[4]).length === 0, undefined, 120);
 
   const ends = await me.json(["wait", ...ids]);
   expect(ends.map(({ attempts }) => attempts.map(({ state }) => state).join())).toEqual([
@@ -151,6 +151,21 @@ test("with no keeper, the cluster makes every attempt, and the log says what is 
     /^allot: .* is gone.*\nallot: attempt 2 starts; .* preempted.*\nbegun 2\n$/,
   );
   expect(me.output(ids[4])).toMatch(/^allot: the output .*is gone/);
+});
+
+test("a job that the cluster deletes as it ends has still completed", async () => {
+  const me = await podUser(IN_OWN_DIRECTORY);
+  const id = await me.submit([
+    "--extra",
+    "kubernetes:ttlSecondsAfterFinished=0",
+    "sh",
+    "-c",
+    "echo begun; until [ -e go ]; do sleep 0.1; done",
+  ]);
+  await me.followed(id, await me.podSaying(id, /begun/));
+  me.write("go", "");
+  await until(() => me.kubectl("get", "jobs", "-o", "name") === "", undefined, 120);
+  expect(await me.json(["wait", id])).toMatchObject({ state: "completed", exitCode: 0 });
 });
 
 test("a log that its node has rotated is whole if it was followed, and otherwise says so", async () => {
@@ -183,8 +198,8 @@ test("allot passes a warning on and leaves no zombie, and a data loader has its 
 data = torch.utils.data.TensorDataset(torch.zeros(128, 3, 224, 224))
 print(*next(iter(torch.utils.data.DataLoader(data, batch_size=128, num_workers=1)))[0].shape)`,
   );
-  const orphans = `trap 'echo warned; exit 0' USR1; (true &); sleep 0.5
-    while grep -qs '^State:.Z' /proc/*/status; do sleep 0.1; done; echo reaped; while :; do sleep 0.1; done`;
+  const orphans = `trap warned=yes USR1; (true &); sleep 0.5
+    while grep -qs '^State:.Z' /proc/*/status; do sleep 0.1; done; echo reaped; until [ $warned ]; do sleep 0.1; done; echo warned`;
   const ids = await Promise.all([
     me.submit(["--memory", "2G", pythonPath(), "load.py"]),
     me.submit(["--time", "1h", "--signal", "USR1@3590s", "--gpus", "1", "sh", "-c", orphans]),
@@ -209,6 +224,7 @@ test("a pod that is refused, or cannot start, says why", async () => {
     reason: expect.stringMatching(/^its image was not to be had for 5s: .*localhost\/missing:1/),
   });
   me.kubectl("create", "quota", "memory", "--hard=requests.memory=1G");
+  await until(() => me.kubectl("get", "quota", "memory", "-o", "jsonpath={.status.used}"), undefined, 120);
   const refused = await me.submit(["true"]);
   await me.reaches(refused, ({ reason }) => /^FailedCreate: .*quota/.test(reason), 200);
 });
@@ -245,16 +261,8 @@ test("a manifest keeps its whole template, and an image may hold allot, or for a
   const without = (...args) => me.run(["submit", "--wait", ...args], { XDG_CONFIG_HOME: join(bare, "..") });
   const [kept, inImage, script, command] = await Promise.all([
     own,
-    without(
-      "--image",
-      allotImage(),
-      "--extra",
-      "kubernetes:ttlSecondsAfterFinished=0",
-      "sh",
-      "-c",
-      "echo $ALLOT_ATTEMPT; sleep 3",
-    ),
-    without("--time", "3s", "--file", "job.sh"),
+    without("--image", allotImage(), "sh", "-c", "echo $ALLOT_ATTEMPT"),
+    without("--time", "10s", "--file", "job.sh"),
     without("true"),
   ]);
   expect(kept).toMatchObject({ status: 0, stderr: expect.stringMatching(/requests cpu with no limit/) });

@@ -70,6 +70,12 @@ export async function podUser(more = "") {
         () => me.has(`allot-${nameOf(id)}.out`) && pattern.test(me.read(`allot-${nameOf(id)}.out`)),
         `${pattern}`,
       ),
+    /** A keeper first reads what there is. A line that comes after that shows that it has begun to follow. */
+    async followed(id: string, pod: string): Promise<void> {
+      await this.copied(id, /./);
+      kubectl("exec", pod, "--", "sh", "-c", "echo followed $HOSTNAME >/allot-pod/output");
+      await this.copied(id, new RegExp(`followed ${pod.replace(/-\w+$/, "")}\n`));
+    },
     /** As `kubectl drain` does. */
     evict(name: string): void {
       const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name, namespace } };

@@ -30,7 +30,8 @@ export async function addEvents(reports: readonly Report[], site: Site): Promise
     if (event) report.reason = `${event.reason}: ${event.message?.trim()}`;
   }
   for (const report of unmet) {
-    const started = report.pods?.flatMap(({ name, startedAt }) => (startedAt ? name : [])) ?? [];
+    const started =
+      report.pods?.flatMap(({ name, told, isBeingDeleted }) => (told && !isBeingDeleted ? name : [])) ?? [];
     const event = warnings.findLast(({ reason, message = "", involvedObject: { name = "" } }) =>
       name === report.id
         ? reason === "FailedCreate"

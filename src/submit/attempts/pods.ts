@@ -54,7 +54,9 @@ export const UNSEEN_END: EndedAttempt = { state: "preempted", reason: "its pod i
 
 /** What the pods of one attempt say of its end, by their own allot's word and the cluster's. */
 export function endOfAttempt(pods: readonly KnownPod[]): PodEnd | undefined {
-  const { attempt: _attempt, ...told } = pods.find((pod) => pod.told)?.told ?? { state: undefined };
+  // They agree, but for one that got its node just as the rest let go, and was deleted at once.
+  const teller = pods.find((pod) => pod.told && !pod.isBeingDeleted) ?? pods.find((pod) => pod.told);
+  const { attempt: _attempt, ...told } = teller?.told ?? { state: undefined };
   // The first to fail is the cause.
   const ends = pods.flatMap(({ end }) => end ?? []).sort((a, b) => (a.endedAt ?? 0) - (b.endedAt ?? 0));
   const killed = ends.find(({ state }) => state === "out-of-memory");
