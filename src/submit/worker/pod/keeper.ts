@@ -1,6 +1,6 @@
 // The keeper: it outlives `allot submit`, and copies each pod's log and status until the submission has ended.
 
-import { existsSync, lutimesSync, symlinkSync } from "node:fs";
+import { lutimesSync, symlinkSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { setTimeout as pause } from "node:timers/promises";
 import { errno, messageOf } from "../../../errors.js";
@@ -21,7 +21,7 @@ import { ItemLog } from "./item-log.js";
 
 /** Each copy is a process. So only so many pods are followed; the rest are read now and then, and as they end. */
 const AT_ONCE = { following: 16, reading: 4, urgent: 32 };
-const PAUSE_MS = { tick: 100, retry: 1000, reread: 30_000, watch: 5000, list: 60_000 };
+const PAUSE_MS = { tick: 100, retry: 1000, reread: 30_000, watch: 5000, list: 60_000, sign: 2000 };
 const MOST_FAILURES = 3;
 
 /** What this keeper has done about one pod. */
@@ -64,6 +64,7 @@ class Keeper {
   private readonly over = new AbortController();
   /** When each pod was first heard of. */
   private readonly seenAt = new Map<string, number>();
+  private signedAt = 0;
   private listedAt = 0;
   private watcher: Child | undefined;
 
@@ -98,10 +99,17 @@ class Keeper {
   }
 
   private isWanted(): boolean {
-    const { submission, number } = this;
-    if (!existsSync(submission.directory) || keeperOf(submission).number !== number) return false;
-    tolerate(() => lutimesSync(keptPath(submission, `keepers/${number}`), new Date(), new Date()));
+    if (Date.now() - this.signedAt > PAUSE_MS.sign && !this.signOfLife()) return false;
     return [...this.logs].some(([item, { kept }]) => !(kept.problem && hasEnded(item.outcome.state)));
+  }
+
+  /** False if its record has been removed, or another keeper has taken it for dead. */
+  private signOfLife(): boolean {
+    const { submission, number } = this;
+    this.signedAt = Date.now();
+    if (keeperOf(submission).number !== number) return false;
+    tolerate(() => lutimesSync(keptPath(submission, `keepers/${number}`), new Date(), new Date()));
+    return true;
   }
 
   private async tick(): Promise<void> {
