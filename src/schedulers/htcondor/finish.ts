@@ -19,6 +19,7 @@ export const htcondorFinisher: Finisher = {
     const idle = `ClusterId == ${Number(id)} && JobStatus == 1`;
     await ask(site, "condor_qedit", ["-constraint", idle, "RequestMemory", `${mebibytes}`]);
   },
+  makesCappedLate: true,
   // Its nodes cannot submit, and no job can wait for another.
   atServer: (rendering) => ({
     ...rendering,

@@ -42,6 +42,8 @@ export interface Finisher {
   addressSpaceLimit?(profile: Profile): string | undefined;
   /** Gives the elements of a job that have not started this request's memory. */
   resize?(id: string, request: RequestFields, site: Site): Promise<void>;
+  /** Under a cap, the elements that wait are not jobs yet, and `resize` does not reach them. */
+  makesCappedLate?: boolean;
   /** Why a job could not submit another, if that can be known ahead. */
   whyNodesCannotSubmit?(site: Site): Promise<string | undefined>;
 }

@@ -37,13 +37,13 @@ export async function releaseJob(site: Site, id: string): Promise<void> {
   await ask(site, "scontrol", [...cluster(site), "release", id], gone);
 }
 
-/** It fails for each element that has started, and still changes the others. */
+/** It fails for each element that has started, and still changes the others, for which it says "No error". */
 export async function updateJob(site: Site, id: string, setting: string): Promise<void> {
   await ask(
     site,
     "scontrol",
     [...cluster(site), "update", `JobId=${id}`, setting],
-    /no longer pending|already finished/i,
+    /no longer pending|already finished|: No error$/i,
   );
 }
 

@@ -54,6 +54,8 @@ export const slurmControl: BatchControl = {
     [/invalid partition|no partition specified/i, "change --partition; allot cluster lists them"],
     [/invalid account/i, "change --account, or --partition"],
     [/invalid qos/i, "change --qos"],
+    // Before the next, since its message goes on to speak of "time limits".
+    [/MaxSubmit/i, "you have as many jobs queued as the site allows; send the rest when some have ended"],
     [/time limit|WallDuration/i, "change --time"],
     [/memory (spec|required)|MaxMem/i, "change --memory; allot fit says what the nodes have"],
     [/gres|generic resource/i, "change --gpus or --gpu-type; allot fit says what the nodes have"],
@@ -61,7 +63,6 @@ export const slurmControl: BatchControl = {
     [/node count/i, "change --nodes"],
     [/more processors|cpu count/i, "change --cpus or --tasks; allot fit says what the nodes have"],
     [/node configuration/i, "no node has that many CPUs, GPUs or that much memory; allot fit says which"],
-    [/MaxSubmit/i, "you have as many jobs queued as the site allows; send the rest when some have ended"],
   ],
   ownOptions,
   destination: clustersOf,

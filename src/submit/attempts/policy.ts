@@ -11,7 +11,7 @@ const PAUSE_MS = { first: 1000, most: 240_000 };
 /** A shell's statuses for a command that is not found, or cannot be run. */
 const NO_COMMAND = [126, 127];
 /** Memory that is shared out among CPUs is rounded, and may stay just under the most. */
-const ROUNDING = 1.02;
+export const ROUNDING = 1.02;
 
 /** The flag that pays for one more attempt. */
 type Budget = "resume" | "retries" | "maxMemory";

@@ -166,6 +166,25 @@ export function writeTrace(spool: string, trace: Trace): void {
   }
 }
 
+/** One item's, with an end that a full disk left in a name. */
+export function readTrace(spool: string, item: number): Trace | undefined {
+  const trace = readJson<Trace>(tracePath(spool, item));
+  if (trace?.endedAt !== undefined) return trace;
+  const names = namesIn(join(spool, "traces")).filter((name) => name.startsWith(`${item}.`));
+  return traceAmong(spool, item, names);
+}
+
+/** `names` are those of the item's files. */
+function traceAmong(spool: string, item: number, names: readonly string[]): Trace | undefined {
+  let trace = readJson<Trace>(tracePath(spool, item));
+  for (const name of names) {
+    const end = parseObject<Trace>(Buffer.from(name.split(".end.")[1] ?? "", "base64url").toString());
+    // A job that was requeued since has a later trace.
+    if (end && end.at >= (trace?.at ?? 0)) trace = { ...trace, ...end, item };
+  }
+  return trace;
+}
+
 /** A file that is missing or damaged says nothing; the scheduler is then asked instead. */
 export function readJson<Shape>(path: string): Shape | undefined {
   return parseObject(readOrEmpty(() => readFileSync(path, "utf8")));
@@ -236,14 +255,7 @@ export class Journal {
   readTraces(): void {
     const byItem = groupBy(namesIn(join(this.spool, "traces")), (name) => Number.parseInt(name, 10));
     for (const [item, names] of byItem) {
-      if (this.ended.has(item)) continue;
-      let trace = readJson<Trace>(tracePath(this.spool, item));
-      for (const name of names) {
-        const end = parseObject<Trace>(Buffer.from(name.split(".end.")[1] ?? "", "base64url").toString());
-        // A job that was requeued since has a later trace.
-        if (end && end.at >= (trace?.at ?? 0)) trace = { ...trace, ...end, item };
-      }
-      this.add(trace);
+      if (!this.ended.has(item)) this.add(traceAmong(this.spool, item, names));
     }
   }
 

@@ -1,6 +1,7 @@
 // A steered submission is not sent as it stands, since its first jobs are only some of its items, or smaller, or workers.
 // They get a record of their own, and the whole submission takes its id from them.
 
+import { AllotError } from "../../../errors.js";
 import { tolerate } from "../../../system/files.js";
 import type { JobRecord } from "../../record/format.js";
 import { linkId, sendingTag } from "../../record/store.js";
@@ -10,7 +11,7 @@ import { learnedFor } from "../../sizing/samples.js";
 import type { PreparedSubmission } from "../backend.js";
 import { removeRecord, spoolOf, writeRecord } from "../write-record.js";
 import { preparedFrom } from "./prepared.js";
-import { type Sender, unlessRefused } from "./sender.js";
+import { type Sender, unlessRefused, wasRefused } from "./sender.js";
 import { sendingsOf } from "./sendings.js";
 
 type FirstSender = Pick<Sender, "mode" | "finisher">;
@@ -37,11 +38,20 @@ export async function sendFirstSending(
       const first = preparedFrom(whole, firstRecord(prepared, sender, learns), signal);
       return sender.inner.send({ ...first, after, notes, profile, env });
     });
+  } catch (error) {
+    throw record.steering.workers ? forWorkers(error) : error;
   } finally {
     if (sendingsOf(whole).hasBegun) takeFirstId(whole);
     else removeRecord(whole);
   }
   return whole;
+}
+
+/** The time that a scheduler has refused is a worker's, not an item's. */
+function forWorkers(error: unknown): unknown {
+  if (!wasRefused(error) || !error.hint?.includes("--time")) return error;
+  const hint = error.hint.replace("--time", "--worker-time");
+  return new AllotError(error.code, error.message, { hint, cause: error.cause });
 }
 
 function firstRecord(

@@ -4,7 +4,7 @@ import { fullShapeOf } from "../../../request/shape.js";
 import type { Finisher } from "../../../schedulers/kit/finish.js";
 import { formatMemory, MiB } from "../../../units/memory.js";
 import { formatTime } from "../../../units/time.js";
-import type { JobRecord, Part } from "../../record/format.js";
+import { itemsOf, type JobRecord, type Part } from "../../record/format.js";
 import { followUpTag } from "../../record/store.js";
 import type { SubmissionState } from "../../record/submission.js";
 import type { PreparedSubmission } from "../backend.js";
@@ -19,6 +19,16 @@ import type { Sendings } from "./sendings.js";
 const SECONDS = { least: 5 * 60, most: 15 * 60 };
 /** What Node needs, also under a limit on address space, unless the job itself has less. */
 const MEMORY_BYTES = 1024 * MiB;
+
+/** Measured on a sweep of 100,000 items. */
+const BYTES_FOR_EACH_ITEM = 4096;
+/** So little fits beside any work. */
+export const SMALL_BYTES = 16 * MiB;
+
+/** What it takes to follow a submission, beyond Node's own memory. */
+export function followingBytes({ parts }: JobRecord): number {
+  return parts.flatMap(itemsOf).length * BYTES_FOR_EACH_ITEM;
+}
 
 /** A site that refuses the small request is sent one of the job's own size. */
 export async function sendFollowUp(
@@ -62,7 +72,10 @@ function followUpRecord(
   const [request = {}] = record.requests;
   const { timeSeconds, memoryBytesPerNode } = fullShapeOf(request);
   const { partition, account, qos, extraArgs } = request;
-  const memory = memoryBytesPerNode ? formatMemory(Math.min(MEMORY_BYTES, memoryBytesPerNode)) : undefined;
+  const forItems = Math.floor(followingBytes(record) / MiB) * MiB;
+  const memory = memoryBytesPerNode
+    ? formatMemory(Math.min(MEMORY_BYTES, memoryBytesPerNode) + (forItems > SMALL_BYTES ? forItems : 0))
+    : undefined;
   const asked =
     size === "small"
       ? withOptions({ partition, account, qos, extraArgs, memory }, scheduler, (key) =>

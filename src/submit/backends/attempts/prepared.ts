@@ -89,7 +89,9 @@ export function withMemory(request: RequestFields, bytesPerNode: number | undefi
   const { memoryBytesPerNode, cpusPerNode } = fullShapeOf(request);
   if (bytesPerNode === undefined || bytesPerNode === memoryBytesPerNode) return request;
   if (request.memory) return { ...request, memory: formatMemory(bytesPerNode) };
-  return { ...request, memoryPerCpu: formatMemory(Math.floor(bytesPerNode / cpusPerNode / MiB) * MiB) };
+  // Neither under what was learned, nor over --max-memory.
+  const round = bytesPerNode < (memoryBytesPerNode ?? 0) ? Math.ceil : Math.floor;
+  return { ...request, memoryPerCpu: formatMemory(round(bytesPerNode / cpusPerNode / MiB) * MiB) };
 }
 
 /** The whole submission's parts were cut to its site's limit. */

@@ -42,6 +42,24 @@ export function isAboutMemory(error: unknown): boolean {
   return wasRefused(error) && /memory/i.test(`${error.message} ${error.hint}`);
 }
 
+/**
+ * Under a limit on queued jobs an array is refused whole, and would be for ever, so half as many are tried.
+ * `send` is to make the sending `tag` with that many jobs.
+ */
+export async function asManyAsTaken(
+  sendings: Sendings,
+  { tag, count }: { tag: string; count: number },
+  send: (count: number) => Promise<unknown>,
+): Promise<void> {
+  try {
+    await send(count);
+  } catch (error) {
+    const isPartlySent = sendings.exists(tag);
+    if (count <= 1 || isPartlySent || !wasRefused(error) || isAboutMemory(error)) throw error;
+    await asManyAsTaken(sendings, { tag, count: Math.floor(count / 2) }, send);
+  }
+}
+
 /** A site may have a least amount of memory, which a learned one falls under. */
 export function unlessRefused<Sent>(
   learns: boolean,

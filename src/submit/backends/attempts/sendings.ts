@@ -37,6 +37,10 @@ export class Sendings {
     return !steering || this.opened.has(1) || this.exists(sendingTag(tag, 1));
   }
 
+  get nextTag(): string {
+    return sendingTag(this.whole.record.tag, this.count + 1);
+  }
+
   /** It has ended, and the scheduler has yet to say how. */
   get followUpMayBeCancelled(): boolean {
     const followUp = this.followUpOf(this.newest)?.items[0];
@@ -84,7 +88,7 @@ export class Sendings {
     return sending;
   }
 
-  private exists(tag: string): boolean {
+  exists(tag: string): boolean {
     return existsSync(recordDirectory(this.whole.state, tag));
   }
 }

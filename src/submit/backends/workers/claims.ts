@@ -24,6 +24,8 @@ export interface DueTurn extends Turn {
   notBefore: number;
   /** Only a worker with this much for each node may take it. */
   memoryBytes?: number | undefined;
+  /** Its last worker had too little time left, so only one that has just started may take it. */
+  needsNewWorker?: boolean | undefined;
   interruption?: Interruption | undefined;
 }
 

@@ -1,23 +1,18 @@
 // Each job is a worker, which runs items one after another. More are sent whenever work waits and there is room.
 
-import type { Finisher } from "../../../schedulers/kit/finish.js";
 import { tolerate } from "../../../system/files.js";
-import { maxOf } from "../../../units/numbers.js";
-import { formatTime } from "../../../units/time.js";
-import { itemsOf, type JobRecord } from "../../record/format.js";
+import { itemsOf } from "../../record/format.js";
 import { addNote } from "../../record/journal.js";
-import { sendingTag } from "../../record/store.js";
 import { isSure, type Selection, unendedItems } from "../../record/submission.js";
-import { writeLearned } from "../../sizing/learned-file.js";
-import { ceilingOf, learnedFor, samplesByRequest } from "../../sizing/samples.js";
+import { learnedFor } from "../../sizing/samples.js";
+import { isHeldByEarlierJobs } from "../attempts/earlier-jobs.js";
 import { cancelledFollowUp, endOf, wasCancelledWhole } from "../attempts/outside-cancel.js";
-import { arrayLimitOf, forLaterSending, preparedFrom, withMemory } from "../attempts/prepared.js";
-import { type Sender, type SendingJobs, type SendingMode, unlessRefused } from "../attempts/sender.js";
+import type { Sender, SendingMode } from "../attempts/sender.js";
 import { type Sendings, sendingsOf } from "../attempts/sendings.js";
-import { partsOf } from "../split.js";
 import { Claims } from "./claims.js";
-import { type Backlog, readWorkers } from "./read-files.js";
-import { endText, type Worker, workersOf } from "./workers.js";
+import { readWorkers } from "./read-files.js";
+import { sendWorkers, workerJobs } from "./send.js";
+import { endText, type Worker, wasRequeued, workersOf } from "./workers.js";
 
 /** After this many sendings in a row that have started no item, no more are made. */
 const MOST_IDLE_SENDINGS = 3;
@@ -29,7 +24,8 @@ export const workerMode: SendingMode = {
     const { trial, workers } = record.steering ?? {};
     const items = trial ?? record.parts.flatMap(itemsOf).length;
     const learned = learns ? learnedFor(record, 0, []) : undefined;
-    return workerJobs(record, Math.min(workers?.count ?? 1, items), learned?.bytes, undefined);
+    const count = Math.min(workers?.count ?? 1, items);
+    return workerJobs(record, Array(count).fill(learned?.bytes), undefined);
   },
   read: readWorkers,
   open: (sendings) =>
@@ -48,23 +44,6 @@ export const workerMode: SendingMode = {
   },
 };
 
-/** `later` is given for all but the first sending. */
-function workerJobs(
-  record: JobRecord,
-  count: number,
-  memoryBytes: number | undefined,
-  later: Finisher | undefined,
-): SendingJobs {
-  const time = formatTime(record.steering?.workers?.seconds ?? 0);
-  // The warning is each item's, and a worker's timer gives it.
-  const request = { ...withMemory(record.requests[0] ?? {}, memoryBytes), time, signal: undefined };
-  const numbers = Array.from({ length: count }, (_, at) => at + 1);
-  return {
-    requests: [later ? forLaterSending(request, record, later) : request],
-    parts: partsOf([numbers], [arrayLimitOf(record, 0)], null),
-  };
-}
-
 async function sendDue(sendings: Sendings, sender: Sender): Promise<void> {
   const { whole } = sendings;
   const { record, journal, directory } = whole;
@@ -76,37 +55,20 @@ async function sendDue(sendings: Sendings, sender: Sender): Promise<void> {
 
   const live = workers.filter(({ isOver }) => !isOver);
   const waiting = unclaimed + due.length;
-  if (waiting === 0) return dropQueued(live, sender);
+  // One that was requeued would only leave again.
+  await dropQueued(waiting === 0 ? workers : workers.filter(wasRequeued), sender);
+  if (waiting === 0) return;
   const cancel = outsideCancel(sendings, workers);
   if (cancel === "may be") return;
   if (cancel) return addNote(directory, { cancelled: cancel });
   const room = (record.steering?.workers?.count ?? 1) - live.length;
   const wanted = Math.min(room, waiting - Math.max(0, live.length - running));
-  if (wanted <= 0) return;
+  if (wanted <= 0 || isHeldByEarlierJobs(sendings)) return;
   const reason = live.length === 0 && whyHopeless(sendings, workers);
   if (reason) return addNote(directory, { halted: { part: 0, reason, unanswered: false } });
   // From here on, a worker's end is not asked about again.
   whole.save();
   await sendWorkers(sendings, wanted, due, sender);
-}
-
-function sendWorkers(
-  { whole, newest }: Sendings,
-  count: number,
-  due: Backlog["due"],
-  { inner, finisher, signal }: Sender,
-): Promise<unknown> {
-  const { record, spool, ownId } = whole;
-  const resends = { id: ownId, spool, earlier: {}, avoid: [] };
-  return unlessRefused(Boolean(record.steering?.learn), (learns) => {
-    const learned = learns ? learnedFor(record, 0, samplesByRequest(whole).get(0) ?? []) : undefined;
-    if (record.steering?.learn) writeLearned(spool, 0, learned);
-    const needs = due.map(({ memoryBytes = 0 }) => memoryBytes);
-    const bytes = maxOf([learned?.bytes ?? ceilingOf(record, 0), ...needs]) || undefined;
-    const jobs = workerJobs(record, count, bytes, finisher);
-    const tag = sendingTag(record.tag, newest.number + 1);
-    return inner.send(preparedFrom(whole, { tag, resends, ...jobs }, signal));
-  });
 }
 
 /** To cancel one worker with the scheduler's own command only replaces it. To cancel all that are left ends the sweep. */
@@ -118,9 +80,9 @@ function outsideCancel(
   const isAllOver = workers.every(({ isOver }) => isOver);
   if (followUp) return isAllOver ? { reason: `its follow-up job, ${followUp}, was cancelled` } : "may be";
   const theirs = workers.filter(({ sending, job }) => !sending.journal.cancelOf(job.number));
-  // One that was told to stop cannot know by whom, so its scheduler's word is awaited.
+  // One that was told to stop cannot know by whom, so its scheduler's word is awaited. To requeue it is such a word.
   const isUnexplained = ({ sending, job }: Worker): boolean =>
-    !isSure(job) && Boolean(sending.journal.traces.get(job.number)?.stopped);
+    !isSure(job) && !wasRequeued({ job }) && Boolean(sending.journal.traces.get(job.number)?.stopped);
   if (sendings.followUpMayBeCancelled || theirs.some(isUnexplained)) return "may be";
   const cancelled = theirs.filter(({ job }) => job.outcome.state === "cancelled");
   if (cancelled.length === 0) return undefined;
@@ -140,8 +102,8 @@ function whyHopeless({ whole, all }: Sendings, workers: readonly Worker[]): stri
 }
 
 /** Those that have not started have nothing left to do. If they cannot be cancelled, they run for a moment. */
-async function dropQueued(live: readonly Worker[], { inner, signal }: Sender): Promise<void> {
-  const queued = live.filter(({ sending, job }) => {
+async function dropQueued(workers: readonly Worker[], { inner, signal }: Sender): Promise<void> {
+  const queued = workers.filter(({ sending, job }) => {
     return (
       job.outcome.state === "pending" && sending.targetOf(job.part) && !sending.journal.cancelOf(job.number)
     );
@@ -151,7 +113,9 @@ async function dropQueued(live: readonly Worker[], { inner, signal }: Sender): P
 }
 
 async function cancelAll(sendings: Sendings, { inner, signal }: Sender): Promise<void> {
-  const open = new Set(workersOf(sendings).flatMap(({ sending, isOver }) => (isOver ? [] : sending)));
+  const open = new Set(
+    workersOf(sendings).flatMap((each) => (each.isOver && !wasRequeued(each) ? [] : each.sending)),
+  );
   const selections = [...open]
     .map((submission): Selection => ({ submission, item: null }))
     .filter((each) => !each.submission.journal.cancelOf("all"))

@@ -1,7 +1,9 @@
 // Where the items of a sweep in workers stand: from their traces and claims, and from what has become of the workers.
 
+import { tolerate } from "../../../system/files.js";
+import { MiB } from "../../../units/memory.js";
 import { attemptsInWorkers, type Interruption, nextInWorkers } from "../../attempts/in-worker.js";
-import { rulesOf } from "../../attempts/policy.js";
+import { type NextAttempt, rulesOf } from "../../attempts/policy.js";
 import { asLastAttempt, betweenAttempts } from "../../attempts/standing.js";
 import { behindTrial, type TrialVerdict, trialItems, verdictOn } from "../../attempts/trial.js";
 import type { EndedAttempt, Trace } from "../../record/journal.js";
@@ -11,7 +13,7 @@ import { type Item, isSure, type SubmissionState } from "../../record/submission
 import type { Sendings } from "../attempts/sendings.js";
 import type { Backend } from "../backend.js";
 import { Claims, type DueTurn } from "./claims.js";
-import { endText, type Worker, workersOf } from "./workers.js";
+import { endText, type Worker, wasRequeued, workersOf } from "./workers.js";
 
 /** A worker that its scheduler has given up may live on. It gets this long to see that its item is to run again. */
 const GIVEN_UP_MS = 3000;
@@ -65,6 +67,8 @@ export function readWorkers(sendings: Sendings, inner: Backend): Backlog {
     };
     whole.settleAndKeep(item, isDue && state.certainty === "open" ? { ...state, certainty: "due" } : state);
   }
+  // Workers that wait for the trial may leave.
+  if (backlog.verdict === "failed") tolerate(() => claims.mark("cancel-all"));
   return backlog;
 }
 
@@ -98,11 +102,11 @@ function standingOf(look: Look, item: Item): ItemState {
   const last = trace && isStarted && worker ? (completedUnseen(spool, trace, worker) ?? trace) : trace;
   const interruption = worker && interruptionBy(worker);
   const attempts = last ? attemptsInWorkers(last, interruption) : [];
-  const next = last ? nextInWorkers(rulesOf(record, item.part), attempts) : { number: 1, notBefore: 0 };
+  const next = nextOf(whole, item, attempts);
   if (last && !next) return asLastAttempt(record.finishing ?? {}, endOf(last, attempts));
   const stopped = stopOf(whole, item);
   if (stopped || !next) return withAttempts(stopped as ItemState, attempts);
-  const mayLive = worker?.job.outcome.state === "lost" || Boolean(worker?.job.outcome.earlier?.length);
+  const mayLive = worker && (worker.job.outcome.state === "lost" || wasRequeued(worker));
   backlog.due.push({
     item: item.number,
     claim: claim + 1,
@@ -111,6 +115,17 @@ function standingOf(look: Look, item: Item): ItemState {
     interruption,
   });
   return betweenAttempts(attempts, next, look.waitsFor);
+}
+
+/** None, if it would need more memory than the scheduler has taken. */
+function nextOf(
+  { record, journal }: SubmissionState,
+  { part }: Item,
+  attempts: readonly EndedAttempt[],
+): NextAttempt | undefined {
+  if (attempts.length === 0) return { number: 1, notBefore: 0 };
+  const next = nextInWorkers(rulesOf(record, part), attempts);
+  return (next?.memoryBytes ?? 0) > journal.refusedMemoryBytes - MiB ? undefined : next;
 }
 
 function unclaimed({ whole, backlog, waitsFor }: Look, item: Item): ItemState {

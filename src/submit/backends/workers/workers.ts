@@ -26,16 +26,18 @@ export function workersOf(sendings: Sendings): Worker[] {
       job,
       // One that its scheduler has requeued leaves as soon as it starts again.
       isOver:
-        isSure(job) ||
-        sending.journal.traces.get(job.number)?.endedAt !== undefined ||
-        Boolean(job.outcome.earlier?.length),
+        isSure(job) || sending.journal.traces.get(job.number)?.endedAt !== undefined || wasRequeued({ job }),
     })),
   );
+}
+
+export function wasRequeued({ job }: Pick<Worker, "job">): boolean {
+  return Boolean(job.outcome.earlier?.length);
 }
 
 /** "lost", "failed: allot did not start in the job: ...". */
 export function endText({ job: { outcome } }: Worker): string {
   if (outcome.earlier?.length && !hasEnded(outcome.state)) return "was requeued";
-  const state = hasEnded(outcome.state) ? `ended as ${outcome.state}` : "ended";
+  const state = hasEnded(outcome.state) ? `ended as ${outcome.state}` : "has left";
   return outcome.reason ? `${state}: ${outcome.reason.slice(0, 300)}` : state;
 }

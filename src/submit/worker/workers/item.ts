@@ -50,14 +50,24 @@ export interface WorkerPlace {
   memoryBytes: number | undefined;
 }
 
+/** For an item with no limit of its own. */
+export interface TimeLeft {
+  seconds: number;
+  /** No other worker would have much more. */
+  isNew: boolean;
+}
+
 export class WorkerItem {
   private running: RunningItem | undefined;
   private readonly heard: Pick<Trace, "stopped" | "warned"> = {};
+  /** It was ended with its worker's time, and a new worker would have had more. */
+  wasShortOfTime = false;
   private leaveSign = (): void => {};
 
   constructor(
     private readonly place: WorkerPlace,
     private readonly turn: TakenTurn,
+    private readonly timeLeft: TimeLeft,
   ) {}
 
   get pid(): number | undefined {
@@ -76,9 +86,12 @@ export class WorkerItem {
     const { item } = this.turn;
     // After the claim, so that whoever cancels it either sees that or is seen from here.
     if (claims.look().isCancelled(item)) return this.write(unstartedEnd(item, { state: "cancelled" }));
-    const launch = launchOf(this.place, this.turn);
+    const launch = launchOf(this.place, this.turn, this.timeLeft);
+    // Its count of attempts must be on file, or on a disk that fills it would be lost.
+    if (this.turn.earlier.length > 0)
+      this.write({ item, at: Date.now(), startedAt: Date.now(), output: launch.output });
     const killsBefore = oomKills().kills;
-    const end = await this.supervise(launch);
+    const end = this.withWorkerLimit(await this.supervise(launch));
     const written = this.write(withOutOfMemory(end, own, launch, killsBefore));
     if (written) launch.meter.removeLogs();
     return written;
@@ -120,6 +133,14 @@ export class WorkerItem {
     }
   }
 
+  private withWorkerLimit(end: Trace): Trace {
+    const { timeSeconds } = fullShapeOf(requestOfPart(this.place.whole.record, 0));
+    if (end.state !== "timeout" || timeSeconds) return end;
+    if (this.timeLeft.isNew) return { ...end, reason: "it needs a longer --worker-time" };
+    this.wasShortOfTime = true;
+    return { ...end, stopped: true, state: undefined, reason: "its worker's time ran out" };
+  }
+
   private stopIfUnwanted(running: RunningItem): void {
     const offers = this.place.claims.look();
     if (offers.has(this.nextTurn) || this.place.claims.isTaken(this.nextTurn))
@@ -153,7 +174,7 @@ async function outwaitLateSignal({ exitCode, startedAt = 0, endedAt = 0 }: Trace
   await sleep(exitCode === 0 ? Math.min(ms, (endedAt - startedAt) * share) : ms);
 }
 
-function launchOf(place: WorkerPlace, { item, earlier }: TakenTurn): ItemLaunch {
+function launchOf(place: WorkerPlace, { item, earlier }: TakenTurn, timeLeft: TimeLeft): ItemLaunch {
   const { own, whole, detection } = place;
   const { record, spool, id } = whole;
   const shape = fullShapeOf(requestOfPart(record, 0));
@@ -168,7 +189,7 @@ function launchOf(place: WorkerPlace, { item, earlier }: TakenTurn): ItemLaunch 
     resumes: output !== undefined,
     meter: meterOf(own, { spool, item }, shape, detection),
     apart: true,
-    seconds: shape.timeSeconds,
+    seconds: shape.timeSeconds ?? timeLeft.seconds,
   };
 }
 

@@ -6,6 +6,7 @@ import { messageOf } from "../../../errors.js";
 import { FINISHERS } from "../../../schedulers/tables/finish.js";
 import { tolerate } from "../../../system/files.js";
 import type { Env } from "../../../units/env.js";
+import { followingBytes, SMALL_BYTES } from "../../backends/attempts/follow-up.js";
 import { backendOf } from "../../backends/table.js";
 import type { Claims } from "../../backends/workers/claims.js";
 import { readFiles, round } from "../../follow/round.js";
@@ -18,26 +19,35 @@ const EVERY_MS = 60_000;
 /** A scheduler that does not answer holds a worker up no longer than this. */
 const PATIENCE_MS = 20_000;
 
+/** A round's memory comes out of the items', so a worker makes none that takes more than this share. */
+const MEMORY_SHARE = 0.1;
+
 export class Rounds {
   private span = spanNow();
   private submission: SubmissionState | undefined;
-  /** Where its jobs cannot reach the scheduler, or the records, a process outside them follows the sweep all along. */
+  /**
+   * Where its jobs cannot reach the scheduler, or the records, a process outside them follows the sweep all along.
+   * Where a worker is too small, the follow-up job does, once all workers have ended.
+   */
   private readonly isOthers: boolean;
 
   constructor(
     private readonly whole: Whole,
     private readonly claims: Claims,
-    private readonly name: string,
+    private readonly worker: { name: string; memoryBytes: number | undefined },
     private readonly env: Env,
   ) {
     const { record } = whole;
-    this.isOthers = record.spool !== null || FINISHERS[record.scheduler]?.atServer !== undefined;
+    const isTooSmall =
+      followingBytes(record) > Math.max(SMALL_BYTES, MEMORY_SHARE * (worker.memoryBytes ?? Infinity));
+    this.isOthers =
+      isTooSmall || record.spool !== null || FINISHERS[record.scheduler]?.atServer !== undefined;
   }
 
   async ifDue(): Promise<void> {
     if (this.isOthers || spanNow() === this.span) return;
     this.span = spanNow();
-    if (this.claims.win(`round-${this.span}`, this.name)) await this.now();
+    if (this.claims.win(`round-${this.span}`, this.worker.name)) await this.now();
   }
 
   now(): Promise<void> {

@@ -1,11 +1,14 @@
 // Which item a worker takes next.
 
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { tolerate } from "../../../system/files.js";
 import { attemptsInWorkers, nextInWorkers } from "../../attempts/in-worker.js";
-import { rulesOf } from "../../attempts/policy.js";
+import { ROUNDING, rulesOf } from "../../attempts/policy.js";
 import { trialItems } from "../../attempts/trial.js";
 import type { Claims, DueTurn, Offers, Turn } from "../../backends/workers/claims.js";
 import { itemsOf } from "../../record/format.js";
-import { type EndedAttempt, readJson, type Trace, tracePath } from "../../record/journal.js";
+import { type EndedAttempt, readTrace } from "../../record/journal.js";
 import type { Whole } from "../batch/job.js";
 
 export interface TakenTurn extends Turn {
@@ -38,26 +41,42 @@ export class Turns {
     return this.items.length - this.next;
   }
 
-  take(): TakenTurn | NoTurn {
+  /** `isNew` if nearly all of its time is still ahead. */
+  take(isNew = true): TakenTurn | NoTurn {
     const offers = this.claims.look();
     if (offers.has("cancel-all")) return "none";
     let why: NoTurn | undefined;
     for (const turn of offers.turns()) {
-      if ((turn.memoryBytes ?? 0) > (this.worker.memoryBytes ?? Infinity)) why ??= "none";
+      const isTooLarge = (turn.memoryBytes ?? 0) > ROUNDING * (this.worker.memoryBytes ?? Infinity);
+      if (isTooLarge || (turn.needsNewWorker && !isNew)) why ??= "none";
       else if (turn.notBefore > Date.now() && !offers.isCancelled(turn.item)) why = "pause";
+      else if (!this.hasRoom()) break;
       else {
         const taken = this.takeAgain(turn);
         if (taken) return taken;
       }
     }
-    // A worker that is too small for what waits makes room for a larger one.
+    // A worker that is too small or too old for what waits makes room for another.
     return this.takeFirst(offers) ?? why ?? (this.unclaimed > 0 ? "trial" : "none");
+  }
+
+  /** On a full disk an attempt leaves no count of those before it, so an item could run again without end. */
+  private hasRoom(): boolean {
+    const path = join(this.whole.spool, "traces", `.room-${this.worker.name}`);
+    try {
+      writeFileSync(path, "-");
+      return true;
+    } catch {
+      return false;
+    } finally {
+      tolerate(() => rmSync(path, { force: true }));
+    }
   }
 
   /** Whoever offered it may not have seen its latest trace. */
   private takeAgain(turn: DueTurn): TakenTurn | undefined {
     const { record, spool } = this.whole;
-    const trace = readJson<Trace>(tracePath(spool, turn.item));
+    const trace = readTrace(spool, turn.item);
     const earlier = trace ? attemptsInWorkers(trace, turn.interruption) : [];
     const isDue = !trace || nextInWorkers(rulesOf(record, 0), earlier) !== undefined;
     const isTaken = isDue && this.claims.take(turn, this.worker.name);

@@ -19,7 +19,7 @@ import { storedScript } from "../../record/item-command.js";
 import { type Trace, tracePath, unstartedEnd, writeTrace } from "../../record/journal.js";
 import { storedEntries } from "../../sweep/read.js";
 import { attemptOf } from "../batch/attempt.js";
-import { type BatchJob, failedBefore, itemVariables, locateJob, wholeOf } from "../batch/job.js";
+import { type BatchJob, beat, failedBefore, itemVariables, locateJob, wholeOf } from "../batch/job.js";
 import { addSample } from "../batch/learn.js";
 import { hearSignals } from "../hear-signals.js";
 import { WorkerItem, type WorkerPlace } from "./item.js";
@@ -29,6 +29,8 @@ import { type NoTurn, type TakenTurn, Turns } from "./turns.js";
 const IDLE_POLL_MS = 250;
 /** It gives up its place rather than wait longer than this for a trial's other items. */
 const TRIAL_WAIT_MS = 60_000;
+/** It counts as new for its first item, and until it has used this share of its time. */
+const NEW_SHARE = 0.1;
 /** One of the first workers makes way for a smaller one if it has this many times too much, and each has this many items left. */
 const OVERSIZED = { times: 2, itemsLeft: 10 };
 
@@ -65,7 +67,7 @@ class Worker {
   private readonly itemSeconds: number | null;
   /** By when its last item must have ended. */
   private readonly deadline: number;
-  private longestMs = 0;
+  private longestMs: number | undefined;
   private current: WorkerItem | undefined;
   private isStopped = false;
   private isOversized = false;
@@ -74,7 +76,7 @@ class Worker {
     const { own, whole, claims, detection, memoryBytes } = place;
     const name = workerName(own.record.tag, own.item);
     this.turns = new Turns(whole, claims, { name, memoryBytes });
-    this.rounds = new Rounds(whole, claims, name, own.given);
+    this.rounds = new Rounds(whole, claims, { name, memoryBytes }, own.given);
     this.isRequeued = existsSync(tracePath(own.spool, own.item));
     this.started = startTrace(own);
     this.itemSeconds = fullShapeOf(requestOfPart(whole.record, 0)).timeSeconds;
@@ -86,14 +88,18 @@ class Worker {
   async run(): Promise<number> {
     const stopHearing = hearSignals((name) => this.hear(name), { apart: true });
     let end: Pick<Trace, "exitCode" | "reason"> = { exitCode: 0 };
+    let stopBeat = (): void => {};
     try {
       writeTrace(this.place.own.spool, this.started);
+      // Where a limit is a KILL, only its last sign of life tells that from a cancel.
+      stopBeat = beat(() => this.leaveTrace({}), this.place.whole.record.steering?.workers?.seconds ?? null);
       if (!this.isRequeued && !this.hasTime()) end = { exitCode: 1, reason: "it had no time for an item" };
       else if (!this.isRequeued) await this.work();
     } catch (error) {
       end = { exitCode: 1, reason: messageOf(error) };
       tolerate(() => writeSync(2, `allot: ${end.reason}\n`));
     }
+    stopBeat();
     this.leaveTrace({ ...end, endedAt: Date.now() });
     // For its replacement. One that was told to stop has no time for that, and may have been cancelled.
     if (!this.isStopped) await this.rounds.atLeaving();
@@ -104,7 +110,7 @@ class Worker {
   private async work(): Promise<void> {
     let idleSince: number | undefined;
     while (!this.isStopped && !this.isOversized && this.hasTime()) {
-      const turn = this.turns.take();
+      const turn = this.turns.take(this.isNew);
       if (typeof turn === "object") {
         idleSince = undefined;
         await this.runTurn(turn);
@@ -121,22 +127,36 @@ class Worker {
 
   /** Items with no limit of their own are taken to be as long as its longest so far. */
   private hasTime(): boolean {
-    return Date.now() + (this.itemSeconds ? this.itemSeconds * 1000 : this.longestMs) <= this.deadline;
+    return Date.now() + (this.itemSeconds ? this.itemSeconds * 1000 : (this.longestMs ?? 0)) <= this.deadline;
+  }
+
+  private get isNew(): boolean {
+    const { startedAt = 0 } = this.started;
+    return this.longestMs === undefined || Date.now() - startedAt < NEW_SHARE * (this.deadline - startedAt);
   }
 
   private async runTurn(turn: TakenTurn): Promise<void> {
     const { whole, claims, own, memoryBytes = 0 } = this.place;
     const { steering } = whole.record;
     const began = Date.now();
-    this.current = new WorkerItem(this.place, turn);
-    const end = await this.current.run();
+    const seconds = Math.max(1, Math.ceil((this.deadline - began) / 1000));
+    const item = new WorkerItem(this.place, turn, { seconds, isNew: this.isNew });
+    this.current = item;
+    const end = await item.run();
     this.current = undefined;
-    this.longestMs = Math.max(this.longestMs, Date.now() - began);
+    this.longestMs = Math.max(this.longestMs ?? 0, Date.now() - began);
     if (!end) return;
     const next = nextInWorkers(rulesOf(whole.record, 0), attemptsInWorkers(end, undefined));
     if (next) {
       const { notBefore, memoryBytes: needed } = next;
-      claims.offer({ item: turn.item, claim: turn.claim + 1, notBefore, memoryBytes: needed });
+      const needsNewWorker = item.wasShortOfTime || undefined;
+      claims.offer({
+        item: turn.item,
+        claim: turn.claim + 1,
+        notBefore,
+        memoryBytes: needed,
+        needsNewWorker,
+      });
     }
     // Later workers were sized from more runs than any one sees.
     if (!steering?.learn || own.record.resends?.id) return;

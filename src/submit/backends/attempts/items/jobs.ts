@@ -55,7 +55,8 @@ export function newItemsNow<Item>(
   sent: number,
 ): readonly Item[] {
   const runs = sent + withEarlierJobs(record, 0, []).length;
-  if (!record.steering?.learn || finisher.resize || runs >= SAMPLES_KEPT) return items;
+  const isResized = finisher.resize && !(finisher.makesCappedLate && record.maxRunning);
+  if (!record.steering?.learn || isResized || runs >= SAMPLES_KEPT) return items;
   const most = Math.max(NEW_ITEMS.least, runs * NEW_ITEMS.forEachRun);
   return items.length > WORTH_WAITING * most ? items.slice(0, most) : items;
 }

@@ -4,6 +4,7 @@ import { hasEnded, type Report } from "../../../../schedulers/kit/control.js";
 import { addNote } from "../../../record/journal.js";
 import { type Item, isSure, unendedItems, unsureItems } from "../../../record/submission.js";
 import { reportsFor, viewOf } from "../../scheduler/view.js";
+import { isHeldByEarlierJobs } from "../earlier-jobs.js";
 import { outsideCancel } from "../outside-cancel.js";
 import type { Sender, SendingMode } from "../sender.js";
 import { type Sendings, sendingsOf } from "../sendings.js";
@@ -57,6 +58,7 @@ async function sendNext(sendings: Sendings, sender: Sender): Promise<void> {
     .some((report) => report && !report.guess && !hasEnded(report.state));
   if (sendings.followUpMayBeCancelled || isStillListed || due.some(({ next }) => Date.now() < next.notBefore))
     return;
+  if (isHeldByEarlierJobs(sendings)) return;
   // From here on, what it does not send is over, and is not asked about again.
   whole.save();
   await resend(sendings, due, sender);

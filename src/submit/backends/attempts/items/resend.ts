@@ -7,18 +7,17 @@ import { maxOf } from "../../../../units/numbers.js";
 import { nextAttempt, rulesOf } from "../../../attempts/policy.js";
 import { addNote, type EndedAttempt } from "../../../record/journal.js";
 import { outputPath } from "../../../record/output-path.js";
-import { sendingTag } from "../../../record/store.js";
 import type { Item, SubmissionState } from "../../../record/submission.js";
 import { writeLearned, writeRecentSamples } from "../../../sizing/learned-file.js";
 import { learnedFor, samplesByRequest } from "../../../sizing/samples.js";
 import { preparedFrom } from "../prepared.js";
-import { isAboutMemory, type Sender, unlessRefused, wasRefused } from "../sender.js";
+import { asManyAsTaken, isAboutMemory, type Sender, unlessRefused, wasRefused } from "../sender.js";
 import type { Sendings } from "../sendings.js";
 import { type ItemJob, jobsFor, newItemsNow } from "./jobs.js";
 import type { DueItem } from "./read-files.js";
 
 export async function resend(sendings: Sendings, due: readonly DueItem[], sender: Sender): Promise<void> {
-  const { whole, newest } = sendings;
+  const { whole, nextTag: tag } = sendings;
   const { record } = whole;
   const { inner, finisher, signal } = sender;
   const again = due.filter(({ attempts }) => attempts.length > 0);
@@ -30,19 +29,20 @@ export async function resend(sendings: Sendings, due: readonly DueItem[], sender
   const failed = Object.values(earlier).flatMap((attempts) =>
     attempts.flatMap((each) => each.failedNode ?? []),
   );
-  const send = (avoid: string[]): Promise<unknown> =>
+  const send = (avoid: string[], count: number): Promise<unknown> =>
     unlessRefused(Boolean(record.steering?.learn) && fresh.length > 0, (learns) => {
       const resends = { id: whole.ownId, spool: whole.spool, earlier, avoid };
-      const tag = sendingTag(record.tag, newest.number + 1);
-      const jobs = jobsFor(record, sized(whole, again, fresh, learns), finisher, false);
+      const jobs = jobsFor(record, sized(whole, again, fresh.slice(0, count), learns), finisher, false);
       return inner.send(preparedFrom(whole, { tag, resends, ...jobs }, signal));
     });
   try {
-    await send([...new Set(failed)]).catch((error) => {
-      // It may need those very nodes.
-      if (failed.length > 0 && wasRefused(error)) return send([]);
-      throw error;
-    });
+    await asManyAsTaken(sendings, { tag, count: fresh.length }, (count) =>
+      send([...new Set(failed)], count).catch((error) => {
+        // It may need those very nodes.
+        if (failed.length > 0 && wasRefused(error)) return send([], count);
+        throw error;
+      }),
+    );
   } catch (error) {
     const grown = again.flatMap(({ next }) => next.memoryBytes ?? []);
     if (grown.length === 0 || !isAboutMemory(error)) throw error;
