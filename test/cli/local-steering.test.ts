@@ -52,7 +52,7 @@ test("an item that runs out of a learned amount books more, and all at once beyo
   for (const endedAt of [1, 2, 3])
     sizes.learnFrom(item, { state: "completed", memoryBytes: 100 * MiB, endedAt });
   const learned = sizes.memoryFor(item, []);
-  expect(learned).toBeLessThan(200 * MiB);
+  expect(learned).toBe(228 * MiB);
   const after = (state, askedMemoryBytes) => sizes.memoryFor(item, [{ state, askedMemoryBytes }]);
   expect(after("out-of-memory", learned)).toBe(2 * learned);
   expect(after("failed", 2 * learned)).toBe(2 * learned);

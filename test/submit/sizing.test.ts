@@ -27,6 +27,10 @@ test("the margin is wide after a few unlike runs, and narrows with more", () => 
   expect(learnedMemory(ran(1001, ...Array(29).fill(701)), 32 * GiB)?.bytes).toBe(1246 * MiB);
 });
 
+test("small work leaves room in its job for its supervisor", () => {
+  expect(learnedMemory(ran(30, 30, 30), GiB)?.bytes).toBe(158 * MiB);
+});
+
 test("nothing is learned from two runs, however many were killed, or at the ceiling", () => {
   expect(learnedMemory([...ran(100, 100), killed(100), killed(100), killed(100)], 32 * GiB)).toBeUndefined();
   expect(learnedMemory(ran(1001, 1001, 1001), 1166 * MiB)).toBeUndefined();

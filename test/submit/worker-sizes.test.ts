@@ -7,7 +7,6 @@ import { newItemsNow } from "../../src/submit/backends/attempts/items/jobs.js";
 import { withMemory } from "../../src/submit/backends/attempts/prepared.js";
 import { CLAIM_DIRECTORIES, Claims } from "../../src/submit/backends/workers/claims.js";
 import { memoriesOf } from "../../src/submit/backends/workers/send.js";
-import { learnedOn } from "../../src/submit/sizing/samples.js";
 import { Turns } from "../../src/submit/worker/workers/turns.js";
 import { scratch } from "../support/allot.js";
 
@@ -24,13 +23,6 @@ test("memory for each CPU is never under what was learned, nor over the most", (
   const request = { cpus: 64, memoryPerCpu: "100M" };
   const shares = [60, 100, 12_799].map((mebibytes) => withMemory(request, mebibytes * MiB).memoryPerCpu);
   expect(shares).toEqual(["1M", "2M", "199M"]);
-});
-
-test("small work leaves room in its job for its supervisor", () => {
-  const samples = Array(3).fill({ bytes: 30 * MiB, lowerBound: false });
-  const amountOn = (scheduler, ceiling) => learnedOn(scheduler, samples, ceiling * MiB)?.bytes;
-  expect(amountOn("local", 900)).toBeLessThan(100 * MiB);
-  expect([amountOn("pbs", 900), amountOn("pbs", 150)]).toEqual([158 * MiB, undefined]);
 });
 
 test("an outlier gets one larger worker, and the others stay as they are", () => {

@@ -24,12 +24,15 @@ const FLAT_BYTES = 64 * MiB;
 /** A few runs that differ widely say little of the next; many runs, or like ones, say much. */
 const SPREAD_FACTOR = 8;
 
+/** A peak is the work's alone. PBS, which adds up resident memory, counts 80 MiB more for allot's supervisor. */
+const LEAST_MARGIN_BYTES = 128 * MiB;
+
 const wholeMiB = (bytes: number): number => Math.ceil(bytes / MiB) * MiB;
 const largestOf = (samples: readonly Sample[]): number => Math.max(0, ...samples.map(({ bytes }) => bytes));
 
 /**
  * From three runs on, ask for the largest peak of the last hundred, plus a tenth, plus 64 MiB, plus eight
- * times its lead over the median divided by the number of runs.
+ * times its lead over the median divided by the number of runs, and at least 128 MiB more than it.
  *
  * `samples` are oldest first. Undefined where there are too few, or the answer would not be under the ceiling.
  */
@@ -40,7 +43,8 @@ export function learnedMemory(samples: readonly Sample[], ceilingBytes: number):
   const largestBytes = largestOf(recent);
   const median = peaks.sort((a, b) => a - b)[Math.floor(peaks.length / 2)] as number;
   const spread = largestBytes - median;
-  const bytes = wholeMiB(largestBytes * HEADROOM + FLAT_BYTES + (SPREAD_FACTOR * spread) / peaks.length);
+  const wanted = largestBytes * HEADROOM + FLAT_BYTES + (SPREAD_FACTOR * spread) / peaks.length;
+  const bytes = wholeMiB(Math.max(wanted, largestBytes + LEAST_MARGIN_BYTES));
   return bytes < ceilingBytes ? { bytes, runs: peaks.length, largestBytes } : undefined;
 }
 

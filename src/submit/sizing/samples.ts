@@ -4,15 +4,10 @@ import type { RequestFields } from "../../request/fields.js";
 import { fullShapeOf } from "../../request/shape.js";
 import { hasEnded } from "../../schedulers/kit/control.js";
 import { groupBy } from "../../units/group.js";
-import { MiB } from "../../units/memory.js";
-import type { Scheduler } from "../../units/scheduler.js";
 import type { JobRecord } from "../record/format.js";
 import type { EndedAttempt, Outcome } from "../record/journal.js";
 import type { SubmissionState } from "../record/submission.js";
 import { type Learned, learnedMemory, SAMPLES_KEPT, type Sample } from "./rule.js";
-
-/** A peak is the work's alone. PBS, which adds up resident memory, counts 80 MiB more for its supervisor. */
-const OWN_BYTES = 128 * MiB;
 
 /** Within one submission, requests with the same key are the same work as far as earlier jobs go. */
 export function workKey(request: RequestFields): string {
@@ -59,17 +54,5 @@ export function withEarlierJobs(record: JobRecord, request: number, own: readonl
 /** What an item's first attempt is to ask for, if less than its request. */
 export function learnedFor(record: JobRecord, request: number, own: readonly Sample[]): Learned | undefined {
   if (!record.steering?.learn) return undefined;
-  return learnedOn(record.scheduler, withEarlierJobs(record, request, own), ceilingOf(record, request));
-}
-
-/** The rule's amount, with room in a scheduler's job for allot's own processes. */
-export function learnedOn(
-  scheduler: Scheduler,
-  samples: readonly Sample[],
-  ceilingBytes: number,
-): Learned | undefined {
-  const learned = learnedMemory(samples, ceilingBytes);
-  if (!learned || scheduler === "local") return learned;
-  const bytes = Math.max(learned.bytes, Math.ceil(learned.largestBytes / MiB) * MiB + OWN_BYTES);
-  return bytes < ceilingBytes ? { ...learned, bytes } : undefined;
+  return learnedMemory(withEarlierJobs(record, request, own), ceilingOf(record, request));
 }

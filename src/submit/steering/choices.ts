@@ -16,7 +16,7 @@ import type { Steering } from "../record/format.js";
 import type { JobSpec, SteeringChoices } from "../record/spec.js";
 import { learnedText } from "../sizing/learned-file.js";
 import { learnedMemory } from "../sizing/rule.js";
-import { learnedOn, workKey } from "../sizing/samples.js";
+import { workKey } from "../sizing/samples.js";
 import { earlierRuns, type WorkIdentity } from "./earlier-runs.js";
 
 /** Without --worker-time, a worker starts items for this long. */
@@ -124,7 +124,7 @@ async function learningOf(
   const [request = {}, other] = work.requests;
   const [ceiling = 0] = ceilings;
   const samples = earlier[workKey(request)] ?? [];
-  const learned = learnedOn(spec.scheduler, samples, ceiling);
+  const learned = learnedMemory(samples, ceiling);
   const why = learnedMemory(samples, Infinity) ? "earlier runs needed about that" : "too few runs are known";
   const start = learned ? learnedText(learned) : `your ${showMemory(ceiling)}, since ${why}`;
   if (!other) notes.push(`--learn ${spec.sweep ? "starts with" : "asks for"} ${start}`);
