@@ -11,6 +11,7 @@ import { renderFor } from "../schedulers/render.js";
 import { randomName, stateDirectory } from "../system/files.js";
 import { identify } from "../system/process-id.js";
 import { pickVariables } from "../units/env.js";
+import { formatTime } from "../units/time.js";
 import { quoted } from "../units/words.js";
 import type { Backend, PreparedSubmission } from "./backends/backend.js";
 import { schedulersRequest } from "./backends/scheduler/client-request.js";
@@ -51,7 +52,10 @@ export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSu
   };
   const steering = await steeringOf(open, work, notes);
   const timed = { scheduler, timesWarning: timesWarning(spec, requests, notes) || undefined };
-  const renderings = requests.map((request) =>
+  // The scheduler is asked for a worker's time, and allot keeps each item's.
+  const workerTime = steering?.workers && formatTime(steering.workers.seconds);
+  const asked = workerTime ? requests.map((request) => request.update({ time: workerTime })) : requests;
+  const renderings = asked.map((request) =>
     renderFor(
       withoutExtras(schedulersRequest(timed, request), scheduler, own.drop),
       scheduler,

@@ -93,7 +93,7 @@ function workersOf(spec: JobSpec, { requests }: WorkIdentity, notes: string[]): 
   if (nodes > 1 && FINISHERS[scheduler]?.startsOnEachNode)
     throw unsupported(`on ${TITLES[scheduler]} a worker has one node`, "leave out --workers");
   const least = leastWorkerSeconds(timeSeconds ?? 0);
-  const seconds = Math.ceil(given ?? USUAL_WORKER_SECONDS + (timeSeconds ?? 0));
+  const seconds = Math.ceil(given ?? USUAL_WORKER_SECONDS + 60 * Math.ceil((timeSeconds ?? 0) / 60));
   if (seconds < least)
     throw usageError(
       `--worker-time ${formatTime(seconds)} is too short for ${timeSeconds ? `an item of --time ${formatTime(timeSeconds)}` : "a worker to start and leave"}`,
