@@ -92,6 +92,7 @@ export function awaitJobs(
       }),
     );
     clearLine();
+    sayWarnings(selections.flatMap(outputWarnings));
     const statuses = selections.map((selection) =>
       statusOf(selection, call.has("json") ? undefined : isInDoubt),
     );
@@ -114,6 +115,13 @@ export function awaitJobs(
     }
     return statuses.map(exitStatusOf).find((status) => status !== 0) ?? 0;
   });
+}
+
+function outputWarnings(selection: Selection): string[] {
+  const item = itemsIn(selection).find(({ outputProblem }) => outputProblem);
+  if (!item) return [];
+  const id = selection.submission.idOf();
+  return [`the output of ${id} is not whole, and allot logs will try again: ${item.outputProblem}`];
 }
 
 function isSweep({ submission, item }: Selection): boolean {

@@ -1,7 +1,7 @@
 // Jobs of one pod, under a real kubelet, in an image that has no allot.
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { chmodSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { AWKWARD, holds } from "../submit/support.js";
@@ -109,7 +109,7 @@ test("running out of memory or time, an eviction and a cancel each give their st
   expect(ends[2].reason).toMatch(/Eviction API/);
   expect(me.output(ids[0])).toMatch(/^begun\n(Killed\n)?went on\n$/);
   for (const id of ids.slice(1)) expect(me.output(id)).toMatch(/^begun 1\n(followed .*\n)?saved\n$/);
-  expect(me.pods(cancelled)).toEqual([]);
+  await until(() => me.pods(cancelled).length === 0, undefined, 120);
 });
 
 test("with no keeper, the cluster makes every attempt, and the log says what is gone", async () => {
@@ -121,8 +121,17 @@ test("with no keeper, the cluster makes every attempt, and the log says what is 
     retried: ["--retries", "1", "sh", "-c", "echo try $ALLOT_ATTEMPT; exit 3"],
     stalled: ["--stall", "1s", "sleep", "600"],
     requeued: ["--requeue", "sh", "-c", "echo begun $ALLOT_ATTEMPT; [ $ALLOT_ATTEMPT = 2 ] || sleep 600"],
-    evicted: ["sh", "-c", "echo begun; sleep 600"],
+    evicted: ["--output", "used.out", "sh", "-c", "echo begun; sleep 600"],
+    evictedLast: [
+      "--retries",
+      "1",
+      "sh",
+      "-c",
+      "echo try $ALLOT_ATTEMPT; [ $ALLOT_ATTEMPT = 2 ] && sleep 600",
+    ],
+    evictedRank: ["--nodes", "2", "--tasks-per-node", "1", "sh", "-c", "echo rank $ALLOT_RANK; sleep 600"],
   };
+  me.write("used.out", "an earlier job's\n");
   const ids = [];
   for (const args of Object.values(jobs)) {
     // Suspended, so that the keeper has seen no pod when it is killed.
@@ -130,9 +139,20 @@ test("with no keeper, the cluster makes every attempt, and the log says what is 
     me.killKeeper(ids.at(-1));
   }
   me.kubectl("patch", "job", ...ids.map((id) => id.split(":")[1]), "-p", '{"spec": {"suspend": false}}');
-  for (const id of ids.slice(3)) me.evict(await me.podSaying(id, /begun/));
+  for (const id of ids.slice(3, 5)) me.evict(await me.podSaying(id, /begun/));
+  await me.podSaying(ids[6], /rank 0/);
+  me.evict(await me.podSaying(ids[6], /rank 1/, 1));
+  me.evict(await me.podSaying(ids[5], /try 2/));
   for (const id of ids) await me.jobEnds(id);
-  await until(() => me.pods(ids[4]).length === 0, undefined, 120);
+  await until(
+    () =>
+      ids
+        .slice(3)
+        .map((id) => me.pods(id).length)
+        .join() === "1,0,1,1",
+    undefined,
+    120,
+  );
 
   const ends = await me.json(["wait", ...ids]);
   expect(ends.map(({ attempts }) => attempts.map(({ state }) => state).join())).toEqual([
@@ -140,6 +160,8 @@ test("with no keeper, the cluster makes every attempt, and the log says what is 
     "failed,failed",
     "failed",
     "preempted,completed",
+    "preempted",
+    "failed,preempted",
     "preempted",
   ]);
   expect(ends[1]).toMatchObject({ exitCode: 3, reason: "--retries 1 is used up", lastLines: ["try 2"] });
@@ -150,7 +172,24 @@ test("with no keeper, the cluster makes every attempt, and the log says what is 
   expect(me.output(ids[3])).toMatch(
     /^allot: .* is gone.*\nallot: attempt 2 starts; .* preempted.*\nbegun 2\n$/,
   );
-  expect(me.output(ids[4])).toMatch(/^allot: the output .*is gone/);
+  expect(me.read("used.out")).toMatch(/^allot: the output is gone.*\n$/);
+  expect(me.output(ids[5])).toMatch(/^try 1\nallot: attempt 2 starts.*\nallot: .* of attempt 2 is gone.*\n$/);
+  expect(me.output(ids[6])).toMatch(/\nrank 0\nallot: the output of 1 pod of attempt 1 is gone.*\n$/);
+});
+
+test("a job that is deleted with no word of its end has no time, and one with a full disk loses no line", async () => {
+  const me = await podUser();
+  const deleted = await me.submit(["sh", "-c", "echo begun; sleep 600"]);
+  await me.copied(deleted, /begun/);
+  me.killKeeper(deleted);
+  me.kubectl("delete", "job", deleted.split(":")[1], "--cascade=foreground");
+  expect(await me.json(["wait", deleted])).toMatchObject({ state: "cancelled", used: { timeSeconds: null } });
+
+  symlinkSync("/dev/full", join(me.cwd, "full.out"));
+  const full = await me.submit(["--output", "full.out", "echo", "precious"]);
+  expect((await me.run(["wait", full])).stderr).toMatch(/output .* is not whole.*ENOSPC/);
+  rmSync(join(me.cwd, "full.out"));
+  await until(async () => (await me.run(["logs", full])).stdout === "precious\n", undefined, 120);
 });
 
 test("a job that the cluster deletes as it ends has still completed", async () => {
@@ -171,7 +210,7 @@ test("a job that the cluster deletes as it ends has still completed", async () =
 test("a log that its node has rotated is whole if it was followed, and otherwise says so", async () => {
   const me = await podUser(IN_OWN_DIRECTORY);
   const floods = `echo first; until [ -e more ]; do sleep 0.1; done; echo second
-    until [ -e go ]; do sleep 0.1; done; perl -e 'print "x" x 999, "\\n" for 1..12000'
+    until [ -e go ]; do sleep 0.1; done; perl -e 'print "x" x 999, "\\n" for 1..10200'
     until [ -e rotated ]; do sleep 0.1; done; echo last`;
   const [followed, missed] = await Promise.all([0, 1].map(() => me.submit(["sh", "-c", floods])));
   for (const id of [followed, missed]) await me.copied(id, /first/);
@@ -180,7 +219,7 @@ test("a log that its node has rotated is whole if it was followed, and otherwise
   for (const id of [followed, missed]) await me.copied(id, /second/);
   me.killKeeper(missed);
   me.write("go", "");
-  await until(() => me.output(followed).length > 12_000_000, undefined, 200);
+  await until(() => me.output(followed).length > 10_200_000, undefined, 200);
   for (const id of [followed, missed]) await me.podSaying(id, /^(?!allot-pod)/);
   me.write("rotated", "");
   await me.run(["wait", followed, missed]);
@@ -253,7 +292,7 @@ test("a manifest keeps its whole template, and an image may hold allot, or for a
     "job.json",
     JSON.stringify({ apiVersion: "batch/v1", kind: "Job", metadata, spec: { template: { spec } } }),
   );
-  me.write("job.sh", "#!/bin/sh\necho plain; sleep 600\n");
+  me.write("job.sh", "#!/bin/sh\ntrap 'exit 0' TERM; echo plain; while :; do sleep 0.1; done\n");
   const own = me.run(["submit", "--wait", "--file", "job.json"]);
   const bare = join(scratch(), ".config/allot");
   mkdirSync(bare, { recursive: true });
@@ -273,4 +312,9 @@ test("a manifest keeps its whole template, and an image may hold allot, or for a
     status: 127,
     stderr: expect.stringContaining("the image has no allot on its PATH"),
   });
+
+  const sent = await me.run(["submit", "--file", "job.sh"], { XDG_CONFIG_HOME: join(bare, "..") });
+  const id = sent.stdout.trim();
+  me.kubectl("delete", "pod", await me.podSaying(id, /plain/));
+  expect((await me.json(["wait", id])).state).toMatch(/^(failed|preempted)$/);
 });

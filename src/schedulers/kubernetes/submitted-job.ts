@@ -211,8 +211,17 @@ function entryScript(order: PodOrder, isScript: boolean, isBrought: boolean): st
       : [`command -v allot >/dev/null || ${refuse(`the image has no allot on its PATH; ${remedy}`)}`]),
     ...(needsAllot
       ? [refuse(`this job needs a current allot, which the image lacks; ${remedy}`)]
-      : [`echo ${shellQuote(warning)}`, `exec ${timeSeconds ? `timeout -k 30 ${timeSeconds} ` : ""}"$@"`]),
+      : [`echo ${shellQuote(warning)}`, ...unsupervised(timeSeconds)]),
   ].join("\n");
+}
+
+/** The shell stays, since a command that saves its work and exits 0 when told to stop has not completed. */
+function unsupervised(timeSeconds: number | null): string[] {
+  return [
+    `${timeSeconds ? `timeout -k 30 ${timeSeconds} ` : ""}"$@" &`,
+    "trap 'kill $!; wait $!; exit 143' TERM",
+    "wait $!",
+  ];
 }
 
 /** The volume is named after its directory. */

@@ -24,6 +24,8 @@ export interface Item {
   missingSince: number | undefined;
   /** Its last attempt's, where that may differ from its part's. */
   shape?: FullShape;
+  /** Why its output could not all be copied from where it ran, when this process asked for that. */
+  outputProblem?: string | undefined;
 }
 
 /** A whole submission, or one item of it. */

@@ -90,6 +90,7 @@ async function keepAll(selection: Selection, signal: AbortSignal | undefined): P
   const { submission } = selection;
   for (const item of itemsIn(selection).filter(({ outcome }) => hasEnded(outcome.state))) {
     const kept = await untilKept(submission, item, signal);
+    item.outputProblem = kept.problem;
     // The rest would wait for the same failure, one after another.
     if (kept.problem && !keeperOf(submission).lives) return;
     const result = podsByAttempt(kept.pods)

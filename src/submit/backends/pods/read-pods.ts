@@ -1,6 +1,7 @@
 // A pod can write no trace, so one is made from what the cluster and the keeper know of an item's pods.
 
 import { hasEnded, type Report } from "../../../schedulers/kit/control.js";
+import type { PodEnd } from "../../../schedulers/kit/pods.js";
 import { endOfAttempt, isPodOver, type KnownPod, podsByAttempt, UNSEEN_END } from "../../attempts/pods.js";
 import { asLastAttempt } from "../../attempts/standing.js";
 import { attemptEndedBy, type EndedAttempt, type Trace } from "../../record/journal.js";
@@ -47,7 +48,9 @@ function standingOf(view: SchedulerView, item: Item): { trace?: Trace; earlier: 
   if (isOver && !report && isStopped && !pods.some(({ disruption }) => disruption)) {
     // Its Job was deleted.
     const trace = { ...last, state: undefined, reason: undefined, lastLines: undefined, stopped: true };
-    return { earlier, trace: { ...trace, earlier: common.earlier } };
+    // With no word of its end, a start alone would read as a run of no time.
+    const startedAt = last.endedAt === undefined ? undefined : last.startedAt;
+    return { earlier, trace: { ...trace, startedAt, earlier: common.earlier } };
   }
   // The next attempt's pods are still to come, or came and went unseen.
   const asksAgain =
@@ -89,10 +92,16 @@ function traceOf({ submission }: SchedulerView, item: Item, pods: readonly Known
   const place = { item: item.number, host: pods[0]?.node, output: keptOutputPath(submission, item.number) };
   if (!end) return { ...place, at: Math.max(...starts), startedAt: Math.min(...starts) };
   const at = end.endedAt ?? Math.max(...pods.map(({ createdAt }) => createdAt));
-  // The cluster's times are whole seconds.
-  const hasRunOut =
-    at - (end.startedAt ?? at) >= ((submission.shapeOf(item).timeSeconds ?? Infinity) - 1) * 1000;
-  const isUntold = end.state === "failed" && !pods.some(({ told }) => told);
-  const state = isUntold && hasRunOut && TIMEOUT_STATUSES.includes(end.exitCode ?? 0) ? "timeout" : end.state;
+  const ranSeconds = (at - (end.startedAt ?? at)) / 1000;
+  const limit = submission.shapeOf(item).timeSeconds ?? Infinity;
+  const isUntold = !pods.some(({ told }) => told);
+  const state = isUntold && hasTimedOut(end, ranSeconds, limit) ? "timeout" : end.state;
   return { ...place, ...end, state, at, endedAt: at };
+}
+
+/** For a pod with no allot. The cluster's times are whole seconds. */
+function hasTimedOut({ state, exitCode = 0 }: PodEnd, ranSeconds: number, limit: number): boolean {
+  // BusyBox's `timeout` passes on the 0 of a command that saves its work when told to stop.
+  if (state === "completed") return ranSeconds >= limit;
+  return state === "failed" && TIMEOUT_STATUSES.includes(exitCode) && ranSeconds >= limit - 1;
 }

@@ -1,6 +1,6 @@
 // Copies the logs of one item's pods into its output, each line once, and says where a part is gone.
 
-import { closeSync, existsSync, writeSync } from "node:fs";
+import { closeSync, existsSync, writeFileSync } from "node:fs";
 import type { PodControl, Site } from "../../../schedulers/kit/control.js";
 import { tailOf, writeAtomically } from "../../../system/files.js";
 import { startProcess } from "../../../system/spawn.js";
@@ -9,6 +9,7 @@ import { count } from "../../../units/words.js";
 import { endOfAttempt, isPodOver, type KnownPod, podsByAttempt, UNSEEN_END } from "../../attempts/pods.js";
 import { attemptLine } from "../../attempts/standing.js";
 import {
+  type CopiedLog,
   type KeptItem,
   type KeptPod,
   keptOutputPath,
@@ -16,6 +17,7 @@ import {
   readKept,
   withPods,
 } from "../../backends/pods/kept.js";
+import type { Outcome } from "../../record/journal.js";
 import { openOutput } from "../../record/output-path.js";
 import type { SubmissionState } from "../../record/submission.js";
 import { LogReader, STAMPED_LINE } from "./log-reader.js";
@@ -27,6 +29,7 @@ export class ItemLog {
   constructor(
     private readonly submission: SubmissionState,
     private readonly item: number,
+    private readonly nodes: number,
   ) {
     this.kept = readKept(submission, item);
     this.saved = JSON.stringify(this.kept);
@@ -74,7 +77,7 @@ export class ItemLog {
       for await (const chunk of (child.stdout ?? []) as AsyncIterable<Buffer>) {
         const lines = (rest + chunk.toString("latin1")).split("\n");
         rest = lines.pop() ?? "";
-        this.write(lines.map((line) => reader.take(line, "\n")).join(""));
+        this.writeLines(copied, () => lines.map((line) => reader.take(line, "\n")).join(""));
         this.save();
       }
       await child.drained;
@@ -87,7 +90,7 @@ export class ItemLog {
       return errors.trim() || `${command} exited with status ${status}`;
     if (wasOver && !copied.isOver) {
       const isRead = status === 0 && copied.stamp !== undefined && (rest === "" || STAMPED_LINE.test(rest));
-      this.write(reader.take(rest, ""));
+      this.writeLines(copied, () => reader.take(rest, ""));
       // Its allot marks the end, unless it had none or was killed.
       if (pod.told || (!isRead && (pod.isMarked || status !== 0)))
         this.say(
@@ -100,11 +103,28 @@ export class ItemLog {
     return undefined;
   }
 
-  /** For an item that has ended. `hasRun` with no pod means that its pods came and went unseen. */
-  finish(hasRun: boolean): void {
-    const isUnseen = this.kept.attempt === 0 && !existsSync(keptOutputPath(this.submission, this.item));
-    if (hasRun && isUnseen) this.say("the output is gone, since its pod was deleted while nothing copied it");
-    this.kept.isWhole = true;
+  /** For an item that has ended. It says whose pods came and went unseen. */
+  finish({ state, startedAt, earlier = [] }: Outcome): void {
+    const { kept, submission, item } = this;
+    const hasRun = startedAt !== undefined || (state !== "cancelled" && state !== "failed");
+    // allot 0.1.0, which had no such setting, wrote the file itself. Any other file is an earlier job's.
+    const isSaved =
+      submission.record.site.settings.startSeconds === undefined &&
+      existsSync(keptOutputPath(submission, item));
+    if (hasRun && kept.attempt === 0 && !isSaved) {
+      this.open(true);
+      this.say("the output is gone, since its pod was deleted while nothing copied it");
+      kept.attempt = 1;
+    } else if (hasRun && kept.attempt > 0) {
+      const attempts = podsByAttempt(kept.pods);
+      while (attempts.length <= earlier.length) attempts.push([]);
+      this.startAttempts(attempts);
+      const last = attempts.at(-1) ?? [];
+      // Where the pods never met, the missing ones had no output.
+      const teller = last.find(({ told }) => told);
+      if (!teller || teller.told?.startedAt !== undefined) this.sayUnseen(last, attempts.length);
+    }
+    kept.isWhole = true;
   }
 
   private podNamed(name: string): KeptPod {
@@ -115,16 +135,31 @@ export class ItemLog {
     const { kept } = this;
     if (kept.attempt === 0) this.open(true);
     for (; kept.attempt < attempts.length; kept.attempt++) {
+      const before = attempts[kept.attempt - 1];
+      if (before) this.sayUnseen(before, kept.attempt);
       const earlier = attempts.slice(0, kept.attempt).map((pods) => endOfAttempt(pods) ?? UNSEEN_END);
       const heading = attemptLine(earlier);
       if (heading) this.say(heading);
-      const pods = attempts[kept.attempt] ?? [];
-      const nodes = this.submission.shapes[0]?.nodes ?? 1;
-      const unseen = kept.attempt + 1 < attempts.length ? nodes - pods.length : 0;
-      if (unseen > 0)
-        this.say(
-          `the output of ${count(unseen, "pod")} of attempt ${kept.attempt + 1} is gone, since nothing copied it in time`,
-        );
+    }
+  }
+
+  private sayUnseen(pods: readonly KeptPod[], attempt: number): void {
+    const seen = pods.filter(({ startedAt, end }) => startedAt !== undefined || end);
+    const unseen = this.nodes - seen.length;
+    if (unseen <= 0) return;
+    this.say(
+      `the output of ${count(unseen, "pod")} of attempt ${attempt} is gone, since nothing copied it in time`,
+    );
+  }
+
+  /** Lines that could not be written, as on a full disk, do not count as copied, so the next reading has them again. */
+  private writeLines(copied: CopiedLog, take: () => string): void {
+    const before = { stamp: undefined, hasGap: false, isOver: false, ...copied };
+    try {
+      this.write(take());
+    } catch (error) {
+      Object.assign(copied, before);
+      throw error;
     }
   }
 
@@ -137,7 +172,7 @@ export class ItemLog {
     const path = this.open(false);
     const fd = openOutput(path, false);
     try {
-      writeSync(fd, startsLine && /[^\n]$/.test(tailOf(path, 1)) ? `\n${text}` : text, null, "latin1");
+      writeFileSync(fd, startsLine && /[^\n]$/.test(tailOf(path, 1)) ? `\n${text}` : text, "latin1");
     } finally {
       closeSync(fd);
     }

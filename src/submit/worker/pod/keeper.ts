@@ -23,6 +23,8 @@ import { ItemLog } from "./item-log.js";
 const AT_ONCE = { following: 16, reading: 4, urgent: 32 };
 const PAUSE_MS = { tick: 100, retry: 1000, reread: 30_000, watch: 5000, list: 60_000, sign: 2000 };
 const MOST_FAILURES = 3;
+/** A cluster that has been taken down never says that its jobs have ended. A later allot starts another keeper. */
+const UNANSWERED_MS = 24 * 3600_000;
 
 /** What this keeper has done about one pod. */
 interface Copying {
@@ -66,6 +68,7 @@ class Keeper {
   private readonly seenAt = new Map<string, number>();
   private signedAt = 0;
   private listedAt = 0;
+  private answeredAt = performance.now();
   private watcher: Child | undefined;
 
   constructor(
@@ -75,7 +78,7 @@ class Keeper {
   ) {
     this.view = viewOf(submission, control);
     for (const item of submission.items) {
-      const log = new ItemLog(submission, item.number);
+      const log = new ItemLog(submission, item.number, submission.shapeOf(item).nodes);
       log.kept.problem = undefined;
       if (!log.kept.isWhole) this.logs.set(item, log);
     }
@@ -100,6 +103,7 @@ class Keeper {
 
   private isWanted(): boolean {
     if (Date.now() - this.signedAt > PAUSE_MS.sign && !this.signOfLife()) return false;
+    if (this.listProblem && performance.now() - this.answeredAt > UNANSWERED_MS) return false;
     return [...this.logs].some(([item, { kept }]) => !(kept.problem && hasEnded(item.outcome.state)));
   }
 
@@ -146,6 +150,7 @@ class Keeper {
         ]);
       }
       this.listProblem = undefined;
+      this.answeredAt = performance.now();
     } catch (error) {
       this.listProblem = messageOf(error);
     }
@@ -167,8 +172,7 @@ class Keeper {
       endedAt !== undefined && !isPodOver(due[at] as KeptPod);
     if (kept.problem || copies.every(isRead)) kept.keeper = this.number;
     if (isOver && !kept.problem && due.length === 0) {
-      const { state, startedAt } = item.outcome;
-      log.finish(startedAt !== undefined || (state !== "cancelled" && state !== "failed"));
+      log.finish(item.outcome);
       this.logs.delete(item);
     }
     log.save();
