@@ -27,8 +27,24 @@ export { type ItemLaunch, type ItemWatch, NotStartedError, type RunningItem } fr
 /** How often an item that is not our child is looked at. */
 const ADOPTED_POLL_MS = 200;
 
-/** The time within which a reaper for one item gets its order, which a frozen job's copy comes before. */
+/** The time within which a reaper gets its orders. A frozen job's copy comes before the first. */
 const ORDER_MS = 600_000;
+
+/** For items that run one after another. One that leaves no process behind passes its reaper on to the next. */
+export class Reapers {
+  private last: ReusableReaper | undefined;
+
+  next(): ReusableReaper {
+    if (this.last?.isIdle) return this.last;
+    this.retire();
+    this.last = new ReusableReaper([], ORDER_MS);
+    return this.last;
+  }
+
+  retire(): void {
+    this.last?.retire();
+  }
+}
 
 export async function runItem(launch: ItemLaunch): Promise<RunningItem> {
   if (!launch.apart || launch.reaper || launch.inherit) return startItem(launch);

@@ -26,7 +26,7 @@ import type { Entry } from "../../sweep/sweep.js";
 import { type BatchJob, beat, meterOf, type Whole } from "../batch/job.js";
 import { withOutOfMemory } from "../batch/out-of-memory.js";
 import { type LoneTask, planLoneTask } from "../lone-task.js";
-import { type ItemLaunch, NotStartedError, type RunningItem, runItem } from "../run-item.js";
+import { type ItemLaunch, NotStartedError, type Reapers, type RunningItem, runItem } from "../run-item.js";
 import { withTimedWarning } from "../warning/timed-warning.js";
 import { stopFileOf } from "../warning/warning.js";
 import type { TakenTurn } from "./turns.js";
@@ -41,6 +41,7 @@ export interface WorkerPlace {
   own: BatchJob;
   whole: Whole;
   claims: Claims;
+  reapers: Reapers;
   host: Host;
   detection: Detection;
   env: Env;
@@ -181,6 +182,7 @@ function launchOf(place: WorkerPlace, { item, earlier }: TakenTurn, timeLeft: Ti
   const output = outputOfAttempts(earlier);
   return {
     ...whole,
+    reaper: place.reapers.next(),
     ...startOf(place, filledCommand(record.command, place.entryOf(item))),
     item,
     attempt: earlier.length + 1,

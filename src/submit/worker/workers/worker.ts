@@ -22,6 +22,7 @@ import { attemptOf } from "../batch/attempt.js";
 import { type BatchJob, beat, failedBefore, itemVariables, locateJob, wholeOf } from "../batch/job.js";
 import { addSample } from "../batch/learn.js";
 import { hearSignals } from "../hear-signals.js";
+import { Reapers } from "../run-item.js";
 import { WorkerItem, type WorkerPlace } from "./item.js";
 import { Rounds } from "./rounds.js";
 import { type NoTurn, type TakenTurn, Turns } from "./turns.js";
@@ -44,10 +45,12 @@ export async function runWorker(spool: string, part: number, given: Env): Promis
   }
   const whole = await wholeOf(own);
   const host = openHost(given);
+  const reapers = new Reapers();
   const worker = new Worker({
     own,
     whole,
     host,
+    reapers,
     claims: new Claims(whole.spool),
     detection: detect(host),
     env: itemVariables(own),
@@ -55,7 +58,7 @@ export async function runWorker(spool: string, part: number, given: Env): Promis
     entryOf: storedEntries(whole.spool),
     memoryBytes: fullShapeOf(requestOfPart(own.record, part)).memoryBytesPerNode ?? undefined,
   });
-  return worker.run();
+  return worker.run().finally(() => reapers.retire());
 }
 
 class Worker {
