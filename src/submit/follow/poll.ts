@@ -2,7 +2,7 @@
 
 import { backendOf } from "../backends/table.js";
 import { runsOf, standingItems } from "../record/retries/standing.js";
-import { isDone, type Selection, type SubmissionState } from "../record/submission.js";
+import { isDone, type Selection, type SubmissionState, unsureItems } from "../record/submission.js";
 import { readAllFiles, round } from "./round.js";
 
 /** The least and most milliseconds between looks at the files, rounds, and rounds while an end is expected. */
@@ -20,6 +20,12 @@ interface Loop {
   /** A watcher has come since the last look. */
   joined: boolean;
   wake(): void;
+}
+
+interface Look {
+  at: number;
+  /** How many items were not known to have ended. */
+  left: number;
 }
 
 const watchers = new Set<Watcher>();
@@ -102,6 +108,7 @@ async function poll(own: Loop): Promise<void> {
     gap[name] = Math.min(PACE[name][1], Math.max(PACE[name][0], gap[name] * 1.4));
   };
   let askedAt = -Infinity;
+  let last: Look | undefined;
   await rest(own, 0);
   while (!signal.aborted) {
     if (own.joined) Object.assign(gap, { files: 0, rounds: PACE.rounds[0] });
@@ -122,6 +129,10 @@ async function poll(own: Loop): Promise<void> {
     for (const watcher of present) if (watchers.has(watcher)) consult(watcher);
     if (signal.aborted) return;
     slower("files");
+    const look = { at: began, left: submissions.flatMap(unsureItems).length };
+    // The last end is what a wait is for, so the look that may see it is not put off.
+    if (last) gap.files = Math.min(gap.files, Math.max(PACE.files[0], msToEnd(last, look)));
+    last = look;
     const longest = submissions.reduce(
       (most, submission) => Math.max(most, backendOf(submission).filePollMs),
       0,
@@ -129,6 +140,12 @@ async function poll(own: Loop): Promise<void> {
     // However many files there are, reading them takes a small part of one CPU.
     await rest(own, Math.max(Math.min(gap.files, longest), cost * 20));
   }
+}
+
+/** If items go on ending as they did between these two looks. */
+function msToEnd(earlier: Look, later: Look): number {
+  const ended = earlier.left - later.left;
+  return ended > 0 ? ((later.at - earlier.at) * later.left) / ended : Infinity;
 }
 
 function consult(watcher: Watcher): void {
