@@ -70,7 +70,7 @@ class Connection:
     def send(self, call: str, **more: object) -> None:
         line = json.dumps(plain({"call": call, **more}))
         # If it has died, `replies` says why.
-        with suppress(ConnectionError):
+        with suppress(OSError):
             self._socket.sendall(f"{line}\n".encode(), socket.MSG_NOSIGNAL)
 
     def replies(self, timeout: float | None = None) -> Iterator[dict[str, Any]]:

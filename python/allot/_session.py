@@ -62,7 +62,7 @@ class Session:
         self._gathered: list[float] = []
         self._sweeps: dict[str, dict[str, Call[Any]]] = {}
         self._late: dict[Call[Any], tuple[JobStatus, float]] = {}
-        self._follower = Follower(settings.env, lambda reply: self._post(self._hear, reply))
+        self._follower = Follower(settings.env, self._directory, partial(self._post, self._hear))
         self._thread = threading.Thread(target=self._run, name="allot-executor", daemon=True)
         self._thread.start()
 
@@ -113,6 +113,7 @@ class Session:
 
     def _run(self) -> None:
         try:
+            self._follower.start([])
             while self.is_open:
                 self._step()
                 if not self._calls:
@@ -123,8 +124,8 @@ class Session:
                 self.is_open = False
             self._give_up(error)
         finally:
-            self._follower.close()
             shutil.rmtree(self._directory, ignore_errors=True)
+            self._follower.close()
             self.ended.set()
 
     def _step(self) -> None:
@@ -194,7 +195,7 @@ class Session:
 
     def _hear(self, reply: dict[str, Any] | None) -> None:
         if reply is None:
-            return self._follower.revive(list(self._sweeps))
+            return self._follower.start(list(self._sweeps))
         items = self._sweeps.get(reply["tag"], {})
         if "error" in reply:
             self._cancel([reply["tag"]] if items else [])

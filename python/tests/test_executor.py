@@ -414,6 +414,38 @@ def test_a_program_ends_only_after_its_calls_and_its_forked_child_leaves_them():
     assert (pickles(), Path("last").exists()) == ([], True)
 
 
+def test_a_killed_programs_calls_go_on_and_then_its_pickles_are_removed():
+    program = script("""
+        calls = allot.Executor(cpus=8).map(hold, "ab")
+        print(next(calls), flush=True)
+        hold("never")
+    """)
+    Path("a").touch()
+    assert program.stdout.readline() == "a\n"
+    began("b")
+    os.killpg(program.pid, signal.SIGKILL)
+    program.communicate(timeout=PATIENCE)
+    Path("b").touch()
+    until(lambda: not pickles())
+    assert submissions()[0]["counts"] == {"completed": 2}
+
+
+def test_a_variable_may_be_a_number():
+    with allot.Executor(variables={"SEED": 7}) as pool:
+        assert pool.submit(os.getenv, "SEED").result(PATIENCE) == "7"
+
+
+def test_a_call_that_returns_after_the_warning_is_resumed_and_only_the_last_value_counts():
+    def train():
+        if os.environ["ALLOT_ATTEMPT"] == "1":
+            until(allot.stop_requested)
+            return "saved"
+        return "finished"
+
+    with allot.Executor(time="4s", resume=20) as pool:
+        assert pool.submit(train).result(PATIENCE) == "finished"
+
+
 def test_asyncio(pool):
     async def both():
         loop = asyncio.get_running_loop()

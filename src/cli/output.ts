@@ -7,7 +7,13 @@ export const CLEAR = "\x1b[H\x1b[J";
 
 /** Data, to stdout, exactly as given. */
 export function print(text: string | Uint8Array): void {
-  write(1, text);
+  // The reader has gone, as after `| head`: end quietly, as SIGPIPE would.
+  if (!printIfRead(text)) process.exit(141);
+}
+
+/** False if the reader has gone. */
+export function printIfRead(text: string | Uint8Array): boolean {
+  return write(1, text);
 }
 
 export function printJson(value: unknown): void {
@@ -46,17 +52,16 @@ export function table(rows: readonly (readonly string[])[]): string {
 }
 
 // process.stdout would load Node's stream and socket code, which takes longer than detection.
-function write(fd: number, text: string | Uint8Array): void {
+function write(fd: number, text: string | Uint8Array): boolean {
   const bytes = typeof text === "string" ? Buffer.from(text) : text;
   for (let done = 0; done < bytes.length; ) {
     try {
       done += writeSync(fd, bytes, done);
     } catch (error) {
       if (errno(error) === "EAGAIN") Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
-      else if (fd === 2) return;
-      // The reader has gone, as after `| head`: end quietly, as SIGPIPE would.
-      else if (errno(error) === "EPIPE") process.exit(141);
+      else if (fd === 2 || errno(error) === "EPIPE" || errno(error) === "ECONNRESET") return false;
       else throw error;
     }
   }
+  return true;
 }

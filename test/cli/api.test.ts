@@ -23,6 +23,7 @@ test("a wrong call gets a code, a message and a hint, and the next is still answ
     [{ call: "lease", options: { wait: 0 } }, "usage", "wait cannot be 0", "write true or false"],
     [{ call: "status", id: "local:9" }, "not-found", "no record of a job local:9", expect.any(String)],
     [{ call: "status", ids: "local:9" }, "usage", 'no option "ids"', "did you mean id?"],
+    [{ call: "tidy", files: "data" }, "usage", "not made for allot", "begin its name with .allot-"],
     [{ call: "toString" }, "usage", 'no call "toString"', expect.stringContaining("submit")],
   ];
   const me = user({ ALLOT_SCHEDULER: "local" });

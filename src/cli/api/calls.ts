@@ -1,11 +1,11 @@
 // What `allot api` answers. The Python package in python/ is written against this file.
 
 import { lchownSync, readdirSync } from "node:fs";
-import { join } from "node:path";
-import { AllotError } from "../../errors.js";
+import { basename, join, resolve } from "node:path";
+import { AllotError, usageError } from "../../errors.js";
 import { leaseFor } from "../../lease/lease.js";
 import { type Resources, resolveRequest } from "../../request/resources.js";
-import { readText } from "../../request/values.js";
+import { readText, shown } from "../../request/values.js";
 import type { PreparedSubmission } from "../../submit/backends/backend.js";
 import { backendFor } from "../../submit/backends/table.js";
 import { cancelSelections } from "../../submit/follow/cancel.js";
@@ -24,14 +24,16 @@ import { procFile } from "../../system/process-id.js";
 import { onAbort } from "../../system/timers.js";
 import type { Env } from "../../units/env.js";
 import { resultsJson } from "../views/results.js";
+import type { Leftovers } from "./leftovers.js";
 import { leaseOptionsOf, refuseOtherCount, submitOptionsOf } from "./options.js";
 
 type Input = Record<string, unknown>;
 
-interface Caller {
+export interface Caller {
   env: Env;
   /** Its input has ended. */
   hangUp: AbortSignal;
+  leftovers: Leftovers;
   /** Sends an event ahead of the result. */
   tell(event: unknown): void;
 }
@@ -55,6 +57,7 @@ export const API_CALLS: ReadonlyMap<unknown, ApiCall> = new Map<unknown, ApiCall
   ["logs", { takes: ["id", "follow", "tail", "failed"], run: logs }],
   ["results", { takes: ["id"], run: results }],
   ["cancel", { takes: ["id"], run: cancel }],
+  ["tidy", { takes: ["files"], run: tidy }],
   ["lease", { takes: ["options"], run: hold }],
 ]);
 
@@ -123,10 +126,12 @@ async function selected({ id }: Input, { env }: Caller): Promise<Selection> {
 /** With `progress`, each event is a list of the items that have started or ended since the last, and the result lists none. */
 async function wait(input: Input, caller: Caller): Promise<JobStatus> {
   const { progress } = input;
-  const { hangUp, tell } = caller;
+  const { hangUp, tell, leftovers } = caller;
   const selection = await selected(input, caller);
   const tellChanges = progress ? changeTeller(selection, tell) : undefined;
+  leftovers.awaited.add(selection);
   await untilEnded(selection, hangUp, tellChanges);
+  leftovers.awaited.delete(selection);
   // A lost item's grace may have run out within the last look.
   tellChanges?.();
   await saveOutputOf(selection, hangUp);
@@ -172,6 +177,16 @@ async function cancel({ id }: Input, { env }: Caller): Promise<void> {
   await cancelSelections(await selectJobs(ids, env));
 }
 
+/** Names a directory to remove once the input and the awaited jobs have ended. Without `files`, it takes that back. */
+async function tidy({ files }: Input, { leftovers }: Caller): Promise<void> {
+  leftovers.files = undefined;
+  if (files === undefined) return;
+  const directory = resolve(readText(files, "files"));
+  if (!basename(directory).startsWith(".allot-"))
+    throw usageError(`${shown(files)} was not made for allot to remove`, "begin its name with .allot-");
+  leftovers.files = directory;
+}
+
 /** Its events are `waiting`, with the reason, and then `held`. It lets go when the input ends. */
 async function hold({ options }: Input, { env, hangUp, tell }: Caller): Promise<void> {
   const callersCommand = procFile(process.ppid, "cmdline", "utf8").split("\0").filter(Boolean);
@@ -182,6 +197,6 @@ async function hold({ options }: Input, { env, hangUp, tell }: Caller): Promise<
     onWait: (waiting) => tell({ waiting }),
   });
   tell({ held });
-  await new Promise<void>((resolve) => onAbort(hangUp, resolve));
+  await new Promise<void>((done) => onAbort(hangUp, done));
   await held.release();
 }

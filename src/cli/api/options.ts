@@ -44,12 +44,19 @@ export function submitOptionsOf(given: unknown): SubmitOptions {
   const isField = ([key]: [string, unknown]): boolean => FIELDS.some((field) => field === key);
   const defaults = Resources.from(Object.fromEntries(entries.filter(isField)));
   const { request = {}, ...options } = Object.fromEntries(entries.filter((entry) => !isField(entry)));
+  if (options.variables) options.variables = withNumbersAsText(options.variables);
   const whole = (one: unknown): Resources => Resources.from(one as ResourcesInput).withDefaults(defaults);
   if (!Array.isArray(request)) return { ...options, request: whole(request) };
 
   // The library asks once for each item, in order. `refuseOtherCount` finds a list that is too short.
   const requests = request.values();
   return { ...options, request: () => whole(requests.next().value) };
+}
+
+function withNumbersAsText(variables: object): Options {
+  return Object.fromEntries(
+    Object.entries(variables).map(([name, value]) => [name, typeof value === "number" ? `${value}` : value]),
+  );
 }
 
 export function refuseOtherCount(given: unknown, { requests }: JobSpec): void {

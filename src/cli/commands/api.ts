@@ -8,7 +8,8 @@ Each line of input is an object whose "call" is check or submit (with command an
 wait, logs, results or cancel (with id), or lease (with options). The options are the library's, in
 either spelling, and a request's fields may stand among them. Calls run side by side. Each gets lines
 with an "event", then one with its "result" or with an "error" that has a code, message and hint; all
-repeat its "tag". The end of the input ends waits and leases, and leaves jobs running.`,
+repeat its "tag". The end of the input ends waits and leases, and leaves jobs running. After tidy
+(with files, a directory named .allot-*), it stays until the awaited jobs end, and removes that.`,
   flags: {},
   examples: [`echo '{"call": "submit", "command": ["./solve"], "options": {"time": "2h"}}' | allot api`],
   async run(call) {
