@@ -13,10 +13,15 @@ export const ENV = { PATH: process.env.PATH, HOME: process.env.HOME };
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
+const scratches = [];
+process.on("exit", () => {
+  for (const dir of scratches) rmSync(dir, { recursive: true, force: true });
+});
+
 /** A directory that goes when the benchmark ends. */
 export function scratch() {
   const dir = mkdtempSync(join(tmpdir(), "allot-bench-"));
-  process.on("exit", () => rmSync(dir, { recursive: true, force: true }));
+  scratches.push(dir);
   return dir;
 }
 

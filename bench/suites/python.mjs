@@ -1,12 +1,11 @@
 // The installed wheel, beside what Python's users have for the same work. Slurm is started if it is not up.
 import { mkdtempSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ENV, median, ROOT, race, run, scratch } from "../measure.mjs";
-import { atLeast, atMost } from "../peers.mjs";
+import { median, ROOT, race, run, scratch } from "../measure.mjs";
+import { atLeast, atMost, onSlurm } from "../peers.mjs";
 
 const CALLS = 200;
 const ROUNDS = 3;
-const SLURM = `${ROOT}test/clusters/bin/slurm.sh`;
 
 const allotMap = (options) => `
 import allot
@@ -32,7 +31,7 @@ export default function python() {
     },
     31,
   );
-  const maps = onSlurm((env) => timeMaps(interpreter, env));
+  const maps = onSlurm("slurm", (env) => timeMaps(interpreter, env));
   return [
     atMost("import allot; allot.job(), over joblib.cpu_count()", starts.allot, starts.joblib, 1),
     atMost(`${CALLS} calls on Slurm, over submitit's map_array`, maps.plain, maps.submitit, 1),
@@ -48,16 +47,6 @@ function installed() {
   const wheel = join(ROOT, "dist-wheel", readdirSync(join(ROOT, "dist-wheel"))[0]);
   run([join(venv, "bin/python"), "-m", "pip", "install", "--no-index", wheel]);
   return venv;
-}
-
-function onSlurm(measure) {
-  const wasUp = run([SLURM, "up"], { env: process.env }).stderr.includes("already up");
-  try {
-    const read = ["bash", "--norc", "-c", 'eval "$("$0" env)"; printf %s "$SLURM_CONF"', SLURM];
-    return measure({ ...ENV, SLURM_CONF: run(read, { env: process.env }).stdout });
-  } finally {
-    if (!wasUp) run([SLURM, "down"], { env: process.env });
-  }
 }
 
 /** The median milliseconds of each program, from its start to its exit. They take turns. */
