@@ -9,7 +9,7 @@ import { count } from "../units/words.js";
 import { AccountingSilence } from "./backends/scheduler/accounting.js";
 import { backendOf } from "./backends/table.js";
 import { refresh } from "./follow/poll.js";
-import { runChoicesOf } from "./record/format.js";
+import { requestPlaceOf, runChoicesOf } from "./record/format.js";
 import { storedScript } from "./record/item-command.js";
 import { nextRetryLink, retriesOf } from "./record/retries/links.js";
 import { hasFailed, type ItemRun, lastRunOf, standingItems } from "./record/retries/standing.js";
@@ -161,7 +161,7 @@ function specFromRecord(submission: SubmissionState): StoredSpec {
   );
   const parts = new Map(items.map(({ number, part }) => [number, part]));
   const requestAt = (place: number): GivenRequest =>
-    requests[record.parts[parts.get(place + 1) ?? 0]?.request ?? 0] as GivenRequest;
+    requests[requestPlaceOf(record, parts.get(place + 1) ?? 0)] as GivenRequest;
   return {
     command,
     scheduler,

@@ -48,7 +48,7 @@ export function withDescendants(
 }
 
 /** A reaper for many items adopts their orphans. One that has left its session is no more the item's for that. */
-export function isDaemonOf(child: ProcStat, parent: ProcStat): boolean {
+function isDaemonOf(child: ProcStat, parent: ProcStat): boolean {
   return (
     parent.name === REAPER_NAMES.item && parent.session === child.parent && child.session !== parent.session
   );

@@ -2,6 +2,7 @@
 
 import { formatMemory, MiB } from "../../units/memory.js";
 import type { Finishing, JobRecord } from "../record/format.js";
+import { requestPlaceOf } from "../record/format.js";
 import type { EndedAttempt } from "../record/journal.js";
 import { memoryAfterShortage, type Sample } from "../sizing/rule.js";
 import { ceilingOf, withEarlierJobs } from "../sizing/samples.js";
@@ -37,7 +38,7 @@ export function mayRunAgain({ finishing = {}, steering }: JobRecord): boolean {
 /** For the items of one part. The submission's `own` samples bear on how much an item gets, not on whether it runs. */
 export function rulesOf(record: JobRecord, part: number, own: readonly Sample[] = []): AttemptRules {
   if (!record.steering?.learn) return record.finishing ?? {};
-  const request = record.parts[part]?.request ?? 0;
+  const request = requestPlaceOf(record, part);
   const samples = withEarlierJobs(record, request, own);
   return { ...record.finishing, learning: { ceilingBytes: ceilingOf(record, request), samples } };
 }

@@ -7,7 +7,7 @@ import type { GpuUsage } from "../../units/usage.js";
 import { whyTrialStopped } from "../attempts/trial.js";
 import { backendOf } from "../backends/table.js";
 import { strandedResults } from "../freeze/working-copy.js";
-import { type CodeVersion, requestOfPart, runChoicesOf } from "../record/format.js";
+import { type CodeVersion, requestOfPart, requestPlaceOf, runChoicesOf } from "../record/format.js";
 import { filledCommand } from "../record/item-command.js";
 import { freshOutputPath, outputPath } from "../record/output-path.js";
 import { retriesOf } from "../record/retries/links.js";
@@ -155,7 +155,7 @@ function recordedStatus(
 /** Of items whose requests differ, that for the first. */
 function learnedOf({ record, spool }: SubmissionState, [first]: readonly Item[]): Pick<JobStatus, "learned"> {
   if (!record.steering?.learn) return {};
-  const learned = readLearned(spool, record.parts[first?.part ?? 0]?.request ?? 0);
+  const learned = readLearned(spool, requestPlaceOf(record, first?.part ?? 0));
   if (!learned) return { learned: null };
   return { learned: { memoryBytes: learned.bytes, runs: learned.runs, largestBytes: learned.largestBytes } };
 }

@@ -7,6 +7,7 @@ import type { PlanOptions } from "../../plan/types.js";
 import type { RequestFields } from "../../request/fields.js";
 import { fullShapeOf } from "../../request/shape.js";
 import type { ProcessId } from "../../system/process-id.js";
+import { sum } from "../../units/numbers.js";
 import { SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
 import {
   type Check,
@@ -269,8 +270,17 @@ export function partOfItem({ parts }: JobRecord, item: number): number {
   return parts.findIndex(({ items }) => items.some(([first, last]) => first <= item && item <= last));
 }
 
-export function requestOfPart({ parts, requests }: JobRecord, part: number): RequestFields {
-  return requests[parts[part]?.request ?? 0] ?? {};
+/** The place of a part's request in `requests`. */
+export function requestPlaceOf({ parts }: JobRecord, part: number): number {
+  return parts[part]?.request ?? 0;
+}
+
+export function requestOfPart(record: JobRecord, part: number): RequestFields {
+  return record.requests[requestPlaceOf(record, part)] ?? {};
+}
+
+export function itemCount({ parts }: JobRecord): number {
+  return sum(parts.flatMap(({ items }) => items.map(([first, last]) => last - first + 1)));
 }
 
 /** The scheduler numbers its elements as its items are numbered. A later sending goes by their places. */

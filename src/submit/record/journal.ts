@@ -8,6 +8,7 @@ import { namesIn, randomName, readOrEmpty, writeAtomically } from "../../system/
 import type { ProcessId } from "../../system/process-id.js";
 import type { Env } from "../../units/env.js";
 import { groupBy } from "../../units/group.js";
+import { MiB } from "../../units/memory.js";
 import { parseObject } from "../../units/shape-check.js";
 import type { Usage } from "../../units/usage.js";
 
@@ -201,7 +202,7 @@ export class Journal {
   readonly traces = new Map<number, Trace>();
   halted: Note["halted"];
   readonly missingSince = new Map<number, number>();
-  refusedMemoryBytes = Infinity;
+  private refusedMemoryBytes = Infinity;
   readonly awaitedBy = new Set<string>();
   isReleased = false;
   private readonly cancels = new Map<number | "all", Note>();
@@ -219,6 +220,11 @@ export class Journal {
 
   cancelOf(item: number | "all"): Note | undefined {
     return this.cancels.get(item) ?? this.cancels.get("all");
+  }
+
+  /** Whether the scheduler has refused about this much for each node, or less. */
+  isRefusedMemory(bytes = 0): boolean {
+    return bytes > this.refusedMemoryBytes - MiB;
   }
 
   addSent({ part, id, cluster, alias }: SentPart): void {

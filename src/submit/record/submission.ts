@@ -8,7 +8,7 @@ import { stateDirectory, tolerate } from "../../system/files.js";
 import { processLives } from "../../system/process-id.js";
 import type { Env } from "../../units/env.js";
 import { sameHost } from "../../units/host-list.js";
-import { isOwnArray, itemsOf, type JobRecord, readRecord } from "./format.js";
+import { isOwnArray, itemsOf, type JobRecord, readRecord, requestPlaceOf } from "./format.js";
 import { addCancelNote, addNote, Journal, type Outcome, type SentPart } from "./journal.js";
 import type { ItemState } from "./outcome.js";
 import { lookUp, recordDirectory, wholeTag } from "./store.js";
@@ -111,7 +111,7 @@ export class SubmissionState {
   }
 
   shapeOf({ part, shape }: Item): FullShape {
-    return shape ?? (this.shapes[this.record.parts[part]?.request ?? 0] as FullShape);
+    return shape ?? (this.shapes[requestPlaceOf(this.record, part)] as FullShape);
   }
 
   /** The same record, with items of its own. The jobs that it waits for are shared. */
@@ -296,6 +296,13 @@ export function unendedItems(selection: Selection): Item[] {
 export function siteKey({ record, journal, isRecorded }: SubmissionState): string {
   return JSON.stringify([record.scheduler, record.site, journal.cluster, isRecorded]);
 }
+
+export function stillBeingSubmitted(submission: SubmissionState): AllotError {
+  return new AllotError("failed", `${submission.idOf()} is still being submitted`, {
+    hint: "try again in a moment",
+  });
+}
+
 /** Once a scheduler has taken the cancellation, which holds whether or not it can be written down. */
 export function noteCancelled({ submission, item }: Selection): void {
   tolerate(() => addCancelNote(submission.directory, item));

@@ -5,6 +5,7 @@ import { fullShapeOf } from "../../request/shape.js";
 import { hasEnded } from "../../schedulers/kit/control.js";
 import { groupBy } from "../../units/group.js";
 import type { JobRecord } from "../record/format.js";
+import { requestPlaceOf } from "../record/format.js";
 import type { EndedAttempt, Outcome } from "../record/journal.js";
 import type { SubmissionState } from "../record/submission.js";
 import { type Learned, learnedMemory, SAMPLES_KEPT, type Sample } from "./rule.js";
@@ -30,7 +31,7 @@ export function samplesOf(outcomes: readonly Outcome[]): Sample[] {
 
 /** A submission's own, for each of its requests. */
 export function samplesByRequest({ record, items }: SubmissionState): Map<number, Sample[]> {
-  const groups = groupBy(items, ({ part }) => record.parts[part]?.request ?? 0);
+  const groups = groupBy(items, ({ part }) => requestPlaceOf(record, part));
   return new Map(
     [...groups].map(([request, own]) => [request, samplesOf(own.map(({ outcome }) => outcome))]),
   );

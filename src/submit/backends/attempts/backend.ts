@@ -7,7 +7,13 @@ import { tolerate } from "../../../system/files.js";
 import { groupBy } from "../../../units/group.js";
 import type { JobRecord } from "../../record/format.js";
 import { addCancelNote } from "../../record/journal.js";
-import { isSure, type Selection, type SubmissionState, siteKey } from "../../record/submission.js";
+import {
+  isSure,
+  type Selection,
+  type SubmissionState,
+  siteKey,
+  stillBeingSubmitted,
+} from "../../record/submission.js";
 import { CALLER_FILE } from "../../record/variables.js";
 import type { Backend, PreparedSubmission } from "../backend.js";
 import { detach } from "../detach.js";
@@ -119,10 +125,7 @@ async function followUpObstacle(whole: SubmissionState, sender: Sender): Promise
 async function cancel(selection: Selection, sender: Sender): Promise<void> {
   const { submission: whole, item } = selection;
   const sendings = sendingsOf(whole);
-  if (!sendings.hasBegun)
-    throw new AllotError("failed", `${whole.idOf()} is still being submitted`, {
-      hint: "try again in a moment",
-    });
+  if (!sendings.hasBegun) throw stillBeingSubmitted(whole);
   let isNoted = false;
   await sender.mode.cancel(selection, sender, () => {
     tolerate(() => {

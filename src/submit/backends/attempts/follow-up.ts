@@ -4,7 +4,7 @@ import { fullShapeOf } from "../../../request/shape.js";
 import type { Finisher } from "../../../schedulers/kit/finish.js";
 import { formatMemory, MiB } from "../../../units/memory.js";
 import { formatTime } from "../../../units/time.js";
-import { itemsOf, type JobRecord, type Part } from "../../record/format.js";
+import { itemCount, type JobRecord, type Part } from "../../record/format.js";
 import { followUpTag } from "../../record/store.js";
 import type { SubmissionState } from "../../record/submission.js";
 import type { PreparedSubmission } from "../backend.js";
@@ -26,8 +26,8 @@ const BYTES_FOR_EACH_ITEM = 4096;
 export const SMALL_BYTES = 16 * MiB;
 
 /** What it takes to follow a submission, beyond Node's own memory. */
-export function followingBytes({ parts }: JobRecord): number {
-  return parts.flatMap(itemsOf).length * BYTES_FOR_EACH_ITEM;
+export function followingBytes(record: JobRecord): number {
+  return itemCount(record) * BYTES_FOR_EACH_ITEM;
 }
 
 /** A site that refuses the small request is sent one of the job's own size. */

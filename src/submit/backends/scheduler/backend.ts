@@ -1,5 +1,5 @@
 import { dirname, resolve } from "node:path";
-import { AllotError, unsupported } from "../../../errors.js";
+import { unsupported } from "../../../errors.js";
 import { extrasFor } from "../../../request/extras.js";
 import type { Control } from "../../../schedulers/kit/control.js";
 import type { Rendering } from "../../../schedulers/kit/render.js";
@@ -11,6 +11,7 @@ import {
   noteCancelled,
   type Selection,
   type SubmissionState,
+  stillBeingSubmitted,
   unendedItems,
 } from "../../record/submission.js";
 import type { Backend, SiteSurvey, SurveyInput } from "../backend.js";
@@ -107,12 +108,7 @@ async function cancel(
     const { submission, item } = selection;
     if (unendedItems(selection).every(({ part }) => submission.targetOf(part)))
       return viewOf(submission, control).openTargets(item);
-    throw (
-      submission.problem ??
-      new AllotError("failed", `${submission.idOf()} is still being submitted`, {
-        hint: "try again in a moment",
-      })
-    );
+    throw submission.problem ?? stillBeingSubmitted(submission);
   });
   const [first] = selections;
   if (first && targets.length > 0)

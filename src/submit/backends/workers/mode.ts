@@ -1,7 +1,7 @@
 // Each job is a worker, which runs items one after another. More are sent whenever work waits and there is room.
 
 import { tolerate } from "../../../system/files.js";
-import { itemsOf } from "../../record/format.js";
+import { itemCount } from "../../record/format.js";
 import { addNote } from "../../record/journal.js";
 import { isSure, type Selection, unendedItems } from "../../record/submission.js";
 import { learnedFor } from "../../sizing/samples.js";
@@ -22,7 +22,7 @@ const CANCEL_SPREAD_MS = 10_000;
 export const workerMode: SendingMode = {
   first(record, _finisher, learns) {
     const { trial, workers } = record.steering ?? {};
-    const items = trial ?? record.parts.flatMap(itemsOf).length;
+    const items = trial ?? itemCount(record);
     const learned = learns ? learnedFor(record, 0, []) : undefined;
     const count = Math.min(workers?.count ?? 1, items);
     return workerJobs(record, Array(count).fill(learned?.bytes), undefined);

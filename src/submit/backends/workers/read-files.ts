@@ -1,7 +1,6 @@
 // Where the items of a sweep in workers stand: from their traces and claims, and from what has become of the workers.
 
 import { tolerate } from "../../../system/files.js";
-import { MiB } from "../../../units/memory.js";
 import { attemptsInWorkers, type Interruption, nextInWorkers } from "../../attempts/in-worker.js";
 import { type NextAttempt, rulesOf } from "../../attempts/policy.js";
 import { asLastAttempt, betweenAttempts } from "../../attempts/standing.js";
@@ -125,7 +124,7 @@ function nextOf(
 ): NextAttempt | undefined {
   if (attempts.length === 0) return { number: 1, notBefore: 0 };
   const next = nextInWorkers(rulesOf(record, part), attempts);
-  return (next?.memoryBytes ?? 0) > journal.refusedMemoryBytes - MiB ? undefined : next;
+  return journal.isRefusedMemory(next?.memoryBytes) ? undefined : next;
 }
 
 function unclaimed({ whole, backlog, waitsFor }: Look, item: Item): ItemState {

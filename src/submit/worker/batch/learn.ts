@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import type { Detection } from "../../../job/job.js";
 import { FINISHERS } from "../../../schedulers/tables/finish.js";
 import { isWorthResizing, resizeWaiting } from "../../backends/attempts/items/resize.js";
-import { itemsOf, type Part, partOfItem } from "../../record/format.js";
+import { itemsOf, type Part, partOfItem, requestPlaceOf } from "../../record/format.js";
 import { attemptEndedBy, type Trace, tracePath } from "../../record/journal.js";
 import { openAt } from "../../record/submission.js";
 import { readRecentSamples, writeRecentSamples } from "../../sizing/learned-file.js";
@@ -16,7 +16,7 @@ import type { BatchJob, Whole } from "./job.js";
 const RESIZE_MS = 10_000;
 
 function requestOf({ record }: Whole, item: number): number {
-  return record.parts[partOfItem(record, item)]?.request ?? 0;
+  return requestPlaceOf(record, partOfItem(record, item));
 }
 
 /** For each node, where the job may have been resized since its record was written. */

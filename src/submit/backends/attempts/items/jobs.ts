@@ -4,7 +4,7 @@ import { extrasFor } from "../../../../request/extras.js";
 import type { Finisher } from "../../../../schedulers/kit/finish.js";
 import { groupBy } from "../../../../units/group.js";
 import { trialItems } from "../../../attempts/trial.js";
-import { itemsOf, type JobRecord } from "../../../record/format.js";
+import { itemsOf, type JobRecord, requestOfPart } from "../../../record/format.js";
 import { SAMPLES_KEPT } from "../../../sizing/rule.js";
 import { learnedFor, withEarlierJobs } from "../../../sizing/samples.js";
 import { partsOf } from "../../split.js";
@@ -73,7 +73,7 @@ export function jobsFor(
   const groups = [...groupBy(jobs, keyOf).values()];
   const firsts = groups.map(([first]) => first as ItemJob);
   const requests = firsts.map(({ part, memoryBytes }) => {
-    const request = withMemory(record.requests[record.parts[part]?.request ?? 0] ?? {}, memoryBytes);
+    const request = withMemory(requestOfPart(record, part), memoryBytes);
     return isFirstSending ? request : forLaterSending(request, record, finisher);
   });
   const ownCap = finisher.arrayCap?.(extrasFor(record.requests[0]?.extraArgs, record.scheduler));

@@ -1,5 +1,4 @@
 import { hasEnded } from "../../../../schedulers/kit/control.js";
-import { MiB } from "../../../../units/memory.js";
 import { type NextAttempt, nextAttempt, rulesOf } from "../../../attempts/policy.js";
 import {
   asLastAttempt,
@@ -129,6 +128,5 @@ function dueItem(whole: SubmissionState, sending: Sending, item: Item): DueItem 
   if (!wasSent && sending.number === 1) return undefined;
   const attempts = wasSent ? attemptsUpTo(current) : (current.earlier ?? []);
   const next = nextAttempt(rulesOf(whole.record, item.part), attempts);
-  const isRefused = (next?.memoryBytes ?? 0) > whole.journal.refusedMemoryBytes - MiB;
-  return next && !isRefused ? { item, attempts, next } : undefined;
+  return next && !whole.journal.isRefusedMemory(next.memoryBytes) ? { item, attempts, next } : undefined;
 }

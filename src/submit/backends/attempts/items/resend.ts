@@ -5,6 +5,7 @@ import type { Finisher } from "../../../../schedulers/kit/finish.js";
 import { tailOf } from "../../../../system/files.js";
 import { maxOf } from "../../../../units/numbers.js";
 import { nextAttempt, rulesOf } from "../../../attempts/policy.js";
+import { requestPlaceOf } from "../../../record/format.js";
 import { addNote, type EndedAttempt } from "../../../record/journal.js";
 import { outputPath } from "../../../record/output-path.js";
 import type { Item, SubmissionState } from "../../../record/submission.js";
@@ -59,7 +60,7 @@ function sized(
 ): ItemJob[] {
   const { record, spool } = whole;
   const samples = record.steering?.learn ? samplesByRequest(whole) : new Map<number, never>();
-  const requestOf = ({ part }: Item): number => record.parts[part]?.request ?? 0;
+  const requestOf = ({ part }: Item): number => requestPlaceOf(record, part);
   const amounts = new Map<number, number | undefined>();
   for (const request of record.steering?.learn ? new Set(fresh.map(requestOf)) : []) {
     const own = samples.get(request) ?? [];

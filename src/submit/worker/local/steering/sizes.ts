@@ -1,5 +1,6 @@
 import { nextAttempt, rulesOf } from "../../../attempts/policy.js";
 import type { JobRecord } from "../../../record/format.js";
+import { requestPlaceOf } from "../../../record/format.js";
 import type { EndedAttempt } from "../../../record/journal.js";
 import type { Item } from "../../../record/submission.js";
 import { writeLearned } from "../../../sizing/learned-file.js";
@@ -61,7 +62,7 @@ export class Sizes {
   }
 
   private requestOf({ part }: Item): number {
-    return this.record.parts[part]?.request ?? 0;
+    return requestPlaceOf(this.record, part);
   }
 
   private knownOf(item: Item): Known {
