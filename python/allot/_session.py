@@ -59,6 +59,7 @@ class Session:
         self._calls_left: Counter[int] = Counter()
         self._unsent: dict[tuple[str, str], list[Call[Any]]] = {}
         self._cancelled: list[Call[Any]] = []
+        self._cancelling_all = 0
         self._gathered: list[float] = []
         self._sweeps: dict[str, dict[str, Call[Any]]] = {}
         self._late: dict[Call[Any], tuple[JobStatus, float]] = {}
@@ -93,8 +94,13 @@ class Session:
         return calls
 
     def cancel_waiting(self) -> None:
-        for call in list(self._calls):
-            call.cancel()
+        """As one, however long the loop takes, so that the scheduler is told of sweeps and not of items."""
+        self._post(self._note_cancelling_all, 1)
+        try:
+            for call in list(self._calls):
+                call.cancel()
+        finally:
+            self._post(self._note_cancelling_all, -1)
 
     def interrupt(self) -> None:
         """Ends the running jobs too."""
@@ -137,8 +143,9 @@ class Session:
         times = self._gathered
         if times and now >= min(times[-1] + PAUSE_SECONDS, times[0] + GATHER_SECONDS):
             times.clear()
-            self._send_what_fits()
-            self._cancel_jobs()
+            if not self._cancelling_all:
+                self._send_what_fits()
+                self._cancel_jobs()
         for call, (status, deadline) in list(self._late.items()):
             if now > deadline or not call._is_late(status):
                 self._finish(call, status)
@@ -149,6 +156,10 @@ class Session:
 
     def _note_cancel(self, call: Call[Any]) -> None:
         self._cancelled.append(call)
+        self._gathered.append(time.monotonic())
+
+    def _note_cancelling_all(self, change: int) -> None:
+        self._cancelling_all += change
         self._gathered.append(time.monotonic())
 
     def _send_what_fits(self) -> None:

@@ -82,6 +82,8 @@ with allot.Executor(request=lambda n: {"memory": f"{100 + n % 10}M"}, extra_args
     askers = asked()
     # Rounds are half a second apart or more, however slow the machine.
     is_shared = len(askers) <= 1 + 2 * (time.monotonic() - began)
+    # A pause halfway must not split the cancel.
+    futures[500].add_done_callback(lambda _: time.sleep(0.5))
     pool.shutdown(cancel_futures=True)
 print(json.dumps([len(set(askers)), is_shared, sum(each.cancelled() for each in futures)]))`;
   const { me, run } = pythonOn("slurm");
