@@ -1,46 +1,17 @@
 // Builds dist-exe/: allot-bin, which holds its own runtime, and the shell front `allot` beside it.
-import { execFileSync, spawnSync } from "node:child_process";
-import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { bundleOptions, front, root } from "./bundle.mjs";
+import { compile } from "./compile.mjs";
 
 process.chdir(root);
-// Bun's install script moves the binary out of its platform's package. Where scripts are off, it stays there.
-const unmoved = readdirSync("node_modules/@oven")
-  .filter((name) => !name.includes("musl"))
-  .map((name) => `node_modules/@oven/${name}/bin/bun`);
-const bun = [...unmoved, "node_modules/bun/bin/bun.exe"].find(
-  (path) => spawnSync(path, ["--version"]).status === 0,
-);
-if (!bun) throw new Error("Bun has no build for this platform");
-
 rmSync("dist-exe", { recursive: true, force: true });
 mkdirSync("dist-exe");
-const flags = [
-  "--compile",
-  "--bytecode",
-  "--minify",
-  // Each command then loads only its own part.
-  "--format=esm",
-  "--splitting",
-  // Loading a part costs more than the little that it spares.
-  "--min-chunk-size=200000",
-  // Most runs end before compiling to machine code would pay.
-  "--compile-jit-policy=20",
-  "--no-compile-autoload-dotenv",
-  "--no-compile-autoload-bunfig",
-];
 const defines = Object.entries(bundleOptions.define).map(([name, value]) => `--define=${name}=${value}`);
-const compile = (...more) =>
-  execFileSync(
-    bun,
-    ["build", "src/cli/main.ts", ...flags, ...defines, ...more, "--outfile=dist-exe/allot-bin"],
-    {
-      stdio: ["ignore", 2, 2],
-    },
-  );
+const build = (...more) => compile("src/cli/main.ts", "dist-exe/allot-bin", [...defines, ...more]);
 
 // The bytecode of the commands that start in every task is laid side by side, so that fewer pages are read.
-compile();
+build();
 const orders = [
   ["job", "--json"],
   ["run", "--tasks", "2", "--", "true"],
@@ -52,7 +23,7 @@ const orders = [
   });
   return file;
 });
-compile(`--bytecode-order=${orders.join()}`);
+build(`--bytecode-order=${orders.join()}`);
 for (const file of orders) rmSync(file);
 
 const locate = `allot_bin=$0
