@@ -3,7 +3,8 @@
 import { hasEnded } from "../schedulers/kit/control.js";
 import { saveOutputOf } from "../submit/follow/logs.js";
 import { untilEnded } from "../submit/follow/poll.js";
-import { type JobStatus, statusOf } from "../submit/follow/status.js";
+import { statusOf } from "../submit/follow/status/status.js";
+import type { JobStatus } from "../submit/follow/status/types.js";
 import { hasFailed } from "../submit/record/retries/standing.js";
 import type { Selection } from "../submit/record/submission.js";
 import type { Call } from "./command.js";

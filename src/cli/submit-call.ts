@@ -2,7 +2,7 @@ import { AllotError, usageError } from "../errors.js";
 import { lowerWords } from "../request/values.js";
 import type { PlannedCall } from "../submit/backends/backend.js";
 import { backendOfRecord } from "../submit/backends/table.js";
-import { statusOf } from "../submit/follow/status.js";
+import { statusOf } from "../submit/follow/status/status.js";
 import { prepare } from "../submit/prepare.js";
 import { RUN_CHOICES, type RunChoices } from "../submit/record/format.js";
 import { select } from "../submit/record/submission.js";

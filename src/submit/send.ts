@@ -1,7 +1,7 @@
 import type { PreparedSubmission } from "./backends/backend.js";
 import { backendOfRecord } from "./backends/table.js";
 import { refresh } from "./follow/poll.js";
-import { addNote } from "./record/journal.js";
+import { addNote } from "./record/journal/notes.js";
 import type { SubmissionState } from "./record/submission.js";
 
 /** A job that waits for one with attempts is held, and that one is told whom to release at its end. */

@@ -6,6 +6,7 @@ import {
   mkdirSync,
   openSync,
   readdirSync,
+  readFileSync,
   readSync,
   renameSync,
   rmSync,
@@ -15,6 +16,7 @@ import {
 import { dirname, isAbsolute, join } from "node:path";
 import { errno } from "../errors.js";
 import type { Env } from "../units/env.js";
+import { parseObject } from "../units/shape-check.js";
 
 /** As `mkdir -p`. Node's own never returns where a directory exists but takes no entries, as /proc does. */
 export function makeDirectories(path: string, mode = 0o777): void {
@@ -61,6 +63,11 @@ export function readOrEmpty(read: () => string): string {
   } catch {
     return "";
   }
+}
+
+/** A file that is missing or damaged says nothing. */
+export function readJson<Shape>(path: string): Shape | undefined {
+  return parseObject(readOrEmpty(() => readFileSync(path, "utf8")));
 }
 
 /** For a step whose failure must not stop the work. */

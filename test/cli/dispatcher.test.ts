@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { DISPATCH_LOG } from "../../src/submit/record/journal.js";
+import { DISPATCH_LOG } from "../../src/submit/record/journal/dispatcher-files.js";
 import { dispatcherOf, mostAtOnce, untilFile, user } from "../submit/support.js";
 import { alive, until } from "../support/allot.js";
 import { machine } from "../support/machine.js";

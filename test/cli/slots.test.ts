@@ -2,7 +2,7 @@
 import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { DISPATCH_LOG } from "../../src/submit/record/journal.js";
+import { DISPATCH_LOG } from "../../src/submit/record/journal/dispatcher-files.js";
 import { meterLogOf } from "../../src/submit/record/reaped.js";
 import { signalPid } from "../../src/system/signals.js";
 import { MiB } from "../../src/units/memory.js";

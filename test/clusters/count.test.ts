@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { countGpus } from "../../src/schedulers/kubernetes/count.js";
+import { countGpus } from "../../src/schedulers/kubernetes/count/count.js";
 import { parseQuantity } from "../../src/schedulers/kubernetes/quantity.js";
 import { exec, until } from "../support/allot.js";
 import { clusterEnv } from "./support.js";

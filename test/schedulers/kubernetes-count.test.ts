@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
-import { countGpus } from "../../src/schedulers/kubernetes/count.js";
+import { countGpus } from "../../src/schedulers/kubernetes/count/count.js";
 import { isManifest, parseManifest } from "../../src/schedulers/kubernetes/parse.js";
 import file from "../cases/kubernetes-gpus.json";
 

@@ -1,7 +1,7 @@
 // Operators' own kinds. The answers are model-labelled, from each operator's source or manual.
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { countGpus } from "../../src/schedulers/kubernetes/count.js";
+import { countGpus } from "../../src/schedulers/kubernetes/count/count.js";
 
 const GPU = "nvidia.com/gpu";
 const box = (gpus: number) => ({ resources: { limits: { [GPU]: gpus } } });

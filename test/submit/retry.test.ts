@@ -8,7 +8,7 @@ import { specOfCall } from "../../src/cli/submit-call.js";
 import { submit } from "../../src/index.js";
 import { backendFor } from "../../src/submit/backends/table.js";
 import { prepare } from "../../src/submit/prepare.js";
-import { addNote } from "../../src/submit/record/journal.js";
+import { addNote } from "../../src/submit/record/journal/notes.js";
 import { ROOT } from "../support/allot.js";
 import { standIns, user } from "./support.js";
 

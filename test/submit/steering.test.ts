@@ -10,7 +10,7 @@ import { trialVerdict } from "../../src/submit/attempts/trial.js";
 import { firstJobs } from "../../src/submit/backends/attempts/items/jobs.js";
 import { CLAIM_DIRECTORIES, Claims } from "../../src/submit/backends/workers/claims.js";
 import { itemsOf } from "../../src/submit/record/format.js";
-import { writeTrace } from "../../src/submit/record/journal.js";
+import { writeTrace } from "../../src/submit/record/journal/traces.js";
 import { samplesOf, workKey } from "../../src/submit/sizing/samples.js";
 import { steeringOf } from "../../src/submit/steering/choices.js";
 import { Turns } from "../../src/submit/worker/workers/turns.js";

@@ -3,8 +3,8 @@ import { readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { listJobs, prune } from "../../src/submit/follow/list.js";
-import { listedStatusOf } from "../../src/submit/follow/status.js";
-import { addNote } from "../../src/submit/record/journal.js";
+import { listedStatusOf } from "../../src/submit/follow/status/status.js";
+import { addNote } from "../../src/submit/record/journal/notes.js";
 import { attach, submit } from "../../src/submit/submit.js";
 import { standIns, user } from "./support.js";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { countGpus } from "../../src/schedulers/kubernetes/count.js";
+import { countGpus } from "../../src/schedulers/kubernetes/count/count.js";
 import { parseQuantity } from "../../src/schedulers/kubernetes/quantity.js";
 import recorded from "../cases/kubernetes-quantities.json";
 

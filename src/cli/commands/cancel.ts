@@ -1,7 +1,7 @@
 import { usageError } from "../../errors.js";
 import { hasEnded } from "../../schedulers/kit/control.js";
 import { cancelSelections as cancelJobs } from "../../submit/follow/cancel.js";
-import { statusOf } from "../../submit/follow/status.js";
+import { statusOf } from "../../submit/follow/status/status.js";
 import { type Command, JSON_FLAG } from "../command.js";
 import { printJson, say } from "../output.js";
 import { selectAll, selectUnended } from "../submission-follow.js";

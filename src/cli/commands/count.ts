@@ -1,7 +1,7 @@
 import { AllotError } from "../../errors.js";
 import { readUserFile } from "../../host/user-file.js";
 import { MAX_JSON_BYTES, parseDocuments } from "../../request/documents.js";
-import { countGpus, type GpuCount } from "../../schedulers/kubernetes/count.js";
+import { countGpus, type GpuCount } from "../../schedulers/kubernetes/count/count.js";
 import { showMemory } from "../../units/memory.js";
 import { count as counted } from "../../units/words.js";
 import { type Command, JSON_FLAG } from "../command.js";

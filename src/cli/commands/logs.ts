@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { AllotError } from "../../errors.js";
 import { logsOf } from "../../submit/follow/logs.js";
-import { statusOf } from "../../submit/follow/status.js";
+import { statusOf } from "../../submit/follow/status/status.js";
 import { hasFailed, standingItems } from "../../submit/record/retries/standing.js";
 import { itemsIn, type Selection } from "../../submit/record/submission.js";
 import type { Command } from "../command.js";

@@ -2,7 +2,7 @@ import { AllotError, usageError } from "../../errors.js";
 import { hasEnded } from "../../schedulers/kit/control.js";
 import { listJobs, prune } from "../../submit/follow/list.js";
 import { refresh } from "../../submit/follow/poll.js";
-import { listedStatusOf, statusOf } from "../../submit/follow/status.js";
+import { listedStatusOf, statusOf } from "../../submit/follow/status/status.js";
 import { listUnrecorded } from "../../submit/follow/unrecorded.js";
 import { standingItems } from "../../submit/record/retries/standing.js";
 import { parseTime } from "../../units/time.js";

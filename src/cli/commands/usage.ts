@@ -1,5 +1,5 @@
 import { listJobs } from "../../submit/follow/list.js";
-import { listedStatusOf } from "../../submit/follow/status.js";
+import { listedStatusOf } from "../../submit/follow/status/status.js";
 import { listUnrecorded } from "../../submit/follow/unrecorded.js";
 import { usageReport } from "../../submit/follow/usage-totals.js";
 import { parseTime } from "../../units/time.js";

@@ -1,7 +1,7 @@
 // A sweep's failures, grouped by how they ended and by the last line that they wrote.
 
 import { stripVTControlCharacters } from "node:util";
-import type { JobStatus } from "../../submit/follow/status.js";
+import type { JobStatus } from "../../submit/follow/status/types.js";
 import { rangesOf } from "../../submit/record/format.js";
 import { groupBy } from "../../units/group.js";
 

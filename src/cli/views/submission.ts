@@ -5,7 +5,7 @@ import { stripVTControlCharacters } from "node:util";
 import type { AllotError } from "../../errors.js";
 import { hasEnded, STATES } from "../../schedulers/kit/control.js";
 import { hasRunAgain } from "../../submit/follow/attempts.js";
-import type { JobStatus } from "../../submit/follow/status.js";
+import type { JobStatus } from "../../submit/follow/status/types.js";
 import type { StandingItem } from "../../submit/record/retries/standing.js";
 import { learnedText } from "../../submit/sizing/learned-file.js";
 import { groupBy } from "../../units/group.js";

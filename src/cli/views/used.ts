@@ -1,7 +1,7 @@
 // What one job used, beside what it asked for.
 
 import { hasEnded } from "../../schedulers/kit/control.js";
-import type { JobStatus } from "../../submit/follow/status.js";
+import type { JobStatus } from "../../submit/follow/status/types.js";
 import { showMemory } from "../../units/memory.js";
 import { formatTime } from "../../units/time.js";
 import type { GpuUsage } from "../../units/usage.js";

@@ -1,7 +1,7 @@
 import { vendorOf } from "../../node/vendors.js";
 import type { Data } from "../../request/data.js";
 import { type GpuState, type NodeState, once, unreadable } from "../kit/inventory.js";
-import { nodeAmounts } from "./count.js";
+import { nodeAmounts } from "./count/count.js";
 import type { Meaning } from "./devices.js";
 import { type Amounts, podAmounts } from "./pod.js";
 

@@ -10,14 +10,14 @@ import { formatTime } from "../../units/time.js";
 import { count } from "../../units/words.js";
 import type { ParsedScript } from "../kit/parse.js";
 import type { KeptTemplate, Parser } from "../kit/parser.js";
-import { countParts, partOf } from "./count.js";
+import { countParts, partOf } from "./count/count.js";
+import { workloadsOf } from "./count/workloads.js";
 import { field, listAt, textAt, wholeAt, wrongField } from "./fields.js";
 import { type Manifest, objectLabel, openManifest, type Workload } from "./manifest.js";
 import { bodyOf, variablesOf } from "./parse-container.js";
 import { placementOf } from "./parse-placement.js";
 import { podAmounts } from "./pod.js";
 import { wholeUnits } from "./quantity.js";
-import { workloadsOf } from "./workloads.js";
 
 export interface ManifestOptions {
   /** What messages call the input. */

@@ -1,7 +1,8 @@
 // The rules for items that run inside workers. Workers and followers share them, so they agree. Pure.
 
 import type { JobState } from "../../schedulers/kit/control.js";
-import { attemptEndedBy, type EndedAttempt, type Trace } from "../record/journal.js";
+import { attemptEndedBy } from "../record/journal/ended-attempt.js";
+import type { EndedAttempt, Trace } from "../record/journal/types.js";
 import { type AttemptRules, type NextAttempt, nextAttempt } from "./policy.js";
 
 /** An item may itself be what ends its workers, so it is not run again for nothing without end. */

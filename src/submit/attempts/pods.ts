@@ -2,7 +2,7 @@
 
 import { POD_STATUS, type PodEnd, type PodOrder, type PodReport } from "../../schedulers/kit/pods.js";
 import { groupBy } from "../../units/group.js";
-import type { EndedAttempt } from "../record/journal.js";
+import type { EndedAttempt } from "../record/journal/types.js";
 import { budgetFor } from "./policy.js";
 
 /** How much of each budget the earlier attempts have used. */

@@ -3,7 +3,7 @@
 import { formatMemory, MiB } from "../../units/memory.js";
 import type { Finishing, JobRecord } from "../record/format.js";
 import { requestPlaceOf } from "../record/format.js";
-import type { EndedAttempt } from "../record/journal.js";
+import type { EndedAttempt } from "../record/journal/types.js";
 import { memoryAfterShortage, type Sample } from "../sizing/rule.js";
 import { ceilingOf, withEarlierJobs } from "../sizing/samples.js";
 

@@ -2,7 +2,8 @@
 
 import { formatTime } from "../../units/time.js";
 import type { Finishing } from "../record/format.js";
-import { type EndedAttempt, endedAttempt } from "../record/journal.js";
+import { endedAttempt } from "../record/journal/ended-attempt.js";
+import type { EndedAttempt } from "../record/journal/types.js";
 import type { ItemState } from "../record/outcome.js";
 import { type NextAttempt, whyNotAgain } from "./policy.js";
 

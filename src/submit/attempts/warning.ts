@@ -5,7 +5,7 @@ import { parseSignal } from "../../request/signal.js";
 import { FINISHERS } from "../../schedulers/tables/finish.js";
 import { signalNumber } from "../../system/signals.js";
 import type { JobRecord } from "../record/format.js";
-import type { Trace } from "../record/journal.js";
+import type { Trace } from "../record/journal/types.js";
 
 /** With `--resume` alone the warning comes a tenth of the limit ahead, within these bounds and at most half way. */
 const LEAD_SECONDS = { least: 10, most: 300 };

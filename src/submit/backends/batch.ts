@@ -9,7 +9,7 @@ import type { Scheduler } from "../../units/scheduler.js";
 import { mayRunAgain } from "../attempts/policy.js";
 import { type JobRecord, partTag } from "../record/format.js";
 import { runWordsOfPart } from "../record/item-command.js";
-import { ID_FILE } from "../record/journal.js";
+import { ID_FILE } from "../record/store.js";
 import { ENVIRONMENT_FILE, fragileVariables } from "../record/variables.js";
 import type { Backend } from "./backend.js";
 import { outputFromFile } from "./file-output.js";

@@ -10,7 +10,7 @@ import type { GpuUsage } from "../../units/usage.js";
 import { count } from "../../units/words.js";
 import { getsCardsShare } from "../backends/local/fit.js";
 import type { RunChoices } from "../record/format.js";
-import type { Outcome } from "../record/journal.js";
+import type { Outcome } from "../record/journal/types.js";
 
 /** A job that has ended, or the items of a sweep that have one request. */
 export interface EndedWork {

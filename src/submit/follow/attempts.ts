@@ -4,7 +4,7 @@ import type { FullShape } from "../../request/shape.js";
 import { hasEnded, type JobState } from "../../schedulers/kit/control.js";
 import { maxOf, sum } from "../../units/numbers.js";
 import type { GpuUsage } from "../../units/usage.js";
-import type { Outcome } from "../record/journal.js";
+import type { Outcome } from "../record/journal/types.js";
 import type { StandingItem } from "../record/retries/standing.js";
 import type { SubmissionState } from "../record/submission.js";
 

@@ -2,8 +2,7 @@
 // It is only a cache: a record that it does not name is read, and a name that has no record is ignored.
 
 import { join } from "node:path";
-import { tolerate, writeAtomically } from "../../system/files.js";
-import { readJson } from "../record/journal.js";
+import { readJson, tolerate, writeAtomically } from "../../system/files.js";
 
 const INDEX_FILE = "ended.json";
 

@@ -5,7 +5,7 @@ import { hasEnded } from "../../schedulers/kit/control.js";
 import { readOrEmpty, tailOf } from "../../system/files.js";
 import { isText, listOf } from "../../units/shape-check.js";
 import { backendOf } from "../backends/table.js";
-import type { Outcome } from "../record/journal.js";
+import type { Outcome } from "../record/journal/types.js";
 import { outputPath } from "../record/output-path.js";
 import { ofLastAttempt } from "../record/reaped.js";
 import type { Item, SubmissionState } from "../record/submission.js";

@@ -1,12 +1,11 @@
 import { existsSync, readlinkSync, renameSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { AllotError } from "../../errors.js";
-import { namesIn, readOrEmpty, stateDirectory, tolerate } from "../../system/files.js";
+import { namesIn, readJson, readOrEmpty, stateDirectory, tolerate } from "../../system/files.js";
 import type { Env } from "../../units/env.js";
 import { pruneStore } from "../freeze/store.js";
 import { pruneResultLists, strandedResults } from "../freeze/working-copy.js";
 import type { JobRecord } from "../record/format.js";
-import { readJson } from "../record/journal.js";
 import { firstSweepTag } from "../record/retries/links.js";
 import { lastLocalId, recordDirectory, wholeTag } from "../record/store.js";
 import { isOver, isSure, SubmissionState } from "../record/submission.js";

@@ -5,7 +5,7 @@ import { groupBy } from "../../units/group.js";
 import { GiB } from "../../units/memory.js";
 import { sum } from "../../units/numbers.js";
 import { shellLine } from "../../units/shell.js";
-import type { JobStatus } from "./status.js";
+import type { JobStatus } from "./status/types.js";
 
 export const HOURS = ["cpuHours", "memoryGibHours", "gpuHours"] as const;
 export type HoursKey = (typeof HOURS)[number];

@@ -5,10 +5,9 @@
 import { chownSync, copyFileSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { AllotError, badInput, errno } from "../../errors.js";
-import { makePrivateDirectories, namesIn, writeAtomically } from "../../system/files.js";
+import { makePrivateDirectories, namesIn, readJson, writeAtomically } from "../../system/files.js";
 import { MiB } from "../../units/memory.js";
 import { quoted } from "../../units/words.js";
-import { readJson } from "../record/journal.js";
 import { digestOf, entriesIn, hardLinked, raw, statOrNone, versionOfFile } from "./files.js";
 import type { ListedFile, TreeListing } from "./listing.js";
 

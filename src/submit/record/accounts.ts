@@ -4,7 +4,7 @@ import type { FullShape } from "../../request/shape.js";
 import type { JobState, Report } from "../../schedulers/kit/control.js";
 import { MiB } from "../../units/memory.js";
 import type { Usage } from "../../units/usage.js";
-import type { Outcome, Trace } from "./journal.js";
+import type { Outcome, Trace } from "./journal/types.js";
 
 /** The most that allot's own processes add to the memory of a step. */
 const OWN_MEMORY_BYTES = 128 * MiB;

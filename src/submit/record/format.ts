@@ -24,7 +24,7 @@ import {
   tableOf,
 } from "../../units/shape-check.js";
 import type { OutputValues } from "../sweep/output-names.js";
-import type { EndedAttempt } from "./journal.js";
+import type { EndedAttempt } from "./journal/types.js";
 
 export const RECORD_VERSION = 1;
 /** Of a record with `steering`. A reader that ignored that key would take other jobs for its items. */

@@ -2,7 +2,8 @@
 import type { FullShape } from "../../request/shape.js";
 import { hasEnded, type JobState, type Report } from "../../schedulers/kit/control.js";
 import { mayChange, needsAccount, usageAtEnd, withSteps } from "./accounts.js";
-import { attemptEndedBy, type EndedAttempt, type Note, type Outcome, type Trace } from "./journal.js";
+import { attemptEndedBy } from "./journal/ended-attempt.js";
+import type { EndedAttempt, Note, Outcome, Trace } from "./journal/types.js";
 
 export interface Evidence {
   shape: FullShape;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { tailOf } from "../../system/files.js";
 import { type NodeLog, readNodeLog } from "../../system/meter/log.js";
 import { firstFailure, totalUsage } from "../../system/meter/total.js";
-import type { Failure, Trace } from "./journal.js";
+import type { Failure, Trace } from "./journal/types.js";
 
 const LAST_LINES = { lines: 8, characters: 1000 };
 /** A task's failure explains an item's only if the item ended soon after. */

@@ -3,6 +3,7 @@ import type { RequestFields } from "../../request/fields.js";
 import type { GivenRequest } from "../../request/given.js";
 import type { FileOptions } from "../../schedulers/convert/for-submit.js";
 import type { PodTemplate } from "../../schedulers/kit/pods.js";
+import { readJson } from "../../system/files.js";
 import { SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
 import {
   type Check,
@@ -18,7 +19,6 @@ import {
 } from "../../units/shape-check.js";
 import type { Sweep } from "../sweep/sweep.js";
 import type { CardChoices, RunChoices } from "./format.js";
-import { readJson } from "./journal.js";
 
 export const SPEC_FILE = "spec.json";
 export const SCRIPT_FILE = "script";

@@ -8,6 +8,9 @@ import { makePrivateDirectories, namesIn, randomName, readOrEmpty } from "../../
 import { parseScheduler, SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
 import { quoted } from "../../units/words.js";
 
+/** The first part's id, by which the whole submission goes. */
+export const ID_FILE = "id.json";
+
 export function recordDirectory(state: string, tag: string): string {
   return join(state, "jobs", tag);
 }

@@ -1,12 +1,11 @@
 // What `--learn` last chose for one of a submission's requests, and from what. Whoever sizes items writes it, and the last one wins.
 
 import { join } from "node:path";
-import { tolerate, writeAtomically } from "../../system/files.js";
+import { readJson, tolerate, writeAtomically } from "../../system/files.js";
 import { showMemory } from "../../units/memory.js";
 import { having, isWhole, listOf } from "../../units/shape-check.js";
 import { count } from "../../units/words.js";
 import { isSample } from "../record/format.js";
-import { readJson } from "../record/journal.js";
 import { type Learned, SAMPLES_KEPT, type Sample } from "./rule.js";
 
 const isLearned = having({ bytes: isWhole, runs: isWhole, largestBytes: isWhole });

@@ -6,7 +6,7 @@ import { hasEnded } from "../../schedulers/kit/control.js";
 import { groupBy } from "../../units/group.js";
 import type { JobRecord } from "../record/format.js";
 import { requestPlaceOf } from "../record/format.js";
-import type { EndedAttempt, Outcome } from "../record/journal.js";
+import type { EndedAttempt, Outcome } from "../record/journal/types.js";
 import type { SubmissionState } from "../record/submission.js";
 import { type Learned, learnedMemory, SAMPLES_KEPT, type Sample } from "./rule.js";
 

@@ -7,7 +7,7 @@ import type { Env } from "../../units/env.js";
 import { readEndedIndex } from "../follow/ended-index.js";
 import { refresh } from "../follow/poll.js";
 import { type JobRecord, requestOfPart } from "../record/format.js";
-import type { Outcome } from "../record/journal.js";
+import type { Outcome } from "../record/journal/types.js";
 import { wholeTag } from "../record/store.js";
 import { SubmissionState } from "../record/submission.js";
 import { SAMPLES_KEPT, type Sample } from "../sizing/rule.js";

@@ -11,7 +11,7 @@ import { hasReaper } from "../../system/reaper.js";
 import { ReusableReaper } from "../../system/reusable-reaper.js";
 import { sleep } from "../../system/timers.js";
 import { enterCopy, type ItemStart } from "../freeze/working-copy.js";
-import type { Trace } from "../record/journal.js";
+import type { Trace } from "../record/journal/types.js";
 import { closeAll } from "../record/output-path.js";
 import { reapedEnd } from "../record/reaped.js";
 import { clearResult, RESULT_VARIABLE, resultPath } from "../record/result-file.js";

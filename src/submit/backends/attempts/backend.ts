@@ -6,7 +6,7 @@ import type { Finisher } from "../../../schedulers/kit/finish.js";
 import { tolerate } from "../../../system/files.js";
 import { groupBy } from "../../../units/group.js";
 import type { JobRecord } from "../../record/format.js";
-import { addCancelNote } from "../../record/journal.js";
+import { addCancelNote } from "../../record/journal/notes.js";
 import {
   isSure,
   type Selection,

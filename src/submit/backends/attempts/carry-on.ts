@@ -3,7 +3,7 @@
 import { AllotError, messageOf } from "../../../errors.js";
 import { hasEnded } from "../../../schedulers/kit/control.js";
 import type { Finisher } from "../../../schedulers/kit/finish.js";
-import { addNote } from "../../record/journal.js";
+import { addNote } from "../../record/journal/notes.js";
 import { GRACE_MS, isSure, type SubmissionState, unsureItems } from "../../record/submission.js";
 import { sendFollowUp } from "./follow-up.js";
 import type { Sender } from "./sender.js";

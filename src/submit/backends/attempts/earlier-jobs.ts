@@ -1,6 +1,6 @@
 // Only the first sending's jobs wait in their scheduler for the jobs of `--after`. If they have all gone unstarted, allot must.
 
-import { addNote } from "../../record/journal.js";
+import { addNote } from "../../record/journal/notes.js";
 import { gateOf } from "../../record/submission.js";
 import type { Sendings } from "./sendings.js";
 

@@ -1,7 +1,7 @@
 // Whether the scheduler's own command has cancelled the items that are due to run again. They have ended, so it cannot say so itself.
 
 import type { Report } from "../../../schedulers/kit/control.js";
-import type { Outcome } from "../../record/journal.js";
+import type { Outcome } from "../../record/journal/types.js";
 import type { Item } from "../../record/submission.js";
 import type { Sendings } from "./sendings.js";
 

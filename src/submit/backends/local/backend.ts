@@ -1,16 +1,16 @@
 import { join } from "node:path";
+import { readJson } from "../../../system/files.js";
 import { processLives } from "../../../system/process-id.js";
 import { ProcessTree } from "../../../system/process-tree.js";
 import { signalPid } from "../../../system/signals.js";
 import { itemsOf } from "../../record/format.js";
 import { filledCommand, itemCommand, runWords } from "../../record/item-command.js";
 import {
-  addCancelNote,
   DISPATCHER_FILE,
   type DispatcherSign,
   RELOAD_SIGNAL,
-  readJson,
-} from "../../record/journal.js";
+} from "../../record/journal/dispatcher-files.js";
+import { addCancelNote } from "../../record/journal/notes.js";
 import { SCRIPT_FILE } from "../../record/spec.js";
 import { takeLocalId } from "../../record/store.js";
 import {

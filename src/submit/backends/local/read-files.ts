@@ -1,9 +1,11 @@
 import { join } from "node:path";
+import { readJson } from "../../../system/files.js";
 import { processLives } from "../../../system/process-id.js";
 import { nextAttempt, rulesOf } from "../../attempts/policy.js";
 import { asLastAttempt, attemptsUpTo, betweenAttempts, outputOfAttempts } from "../../attempts/standing.js";
 import { behindTrial, type TrialVerdict, trialItems, verdictOn } from "../../attempts/trial.js";
-import { DISPATCHER_FILE, type DispatcherSign, readJson, type Trace } from "../../record/journal.js";
+import { DISPATCHER_FILE, type DispatcherSign } from "../../record/journal/dispatcher-files.js";
+import type { Trace } from "../../record/journal/types.js";
 import { byStatus, factsOf, type ItemState } from "../../record/outcome.js";
 import { reapedEnd } from "../../record/reaped.js";
 import { type Item, SILENCE_MS, type SubmissionState, unsureItems } from "../../record/submission.js";

@@ -4,12 +4,12 @@
 import { readlinkSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { errno } from "../../../errors.js";
-import { makePrivateDirectories, namesIn, readOrEmpty } from "../../../system/files.js";
+import { makePrivateDirectories, namesIn, readJson, readOrEmpty } from "../../../system/files.js";
 import { identify, type ProcessId, processLives } from "../../../system/process-id.js";
 import { maxOf } from "../../../units/numbers.js";
 import { parseObject } from "../../../units/shape-check.js";
 import { mayRunAgain } from "../../attempts/policy.js";
-import { DISPATCHER_FILE, type DispatcherSign, readJson } from "../../record/journal.js";
+import { DISPATCHER_FILE, type DispatcherSign } from "../../record/journal/dispatcher-files.js";
 import { isSure, type SubmissionState } from "../../record/submission.js";
 import { ENVIRONMENT_FILE } from "../../record/variables.js";
 import { detach } from "../detach.js";

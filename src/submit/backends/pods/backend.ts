@@ -7,7 +7,7 @@ import { sleep } from "../../../system/timers.js";
 import type { Scheduler } from "../../../units/scheduler.js";
 import { formatTime } from "../../../units/time.js";
 import { podsByAttempt } from "../../attempts/pods.js";
-import { addNote } from "../../record/journal.js";
+import { addNote } from "../../record/journal/notes.js";
 import { resultPath } from "../../record/result-file.js";
 import {
   type Item,

@@ -7,12 +7,11 @@
 
 import { existsSync, lstatSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
-import { namesIn, readOrEmpty } from "../../../system/files.js";
+import { namesIn, readJson, readOrEmpty } from "../../../system/files.js";
 import { type ProcessId, processLives } from "../../../system/process-id.js";
 import { maxOf } from "../../../units/numbers.js";
 import { parseObject } from "../../../units/shape-check.js";
 import type { KnownPod } from "../../attempts/pods.js";
-import { readJson } from "../../record/journal.js";
 import { outputPath } from "../../record/output-path.js";
 import { SILENCE_MS, type SubmissionState } from "../../record/submission.js";
 import { detach } from "../detach.js";

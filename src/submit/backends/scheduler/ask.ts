@@ -4,7 +4,7 @@ import { AllotError } from "../../../errors.js";
 import { type Control, hasEnded, type Report, type Site } from "../../../schedulers/kit/control.js";
 import { FINISHERS } from "../../../schedulers/tables/finish.js";
 import { partTag } from "../../record/format.js";
-import { addNote } from "../../record/journal.js";
+import { addNote } from "../../record/journal/notes.js";
 import { gateOf, unsureItems } from "../../record/submission.js";
 import type { AskOptions } from "../backend.js";
 import { addAccounts } from "./ask-accounts.js";

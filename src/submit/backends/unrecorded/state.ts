@@ -3,7 +3,7 @@
 import type { FullShape } from "../../../request/shape.js";
 import { hasEnded, type JobEntry } from "../../../schedulers/kit/control.js";
 import { mayChange, withSteps } from "../../record/accounts.js";
-import type { Outcome } from "../../record/journal.js";
+import type { Outcome } from "../../record/journal/types.js";
 import type { ItemState } from "../../record/outcome.js";
 import { type Accounting, hasCaughtUp, REMOVED } from "../scheduler/accounting.js";
 

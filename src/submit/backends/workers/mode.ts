@@ -2,7 +2,7 @@
 
 import { tolerate } from "../../../system/files.js";
 import { itemCount } from "../../record/format.js";
-import { addNote } from "../../record/journal.js";
+import { addNote } from "../../record/journal/notes.js";
 import { isSure, type Selection, unendedItems } from "../../record/submission.js";
 import { learnedFor } from "../../sizing/samples.js";
 import { isHeldByEarlierJobs } from "../attempts/earlier-jobs.js";

@@ -5,7 +5,7 @@ import { attemptsInWorkers, type Interruption, nextInWorkers } from "../../attem
 import { type NextAttempt, rulesOf } from "../../attempts/policy.js";
 import { asLastAttempt, betweenAttempts } from "../../attempts/standing.js";
 import { behindTrial, type TrialVerdict, trialItems, verdictOn } from "../../attempts/trial.js";
-import type { EndedAttempt, Trace } from "../../record/journal.js";
+import type { EndedAttempt, Trace } from "../../record/journal/types.js";
 import { factsOf, type ItemState } from "../../record/outcome.js";
 import { reapedEnd } from "../../record/reaped.js";
 import { type Item, isSure, type SubmissionState } from "../../record/submission.js";

@@ -5,7 +5,7 @@ import { groupBy } from "../../../units/group.js";
 import { maxOf } from "../../../units/numbers.js";
 import { formatTime } from "../../../units/time.js";
 import type { JobRecord } from "../../record/format.js";
-import { addNote } from "../../record/journal.js";
+import { addNote } from "../../record/journal/notes.js";
 import { writeLearned } from "../../sizing/learned-file.js";
 import { ceilingOf, learnedFor, samplesByRequest } from "../../sizing/samples.js";
 import { arrayLimitOf, forLaterSending, preparedFrom, withMemory } from "../attempts/prepared.js";

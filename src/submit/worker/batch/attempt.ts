@@ -3,12 +3,15 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { FINISHERS } from "../../../schedulers/tables/finish.js";
+import { readJson } from "../../../system/files.js";
 import { sleep } from "../../../system/timers.js";
 import { startWatchdog } from "../../../system/watchdog.js";
 import { type Env, pickVariables } from "../../../units/env.js";
 import { mayRunAgain } from "../../attempts/policy.js";
 import { isOwnArray, type JobRecord } from "../../record/format.js";
-import { type EndedAttempt, Journal, readJson, type Trace, tracePath } from "../../record/journal.js";
+import { Journal } from "../../record/journal/journal.js";
+import { tracePath } from "../../record/journal/traces.js";
+import type { EndedAttempt, Trace } from "../../record/journal/types.js";
 import { requeuedAttempt } from "../../record/outcome.js";
 import { nextSendingTag } from "../../record/store.js";
 

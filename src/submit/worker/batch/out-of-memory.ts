@@ -1,7 +1,7 @@
 import { tailOf } from "../../../system/files.js";
 import { oomKills } from "../../../system/meter/oom.js";
 import { MiB } from "../../../units/memory.js";
-import type { Trace } from "../../record/journal.js";
+import type { Trace } from "../../record/journal/types.js";
 import { failureOf } from "../../record/reaped.js";
 import { errorsPath, type ItemLaunch } from "../run-item.js";
 import type { BatchJob } from "./job.js";

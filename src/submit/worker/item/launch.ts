@@ -2,7 +2,7 @@ import type { JobState } from "../../../schedulers/kit/control.js";
 import type { ReusableReaper } from "../../../system/reusable-reaper.js";
 import type { Env } from "../../../units/env.js";
 import type { ItemPlace } from "../../freeze/working-copy.js";
-import type { Trace } from "../../record/journal.js";
+import type { Trace } from "../../record/journal/types.js";
 import type { ItemMeter } from "../item-meter.js";
 
 export interface ItemWatch extends ItemPlace {

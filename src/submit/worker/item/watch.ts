@@ -10,7 +10,7 @@ import { sleep, startTimer } from "../../../system/timers.js";
 import { formatTime } from "../../../units/time.js";
 import { mayRunAgain } from "../../attempts/policy.js";
 import { leaveCopy } from "../../freeze/working-copy.js";
-import type { Trace } from "../../record/journal.js";
+import type { Trace } from "../../record/journal/types.js";
 import { failureOf } from "../../record/reaped.js";
 import { KILL_AFTER_MS } from "../../record/submission.js";
 import type { ItemMeter } from "../item-meter.js";

@@ -1,7 +1,8 @@
 import { startTimer } from "../../../system/timers.js";
 import { nextAttempt, rulesOf } from "../../attempts/policy.js";
 import type { JobRecord } from "../../record/format.js";
-import { attemptEndedBy, type EndedAttempt, type Trace } from "../../record/journal.js";
+import { attemptEndedBy } from "../../record/journal/ended-attempt.js";
+import type { EndedAttempt, Trace } from "../../record/journal/types.js";
 import type { Item } from "../../record/submission.js";
 
 interface AttemptListener {

@@ -11,7 +11,7 @@ import { attemptLine } from "../../attempts/standing.js";
 import { localRunOptions } from "../../backends/local/fit.js";
 import { requestOfPart } from "../../record/format.js";
 import { itemCommand, runWords } from "../../record/item-command.js";
-import type { EndedAttempt, Trace } from "../../record/journal.js";
+import type { EndedAttempt, Trace } from "../../record/journal/types.js";
 import { meterLogOf } from "../../record/reaped.js";
 import type { Item, SubmissionState } from "../../record/submission.js";
 import { ItemMeter } from "../item-meter.js";

@@ -2,9 +2,9 @@ import { join } from "node:path";
 import { openHost } from "../../../host/host.js";
 import type { Host } from "../../../host/types.js";
 import { type Detection, detect } from "../../../job/job.js";
+import { readJson } from "../../../system/files.js";
 import type { Env } from "../../../units/env.js";
 import { type StoredScript, storedScript } from "../../record/item-command.js";
-import { readJson } from "../../record/journal.js";
 import type { SubmissionState } from "../../record/submission.js";
 import { ENVIRONMENT_FILE } from "../../record/variables.js";
 

@@ -4,7 +4,7 @@ import { identify } from "../../../system/process-id.js";
 import { roleCommand } from "../../../system/role.js";
 import { type Child, startProcess } from "../../../system/spawn.js";
 import type { Env } from "../../../units/env.js";
-import { DISPATCHER_FILE, type DispatcherSign } from "../../record/journal.js";
+import { DISPATCHER_FILE, type DispatcherSign } from "../../record/journal/dispatcher-files.js";
 
 const BEAT_MS = 30_000;
 /** A dispatcher that dies this often would die again. */

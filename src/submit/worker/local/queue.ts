@@ -1,5 +1,6 @@
 import { tolerate } from "../../../system/files.js";
-import { type Trace, unstartedEnd } from "../../record/journal.js";
+import { unstartedEnd } from "../../record/journal/traces.js";
+import type { Trace } from "../../record/journal/types.js";
 import type { Item, SubmissionState } from "../../record/submission.js";
 import { LocalAttempts } from "./attempts.js";
 import { adoptLocalItem, type LocalItem } from "./local-item.js";

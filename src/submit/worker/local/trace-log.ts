@@ -1,7 +1,7 @@
 import { fstatSync, openSync, writeSync } from "node:fs";
 import { isShortage } from "../../../errors.js";
 import { sleep } from "../../../system/timers.js";
-import type { Trace } from "../../record/journal.js";
+import type { Trace } from "../../record/journal/types.js";
 
 const RETRY_MS = 1000;
 

@@ -17,7 +17,7 @@ import {
   readKept,
   withPods,
 } from "../../backends/pods/kept.js";
-import type { Outcome } from "../../record/journal.js";
+import type { Outcome } from "../../record/journal/types.js";
 import { openOutput } from "../../record/output-path.js";
 import type { SubmissionState } from "../../record/submission.js";
 import { LogReader, STAMPED_LINE } from "./log-reader.js";

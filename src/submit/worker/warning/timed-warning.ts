@@ -4,7 +4,7 @@ import type { RequestFields } from "../../../request/fields.js";
 import { identify, processLives } from "../../../system/process-id.js";
 import { startTimer } from "../../../system/timers.js";
 import { afterWarning, leadOf, warningName } from "../../attempts/warning.js";
-import type { Trace } from "../../record/journal.js";
+import type { Trace } from "../../record/journal/types.js";
 import type { ItemWatch, RunningItem } from "../run-item.js";
 import { AttemptWarning, stopFileOf } from "./warning.js";
 

@@ -20,7 +20,8 @@ import {
   runWords,
   type StoredScript,
 } from "../../record/item-command.js";
-import { type Trace, unstartedEnd, writeTrace } from "../../record/journal.js";
+import { unstartedEnd, writeTrace } from "../../record/journal/traces.js";
+import type { Trace } from "../../record/journal/types.js";
 import { freshOutputPath } from "../../record/output-path.js";
 import type { Entry } from "../../sweep/sweep.js";
 import { type BatchJob, beat, meterOf, type Whole } from "../batch/job.js";

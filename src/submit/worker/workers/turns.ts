@@ -8,7 +8,8 @@ import { ROUNDING, rulesOf } from "../../attempts/policy.js";
 import { trialItems } from "../../attempts/trial.js";
 import type { Claims, DueTurn, Offers, Turn } from "../../backends/workers/claims.js";
 import { itemsOf } from "../../record/format.js";
-import { type EndedAttempt, readTrace } from "../../record/journal.js";
+import { readTrace } from "../../record/journal/traces.js";
+import type { EndedAttempt } from "../../record/journal/types.js";
 import type { Whole } from "../batch/job.js";
 
 export interface TakenTurn extends Turn {

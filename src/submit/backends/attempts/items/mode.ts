@@ -1,7 +1,7 @@
 // Each job is one attempt of one item. Those that are due go together, once all of the last sending have ended.
 
 import { hasEnded, type Report } from "../../../../schedulers/kit/control.js";
-import { addNote } from "../../../record/journal.js";
+import { addNote } from "../../../record/journal/notes.js";
 import { type Item, isSure, unendedItems, unsureItems } from "../../../record/submission.js";
 import { reportsFor, viewOf } from "../../scheduler/view.js";
 import { isHeldByEarlierJobs } from "../earlier-jobs.js";

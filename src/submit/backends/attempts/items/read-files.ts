@@ -7,7 +7,7 @@ import {
   outputOfAttempts,
 } from "../../../attempts/standing.js";
 import { behindTrial, type TrialVerdict, verdictOn } from "../../../attempts/trial.js";
-import type { EndedAttempt } from "../../../record/journal.js";
+import type { EndedAttempt } from "../../../record/journal/types.js";
 import type { ItemState } from "../../../record/outcome.js";
 import { type Item, isSure, type SubmissionState, unsureItems } from "../../../record/submission.js";
 import type { Backend } from "../../backend.js";

@@ -1,7 +1,7 @@
 import { nextAttempt, rulesOf } from "../../../attempts/policy.js";
 import type { JobRecord } from "../../../record/format.js";
 import { requestPlaceOf } from "../../../record/format.js";
-import type { EndedAttempt } from "../../../record/journal.js";
+import type { EndedAttempt } from "../../../record/journal/types.js";
 import type { Item } from "../../../record/submission.js";
 import { writeLearned } from "../../../sizing/learned-file.js";
 import { type Learned, SAMPLES_KEPT, type Sample } from "../../../sizing/rule.js";

@@ -1,6 +1,6 @@
-import { type Data, isData } from "../../request/data.js";
-import { parseWhole } from "../../units/numbers.js";
-import { field, sortedEntries, wholeAt } from "./fields.js";
+import { type Data, isData } from "../../../request/data.js";
+import { parseWhole } from "../../../units/numbers.js";
+import { field, sortedEntries, wholeAt } from "../fields.js";
 
 /** What one map above a pod template says about the number of its pods. */
 interface Copies {

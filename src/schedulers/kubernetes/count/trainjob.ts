@@ -1,9 +1,9 @@
-import type { Data } from "../../request/data.js";
-import { parsePositive } from "../../units/numbers.js";
-import { quoted } from "../../units/words.js";
-import { field, listAt, mapAt, textAt, wholeAt, wrongField } from "./fields.js";
-import { type Manifest, objectLabel, type Workload } from "./manifest.js";
-import { mergeBlocks } from "./pod.js";
+import type { Data } from "../../../request/data.js";
+import { parsePositive } from "../../../units/numbers.js";
+import { quoted } from "../../../units/words.js";
+import { field, listAt, mapAt, textAt, wholeAt, wrongField } from "../fields.js";
+import { type Manifest, objectLabel, type Workload } from "../manifest.js";
+import { mergeBlocks } from "../pod.js";
 
 const STEP = "trainer.kubeflow.org/trainjob-ancestor-step";
 

@@ -1,8 +1,8 @@
-import { type Data, isData } from "../../request/data.js";
-import { quoted } from "../../units/words.js";
-import { field, listAt, mapAt, textAt, wholeAt } from "./fields.js";
-import { type Manifest, objectLabel } from "./manifest.js";
-import { mergeBlocks } from "./pod.js";
+import { type Data, isData } from "../../../request/data.js";
+import { quoted } from "../../../units/words.js";
+import { field, listAt, mapAt, textAt, wholeAt } from "../fields.js";
+import { type Manifest, objectLabel } from "../manifest.js";
+import { mergeBlocks } from "../pod.js";
 
 const COMPONENTS = ["predictor", "transformer", "explainer"];
 const RUNTIME_KINDS = ["ServingRuntime", "ClusterServingRuntime"];

@@ -1,9 +1,9 @@
-import { type Data, isData, MAX_DEPTH, TOO_DEEP } from "../../request/data.js";
-import { count } from "../../units/words.js";
+import { type Data, isData, MAX_DEPTH, TOO_DEEP } from "../../../request/data.js";
+import { count } from "../../../units/words.js";
+import { field, listAt, mapAt, sortedEntries, textAt, wrongField } from "../fields.js";
+import { type Manifest, objectLabel, type Workload } from "../manifest.js";
 import { BUILT_IN, copiesOf, groupSize } from "./copies.js";
-import { field, listAt, mapAt, sortedEntries, textAt, wrongField } from "./fields.js";
 import { missingServingRuntime, servingRuntimeOf, withServingPods } from "./kserve.js";
-import { type Manifest, objectLabel, type Workload } from "./manifest.js";
 import { isRuntime, runtimeOf, trainingOf } from "./trainjob.js";
 
 /** Where in an object a value lies. */

@@ -1,8 +1,8 @@
-import { type Data, isData, MAX_DEPTH } from "../../request/data.js";
-import type { Meaning } from "./devices.js";
-import { sortedEntries } from "./fields.js";
+import { type Data, isData, MAX_DEPTH } from "../../../request/data.js";
+import type { Meaning } from "../devices.js";
+import { sortedEntries } from "../fields.js";
+import type { Manifest } from "../manifest.js";
 import { whyUnknownToServing, withServingPods } from "./kserve.js";
-import type { Manifest } from "./manifest.js";
 
 /** The fields of a pod that the count reads. */
 const COUNTED = /^(containers|initContainers|resources|overhead|resourceClaims)$/;

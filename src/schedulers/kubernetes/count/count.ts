@@ -1,13 +1,13 @@
-import { type Data, isData } from "../../request/data.js";
-import { parseDocuments } from "../../request/documents.js";
-import { sum } from "../../units/numbers.js";
-import { count, quoted } from "../../units/words.js";
+import { type Data, isData } from "../../../request/data.js";
+import { parseDocuments } from "../../../request/documents.js";
+import { sum } from "../../../units/numbers.js";
+import { count, quoted } from "../../../units/words.js";
+import { cardsIn, type Meaning, meanings } from "../devices.js";
+import { field, mapAt, textAt, wrongField } from "../fields.js";
+import { type Manifest, objectLabel, openManifest, type Workload } from "../manifest.js";
+import { type Amounts, listAmounts, podAmounts } from "../pod.js";
+import { wholeUnits } from "../quantity.js";
 import { claimsOf, type DeviceClaim } from "./claims.js";
-import { cardsIn, type Meaning, meanings } from "./devices.js";
-import { field, mapAt, textAt, wrongField } from "./fields.js";
-import { type Manifest, objectLabel, openManifest, type Workload } from "./manifest.js";
-import { type Amounts, listAmounts, podAmounts } from "./pod.js";
-import { wholeUnits } from "./quantity.js";
 import { whyUncounted } from "./uncounted.js";
 import { workloadsOf } from "./workloads.js";
 

@@ -1,8 +1,8 @@
-import type { Data } from "../../request/data.js";
-import { sum } from "../../units/numbers.js";
-import { GPU_CLASS } from "./devices.js";
-import { field, listAt, mapAt, textAt, wholeAt } from "./fields.js";
-import { type Manifest, objectLabel, type Workload } from "./manifest.js";
+import type { Data } from "../../../request/data.js";
+import { sum } from "../../../units/numbers.js";
+import { GPU_CLASS } from "../devices.js";
+import { field, listAt, mapAt, textAt, wholeAt } from "../fields.js";
+import { type Manifest, objectLabel, type Workload } from "../manifest.js";
 
 /** A pod's dynamic resource claim. */
 export interface DeviceClaim {
