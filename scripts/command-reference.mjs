@@ -11,6 +11,8 @@ const page = `# Commands
 
 Each section is that command's \`--help\`. Data goes to stdout and messages to stderr. A flag means the same in every command.
 
+A job's id is \`slurm:81\`, or \`81\` where only one of your jobs has that number. On Slurm, \`status\`, \`logs\`, \`wait\`, \`cancel\` and \`--after\` also take the ids of your plain \`sbatch\` jobs.
+
 | Exit status | Meaning |
 | --- | --- |
 | 1 | A failure, or a finding |

@@ -20,6 +20,8 @@ export interface Command {
   /** More for `--help`, already wrapped. */
   details?: string;
   flags: Record<string, Flag>;
+  /** The help's headings, the common flags first. Each flag stands under one. A short list needs none. */
+  groups?: Record<string, readonly string[]>;
   examples: readonly string[];
   /** The most arguments that it takes; none unless given. */
   maxArgs?: number;

@@ -30,14 +30,14 @@ async function overview(): Promise<string> {
     rows.push([""], [`${title}:`]);
     for (const [name, load] of Object.entries(group)) rows.push([`  ${name}`, (await load()).summary]);
   }
-  return `allot fits a compute job to the hardware it is given.
+  return `allot fits a compute job to the hardware it is given, and sees it through.
 
 Usage: allot COMMAND [FLAGS]
 ${table(rows)}
 Examples:
-  allot job
-  allot run --tasks 2 -- python train.py
-  allot run --help
+  allot submit --gpus 1 --time 2h --wait -- python train.py
+  allot run --gpus 2 -- python train.py
+  allot submit --help
 `;
 }
 

@@ -1,15 +1,18 @@
 import type { Command } from "../command.js";
 
 export const apiCommand: Command = {
-  summary: "Take the library's calls as JSON Lines, for programs in other languages",
+  summary: "Take calls as JSON, for programs in other languages",
   usage: "<CALLS",
   details: `
-Each line of input is an object whose "call" is check or submit (with command and options), status,
-wait, logs, results or cancel (with id), or lease (with options). The options are the library's, in
-either spelling, and a request's fields may stand among them. Calls run side by side. Each gets lines
-with an "event", then one with its "result" or with an "error" that has a code, message and hint; all
-repeat its "tag". The end of the input ends waits and leases, and leaves jobs running. After tidy
-(with files, a directory named .allot-*), it stays until the awaited jobs end, and removes that.`,
+Each line of input is a JSON object, whose "call" is one of these:
+
+  submit, with a "command" and "options": the library's, and a request's fields
+  status, wait, logs, results or cancel, with an "id"
+  lease, with the library's "options"
+
+Each call is answered by a line with its "result", or with an "error" that has a code, message and
+hint. Lines with an "event" may come first, such as a log's text. Calls run side by side, so give
+each a "tag", which its answers repeat. Closing the input ends waits and leases, but no job.`,
   flags: {},
   examples: [`echo '{"call": "submit", "command": ["./solve"], "options": {"time": "2h"}}' | allot api`],
   async run(call) {

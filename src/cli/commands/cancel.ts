@@ -11,9 +11,8 @@ export const cancelCommand: Command = {
   summary: "End jobs, or take them out of the queue",
   usage: "ID... | --all [--json]",
   details: `
-ID_N is one item of a sweep. A job that has ended already is left as it is.
-On Slurm it also takes your own jobs that allot did not submit, but only by their ids.`,
-  flags: { all: { help: "every job that allot submitted for you and that has not ended" }, ...JSON_FLAG },
+81_3 is item 3 of a sweep. A job that has already ended is left as it is.`,
+  flags: { all: { help: "every job that you sent with allot" }, ...JSON_FLAG },
   maxArgs: Infinity,
   examples: ["allot cancel slurm:81", "allot cancel 81_3 81_4", "allot cancel --all"],
   async run(call) {

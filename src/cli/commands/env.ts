@@ -1,20 +1,26 @@
 import { AllotError } from "../../errors.js";
 import { exportLines, SHELLS } from "../../units/shell.js";
 import { type Command, JSON_FLAG } from "../command.js";
-import { PLAN_FLAGS } from "../flags/plan.js";
+import { COMMON_PLAN, OTHER_PLAN, PLAN_FLAGS, TASK_PLAN } from "../flags/plan.js";
 import { print, printJson, sayWarnings } from "../output.js";
 import { planOf } from "../plan-call.js";
 
 export const envCommand: Command = {
-  summary: "Print one task's variables, for a shell to evaluate",
+  summary: "Print the variables that allot run would give a task",
   usage: "[FLAGS] [-- COMMAND...]",
-  details: `It leases nothing: on a shared machine, hold GPUs with allot run or allot reserve.
-Where a launcher such as torchrun starts the tasks, these are the launcher's variables.`,
+  details: `
+It holds no GPU: on a shared machine, use allot run or allot reserve.
+If COMMAND is a launcher such as torchrun, it prints the launcher's variables.`,
   flags: {
-    rank: { value: "N", help: "the task; the first on this node unless given" },
-    shell: { value: "SHELL", help: "the syntax, sh unless given", choices: SHELLS },
+    rank: { value: "N", help: "which task (default the first on this node)" },
+    shell: { value: "SHELL", help: "the syntax to print (default sh)", choices: SHELLS },
     ...PLAN_FLAGS,
     ...JSON_FLAG,
+  },
+  groups: {
+    Common: [...COMMON_PLAN, "shell", "json"],
+    "Several tasks or nodes": ["rank", ...TASK_PLAN],
+    Other: [...OTHER_PLAN, "gpu-names"],
   },
   takesCommand: true,
   examples: [

@@ -8,7 +8,14 @@ import { showMemory } from "../../units/memory.js";
 import { parseScheduler, SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
 import { count } from "../../units/words.js";
 import { type Call, type Command, JSON_FLAG } from "../command.js";
-import { REQUEST_FLAGS, type RequestCall, readRequest } from "../flags/request.js";
+import {
+  COMMON_FIELDS,
+  REQUEST_FLAGS,
+  type RequestCall,
+  readRequest,
+  SITE_FIELDS,
+  TASK_FIELDS,
+} from "../flags/request.js";
 import { print, printJson, say, sayNotes, table } from "../output.js";
 import { OUTPUT_FLAGS, printRequest, type RequestReport, reportRequest } from "../views/request.js";
 
@@ -16,19 +23,20 @@ export const fitCommand: Command = {
   summary: "Say where a request can run, and fill in its CPUs and memory",
   usage: "[FLAGS] [-- COMMAND]",
   details: `
-What the request leaves open becomes the same share of a node as it takes of the rest:
-1 of 8 GPUs gets an eighth of the CPUs and memory. It exits 1 if no partition can ever run it.
-With --format or a command, only the request for the best partition goes to stdout.`,
+It fills in a fair share of a node: 1 of 8 GPUs gets an eighth of the CPUs and memory.
+With --format or a command, it prints only the request for the best partition.
+--from names the cluster to ask, where --to writes for another. It exits with 1 if nothing fits.`,
   flags: {
     ...REQUEST_FLAGS,
     ...OUTPUT_FLAGS,
     format: { ...OUTPUT_FLAGS.format, choices: [...OUTPUT_FLAGS.format.choices, "submitit"] },
-    from: {
-      value: "SCHEDULER",
-      help: "the cluster to ask, if not the one that it is written for",
-      choices: SCHEDULERS,
-    },
+    from: { value: "NAME", help: "cluster", choices: SCHEDULERS },
     ...JSON_FLAG,
+  },
+  groups: {
+    Common: [...COMMON_FIELDS, "gpu-type", "file", "format", "json"],
+    "Several tasks or nodes": TASK_FIELDS,
+    "The scheduler": ["to", "from", ...SITE_FIELDS, "signal", "requeue"],
   },
   takesCommand: true,
   examples: [

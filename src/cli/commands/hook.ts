@@ -8,16 +8,16 @@ import { report } from "../execute.js";
 import { print, printJson, say, sayWarnings } from "../output.js";
 
 export const hookCommand: Command = {
-  summary: "Give each Grid Engine job GPUs of its own, by a prolog and an epilog",
+  summary: "Give each Grid Engine job GPUs of its own (for administrators)",
   usage: "gridengine install|uninstall|prolog|epilog [FLAGS]",
-  details: `install writes the wrappers, and prints the qconf commands that make the queues run them.
-uninstall prints the commands that undo it. The wrappers call prolog and epilog.`,
+  details: `install writes a prolog and an epilog script, and prints the qconf commands that make the queues
+run them. uninstall prints the commands that undo it. Only the scripts call prolog and epilog.`,
   flags: {
     apply: { help: "run the qconf commands too" },
     force: { help: "replace a prolog or epilog that is already there" },
     queue: { value: "NAME", help: "only this queue; may be repeated", repeats: true },
-    consumable: { value: "NAME", help: "the complex that counts GPUs (gpu)" },
-    dir: { value: "DIR", help: "where the wrappers go ($SGE_ROOT/$SGE_CELL/common/allot)" },
+    consumable: { value: "NAME", help: "the complex that counts GPUs (default gpu)" },
+    dir: { value: "DIR", help: "where the scripts go (default $SGE_ROOT/$SGE_CELL/common/allot)" },
     "lease-dir": { value: "DIR", help: "for tests: another lease directory" },
     sysroot: { value: "DIR", help: "for tests: a made-up machine" },
     ...JSON_FLAG,

@@ -13,12 +13,11 @@ export const logsCommand: Command = {
   summary: "Print a job's output",
   usage: "[-f] [--tail N] [--failed] ID",
   details: `
-For a sweep it prints each item's in turn; ID_N is item N alone.
-On Slurm it also takes your own jobs that allot did not submit.`,
+For a sweep it prints each item's in turn; 81_3 is item 3 alone.`,
   flags: {
     follow: { short: "f", help: "go on until the job has ended" },
     tail: { value: "N", help: "only the last N lines of each item" },
-    failed: { help: "only the items that have ended without completing" },
+    failed: { help: "only the items that ended without completing" },
   },
   maxArgs: 1,
   examples: ["allot logs slurm:81", "allot logs -f 81_3", "allot logs --failed --tail 5 81"],

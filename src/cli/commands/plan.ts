@@ -3,16 +3,22 @@ import { formatIdList } from "../../units/id-list.js";
 import { shellLine } from "../../units/shell.js";
 import { count } from "../../units/words.js";
 import { type Command, JSON_FLAG } from "../command.js";
-import { PLAN_FLAGS } from "../flags/plan.js";
+import { COMMON_PLAN, OTHER_PLAN, PLAN_FLAGS, TASK_PLAN } from "../flags/plan.js";
 import { print, printJson, sayWarnings, table } from "../output.js";
 import { planOf } from "../plan-call.js";
 
 export const planCommand: Command = {
-  summary: "Show how the job would be divided into tasks",
+  summary: "Show how allot run would divide the job into tasks",
   usage: "[FLAGS] [-- COMMAND...]",
-  details: `It plans the job that it runs in, and starts and leases nothing. With --file, or with --nodes or
-a count per node outside any job, it plans for that request instead.`,
+  details: `
+It starts nothing and holds no GPU. It plans the job that it runs in, or one that you describe
+with --file or, outside a job, with --nodes, --gpus-per-node or --cpus-per-node.`,
   flags: { ...PLAN_FLAGS, ...JSON_FLAG },
+  groups: {
+    Common: [...COMMON_PLAN, "json"],
+    "Several tasks or nodes": TASK_PLAN,
+    Other: [...OTHER_PLAN, "gpu-names"],
+  },
   takesCommand: true,
   examples: [
     "allot plan --tasks 2",

@@ -1,17 +1,22 @@
 import { launcherIn, programOf } from "../../plan/launcher-detect.js";
 import { REQUEST_FORMATS } from "../../request/file.js";
 import { type Command, JSON_FLAG } from "../command.js";
-import { REQUEST_FLAGS, readRequest } from "../flags/request.js";
+import { COMMON_FIELDS, REQUEST_FLAGS, readRequest, SITE_FIELDS, TASK_FIELDS } from "../flags/request.js";
 import { OUTPUT_FLAGS, printRequest, reportRequest } from "../views/request.js";
 
 export const requestCommand: Command = {
-  summary: "Write a request for a scheduler, or convert a job script",
+  summary: "Write a job script for a scheduler, or convert one",
   usage: "[FLAGS] [-- COMMAND]",
   details: `
-With a command, or a --file that has commands, it prints a whole script or manifest;
-otherwise directives. With no scheduler, from --to or a profile, it prints the shape.
-Flags override the file. What is rounded up or left out is noted on stderr.`,
+It prints a whole script or manifest if there is a command to run, and otherwise the directives.
+With no scheduler from --to or a profile, it prints what the request adds up to.
+Flags override --file. What is rounded up or left out is noted on stderr.`,
   flags: { ...REQUEST_FLAGS, ...OUTPUT_FLAGS, ...JSON_FLAG },
+  groups: {
+    Common: ["to", ...COMMON_FIELDS, "gpu-type", "file", "format", "json"],
+    "Several tasks or nodes": TASK_FIELDS,
+    "The scheduler": [...SITE_FIELDS, "signal", "requeue"],
+  },
   takesCommand: true,
   examples: [
     "allot request --to slurm --nodes 2 --gpus-per-node 4 --memory 64G --time 4h",

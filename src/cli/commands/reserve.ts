@@ -9,9 +9,11 @@ import { NAMES_FLAG } from "../flags/plan.js";
 import { printJson, say, sayWarnings } from "../output.js";
 
 export const reserveCommand: Command = {
-  summary: "Hold GPUs for interactive work, and print the variables that show them",
+  summary: "Hold GPUs for interactive work",
   usage: "[--gpus N] --time TIME | --extend TIME [ID]",
-  details: "It ends when the time is up, with allot release, or at a reboot; not with the shell.",
+  details: `
+It prints variables for your shell to evaluate. The GPUs stay yours after you log out, until the
+time is up, you run allot release, or the machine restarts.`,
   maxArgs: 1,
   flags: {
     time: { value: "TIME", help: "how long to hold them, such as 4h" },

@@ -14,9 +14,8 @@ export const resultsCommand: Command = {
   summary: "Show a table of a sweep's items and their results",
   usage: "ID [--sort KEY] [--csv | --json]",
   details: `
-A job or an item may write one JSON object, of up to 64 KiB, to the file named by $ALLOT_RESULT.
-Each row has an item's columns, that object's keys, and its state, attempts, time and memory.
-A result is shown once its item has ended, also while the rest of the sweep runs.`,
+Each item may write one JSON object to the file named by $ALLOT_RESULT. Its keys become columns,
+beside the item's inputs, state, time and memory. It works while the sweep runs, and for one job.`,
   flags: {
     sort: { value: "KEY", help: "sort by this column, the smallest first; -KEY puts the largest first" },
     csv: { help: "print CSV" },

@@ -3,36 +3,44 @@ import { runAsCommand } from "../../run/as-command.js";
 import { origin } from "../../system/origin.js";
 import type { Command } from "../command.js";
 import { LEASE_FLAGS, leaseFlags, limitFlag, secondsFlag } from "../flags/lease.js";
-import { fileRequest, PLAN_FLAGS, planOptions } from "../flags/plan.js";
+import { COMMON_PLAN, fileRequest, OTHER_PLAN, PLAN_FLAGS, planOptions, TASK_PLAN } from "../flags/plan.js";
 import { print, say } from "../output.js";
 
 export const runCommand: Command = {
-  summary: "Start a command as the job's tasks, each with its share",
+  summary: "Run a command now, with its threads, GPUs and ranks set",
   usage: "[FLAGS] -- COMMAND...",
-  details: `With one task, allot becomes the command. In a job of several nodes or tasks it starts them all.
-The exit status is the command's, or the first failed task's; allot's own failures are 125 to 127.`,
+  details: `
+Inside a job it starts the command once for each task, on every node. With no scheduler, --gpus
+waits for free GPUs and holds them until the command ends.
+It exits with the command's status, or the first failed task's; its own failures are 125 to 127.`,
   flags: {
     ...PLAN_FLAGS,
     ...LEASE_FLAGS,
     gpus: { value: "N|all", help: "wait for this many GPUs and hold them; 0 hides them all" },
     time: {
       value: "TIME",
-      help: "end it after this long, with 124; it may then use cards kept for a later start",
+      help: "end it after this long, with status 124; a short run may get GPUs sooner",
     },
     prefix: { help: "start each line of output with its task's rank" },
     "output-dir": { value: "DIR", help: "write each task's output to DIR/rank-N.log" },
     grace: {
       value: "TIME",
-      help: "between TERM and KILL at the time limit or once a task has failed; 10s unless given",
+      help: "from TERM to KILL, at --time or once a task has failed (default 10s)",
     },
-    "start-timeout": { value: "TIME", help: "how long other nodes may take to start; 5m unless given" },
+    "start-timeout": { value: "TIME", help: "how long other nodes may take to start (default 5m)" },
+  },
+  groups: {
+    Common: [...COMMON_PLAN, "time"],
+    "Choosing GPUs": ["gpu-type", "gpu-ids", "gpu-memory", "gpu-names", "no-wait", "timeout"],
+    "Several tasks or nodes": [...TASK_PLAN, "prefix", "output-dir", "start-timeout"],
+    Other: [...OTHER_PLAN, "grace"],
   },
   takesCommand: true,
   passesStatus: true,
   examples: [
     "allot run -- ./solve",
+    "allot run --gpus 2 -- python train.py",
     "allot run --tasks 4 --prefix -- python worker.py",
-    "allot run --gpus 2 --framework torch -- python train.py",
     "allot run --threads language -- julia solve.jl",
   ],
   async run(call) {

@@ -10,21 +10,35 @@ import { attendClient, sessionCall } from "../../submit/session.js";
 import { shellLine } from "../../units/shell.js";
 import type { Call, Command } from "../command.js";
 import { CARD_FLAGS, gpuIdsFlag } from "../flags/lease.js";
-import { REQUEST_FLAGS, readRequest, TO_FLAG } from "../flags/request.js";
+import {
+  COMMON_FIELDS,
+  REQUEST_FLAGS,
+  readRequest,
+  SITE_FIELDS,
+  TASK_FIELDS,
+  TO_FLAG,
+} from "../flags/request.js";
 import { print, say, sayNotes } from "../output.js";
 
 const { requeue: _requeue, signal: _signal, ...SESSION_FLAGS } = REQUEST_FLAGS;
 
 export const shellCommand: Command = {
-  summary: "Open a shell, or run a command with a terminal, inside a job",
+  summary: "Open a shell inside a new job",
   usage: "[FLAGS] [-- COMMAND...]",
-  details: `It waits for the job through the scheduler's own interactive command, or for a lease where there
-is no scheduler. Leaving the shell ends the job and all that it started.`,
+  details: `
+It waits until the job starts; with no scheduler, until its GPUs are free. COMMAND runs in place
+of the shell. Leaving ends the job and all that it started.`,
   flags: {
     ...SESSION_FLAGS,
     ...TO_FLAG,
     ...CARD_FLAGS,
     "dry-run": { help: "print what would be run, and run nothing" },
+  },
+  groups: {
+    Common: [...COMMON_FIELDS, "file", "dry-run"],
+    "Several tasks or nodes": TASK_FIELDS,
+    "Choosing GPUs": ["gpu-type", ...Object.keys(CARD_FLAGS)],
+    "The scheduler": ["to", ...SITE_FIELDS],
   },
   takesCommand: true,
   passesStatus: true,

@@ -7,9 +7,9 @@ import { type Command, JSON_FLAG } from "../command.js";
 import { print, printJson } from "../output.js";
 
 export const snapshotCommand: Command = {
-  summary: "Save what detection read, to replay a wrong answer elsewhere",
+  summary: "Save what allot read about this machine, for a bug report",
   usage: "DIR [--json]",
-  details: "Only the files and variables that detection read are saved. They include host names and paths.",
+  details: "It saves the files and variables behind allot job and allot node, with host names and paths.",
   flags: JSON_FLAG,
   maxArgs: 1,
   examples: ["allot snapshot wrong-cpus", "ALLOT_SYSROOT=wrong-cpus allot job --explain"],

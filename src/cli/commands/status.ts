@@ -16,30 +16,26 @@ import { details, isInDoubt, listingWarnings, overview } from "../views/submissi
 const RECENT = 20;
 
 export const statusCommand: Command = {
-  summary: "Show your submitted jobs, or one in detail",
+  summary: "List your jobs, or show one in detail",
   usage: "[ID...] [--all | --watch] [--json]",
   details: `
+With no id it lists your unfinished jobs and the last ${RECENT} that ended. With an id it also shows what
+the job used, why it failed, and what to change in its request.
 A job is pending, running, completed, failed, timeout, out-of-memory, preempted, cancelled or lost.
-With no id it lists those that have not ended, and the last ${RECENT} that have.
-On Slurm the table also has your own jobs that allot did not submit; --json takes those only by id.
-For a job that has ended it shows what it used against what it asked for, the last lines of a
-failure, and what to change in its request.`,
+Your plain sbatch jobs are shown too, but by --json only when you give their ids.`,
   flags: {
-    all: { short: "a", help: "list every job that has a record" },
+    all: { short: "a", help: "list older jobs too" },
     watch: {
-      help: "show progress and the time left until they have ended; with --json, a line for each change",
+      help: "show progress until the jobs have ended; with --json, a line for each change",
     },
-    prune: { value: "AGE", help: "remove the records of jobs that ended this long ago, such as 30d or 0s" },
+    prune: {
+      value: "AGE",
+      help: "forget jobs that ended over this long ago, such as 30d; output files stay",
+    },
     ...JSON_FLAG,
   },
   maxArgs: Infinity,
-  examples: [
-    "allot status",
-    "allot status slurm:81",
-    "allot status --watch 81",
-    "allot status --json 81_3",
-    "allot status --prune 30d",
-  ],
+  examples: ["allot status", "allot status slurm:81", "allot status --watch 81"],
   async run(call) {
     if (call.has("watch")) return watchCall(call);
     if (call.has("prune")) return pruneCall(call);

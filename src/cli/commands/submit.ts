@@ -5,65 +5,92 @@ import { ROLE } from "../../system/role.js";
 import { type Command, JSON_FLAG } from "../command.js";
 import { CARD_FLAGS } from "../flags/lease.js";
 import { PLAN_FLAGS } from "../flags/plan.js";
-import { REQUEST_FLAGS, TO_FLAG } from "../flags/request.js";
+import { COMMON_FIELDS, REQUEST_FLAGS, SITE_FIELDS, TASK_FIELDS, TO_FLAG } from "../flags/request.js";
 
 export const submitCommand: Command = {
   summary: "Send a job to the scheduler, or to this machine's own queue",
   usage: "[FLAGS] -- COMMAND",
   details: `
-It prints the job's id. In the job the command runs as under allot run, in this directory and
-with these variables; its output goes to allot-ID.out. A script given by --file runs once, as it is.
-With --each there is one job for each line of FILE, and {} in the command stands for the line.
-With CSV or JSON Lines, {NAME} stands for a column; with --grid, for one of its names.`,
+It prints the job's id. The command runs in this directory, with your variables, and its output
+goes to allot-ID.out. Follow it with allot status, logs and wait.`,
   flags: {
     ...REQUEST_FLAGS,
-    file: { value: "FILE", help: "a job script to run, or a file to read the request from" },
+    file: { value: "FILE", help: "run a job script written for any scheduler, or read a request file" },
     ...TO_FLAG,
     ...CARD_FLAGS,
     ...Object.fromEntries(
       Object.entries(PLAN_FLAGS).filter(([flag]) => RUN_CHOICES.some((key) => lowerWords(key) === flag)),
     ),
     wait: { help: "follow the output, and exit with the job's status" },
-    after: { value: "ID", help: "start only when that job has completed", repeats: true },
+    after: {
+      value: "ID",
+      help: "start when that job has completed; be cancelled if it does not",
+      repeats: true,
+    },
     "after-any": { value: "ID", help: "start when that job has ended, however it ended", repeats: true },
-    resume: { value: "N", help: "continue up to N more times after a time limit, preemption or a lost node" },
+    resume: { value: "N", help: "run up to N more times after a time limit, preemption or a lost node" },
     retries: { value: "N", help: "run up to N more times after a failure" },
     "max-memory": {
       value: "SIZE",
       help: "after running out of memory, run again with twice as much, up to this",
     },
-    stall: { value: "TIME", help: "end an attempt as failed when it writes no output for this long" },
-    output: { value: "FILE", help: "where the output goes; {id}, {index} and columns are filled in" },
+    stall: { value: "TIME", help: "end it as failed when it writes no output for this long" },
+    output: { value: "FILE", help: "the output file; {id} is filled in, and a sweep's {index} and {COLUMN}" },
     env: { value: "NAME=VALUE", help: "add a variable", repeats: true },
     "clean-env": { help: "do not give the job your variables" },
-    freeze: { help: "run the code of this git tree as it is now, whatever you edit later" },
-    each: { value: "FILE", help: "one job for each line; - is standard input" },
+    freeze: { help: "run this git tree's code as it is now, whatever you edit later" },
+    each: { value: "FILE", help: "an item for each line (- is stdin); use {} or {COLUMN} in the command" },
     grid: {
       value: "NAME=VALUES",
-      help: "one job for each combination, such as lr=0.1,0.01 or seed=0..4",
+      help: "every combination, such as --grid lr=0.1,0.01 --grid seed=0..4; use {lr}",
       repeats: true,
     },
-    "max-running": { value: "N", help: "the most of them to run at once" },
+    "max-running": { value: "N", help: "run at most N items at once" },
     trial: { value: "N", help: "run N items first; if they all fail, the rest never start" },
     learn: { help: "ask for the memory that earlier runs needed, up to --memory" },
-    workers: { value: "N", help: "run the items inside N of the scheduler's jobs" },
+    workers: { value: "N", help: "pack the items into N of the scheduler's jobs, the workers" },
     "worker-time": {
       value: "TIME",
-      help: "how long each of those lasts; by default an hour more than --time",
+      help: "a worker's time limit (default an hour more than --time)",
     },
-    "retry-failed": { value: "ID", help: "run again what did not complete; flags change its request" },
+    "retry-failed": { value: "ID", help: "send again what did not complete; other flags change its request" },
     "dry-run": { help: "print what would be sent, and send nothing" },
     ...JSON_FLAG,
+  },
+  groups: {
+    Common: [...COMMON_FIELDS, "wait", "output", "file", "dry-run"],
+    "Several tasks or nodes": ["framework", ...TASK_FIELDS],
+    "Finishing unattended": [
+      "resume",
+      "retries",
+      "max-memory",
+      "stall",
+      "signal",
+      "requeue",
+      "freeze",
+      "after",
+      "after-any",
+    ],
+    "Sweeps (a job for each item)": [
+      "each",
+      "grid",
+      "max-running",
+      "trial",
+      "learn",
+      "workers",
+      "worker-time",
+      "retry-failed",
+    ],
+    "Choosing GPUs": ["gpu-type", ...Object.keys(CARD_FLAGS), "gpu-names"],
+    "The scheduler": ["to", ...SITE_FIELDS],
+    Other: ["env", "clean-env", "threads", "bind", "finetune", "json"],
   },
   takesCommand: true,
   examples: [
     "allot submit --gpus 1 --time 2h --wait -- python train.py",
-    "allot submit --nodes 2 --gpus-per-node 4 --framework torch -- python train.py",
     "allot submit --gpus 4 --time 4h --resume 20 --freeze --framework torch -- python train.py",
-    "allot submit --file job.sh --after slurm:81",
-    "allot submit --gpus 1 --each runs.csv --max-running 8 -- python train.py --lr {lr} --seed {seed}",
-    "allot submit --grid lr=1e-3,1e-2 --grid seed=0..4 -- python train.py --lr {lr} --seed {seed}",
-    "allot submit --retry-failed slurm:81 --time 4h",
+    "allot submit --each inputs.csv --memory 32G --trial 5 --learn --retries 1 -- ./step {file}",
+    "allot submit --file old.pbs",
   ],
   async run(call) {
     const role = call.env[ROLE];

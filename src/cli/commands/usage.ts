@@ -14,10 +14,9 @@ export const usageCommand: Command = {
   summary: "Add up what your jobs used, against what they asked for",
   usage: "[--since AGE] [--json]",
   details: `
-It gives CPU, memory and GPU hours by job name, or else by command, with the worst waste first.
-Each item of a sweep counts as a job. One whose use is not known in full is left out, and counted.`,
+It gives CPU, memory and GPU hours by job name or command, with the worst waste first.`,
   flags: {
-    since: { value: "AGE", help: `take the jobs that ended within this time; ${USUAL_PERIOD} unless given` },
+    since: { value: "AGE", help: `the jobs that ended within this time (default ${USUAL_PERIOD})` },
     ...JSON_FLAG,
   },
   examples: ["allot usage", "allot usage --since 30d --json"],

@@ -5,10 +5,9 @@ export const waitCommand: Command = {
   summary: "Wait for jobs to end, and exit with their status",
   usage: "ID... [--json]",
   details: `
-It exits with the command's own status; with 124 for a time-out, 143 if the job was cancelled or
-preempted, and 125 if it was lost. A sweep with failures gives 1, and a table of them.
-Of several jobs, the first that did not complete decides. Ctrl-C leaves them running.
-On Slurm it also takes your own jobs that allot did not submit.`,
+The status is the command's own, or 124 for a time-out, 143 if cancelled or preempted, and 125 if
+lost. A sweep with failed items gives 1. Of several jobs, the first that did not complete decides.
+Ctrl-C leaves the jobs running.`,
   flags: JSON_FLAG,
   maxArgs: Infinity,
   passesStatus: true,

@@ -10,13 +10,19 @@ import { countOrWord } from "./count.js";
 
 /** They choose among this machine's own cards. */
 export const CARD_FLAGS: Record<string, Flag> = {
-  "gpu-ids": { value: "LIST", help: "only these GPUs, by index or UUID; all of them unless --gpus is given" },
-  "gpu-memory": { value: "SIZE", help: "take a share of each card, such as 10G" },
+  "gpu-ids": {
+    value: "LIST",
+    help: "only these GPUs, such as 0,1 or UUIDs; all of them unless --gpus is given",
+  },
+  "gpu-memory": {
+    value: "SIZE",
+    help: "share each GPU with others, and book this much of its memory, such as 10G",
+  },
 };
 
 const WAIT_FLAGS: Record<string, Flag> = {
   "no-wait": { help: "exit with 75 if the GPUs are not free now" },
-  timeout: { value: "TIME", help: "exit with 75 if they do not come free within this time" },
+  timeout: { value: "TIME", help: "exit with 75 if the GPUs are not free within this time" },
 };
 
 export const LEASE_FLAGS: Record<string, Flag> = {
@@ -75,7 +81,7 @@ export function limitFlag(call: Call): number | undefined {
 }
 
 export const SHELL_FLAG: Record<string, Flag> = {
-  shell: { value: "NAME", help: "the syntax to print, sh unless given", choices: SHELLS },
+  shell: { value: "NAME", help: "the syntax to print (default sh)", choices: SHELLS },
 };
 
 export function printExports(variables: Variables, call: Call): void {

@@ -11,13 +11,13 @@ import type { Call, Flag } from "../command.js";
 
 /** The flags that describe a request. They mean the same in every command. */
 export const REQUEST_FLAGS = {
-  nodes: { value: "N", help: "machines" },
+  nodes: { value: "N", help: "how many machines" },
   tasks: { value: "N|gpu", help: "processes in the whole job, or one for each GPU" },
   "tasks-per-node": { value: "N", help: "processes on each node" },
-  cpus: { value: "N", help: "CPUs, for a job of one task" },
+  cpus: { value: "N", help: "CPUs (for a job of one task)" },
   "cpus-per-task": { value: "N", help: "CPUs for each task" },
   "cpus-per-node": { value: "N", help: "CPUs on each node" },
-  gpus: { value: "N", help: "GPUs, for a job of one node" },
+  gpus: { value: "N", help: "GPUs (for a job of one node)" },
   "gpus-per-node": { value: "N", help: "GPUs on each node" },
   "gpu-type": { value: "MODEL", help: "the GPUs' model, such as a100" },
   memory: { value: "SIZE", help: "memory on each node, such as 16G" },
@@ -29,10 +29,10 @@ export const REQUEST_FLAGS = {
   qos: { value: "NAME", help: "the quality of service" },
   constraint: { value: "TEXT", help: "features that the nodes must have" },
   exclusive: { help: "share the nodes with no other job" },
-  requeue: { help: "start the job again if it is preempted or a node fails" },
-  signal: { value: "SIG@TIME", help: "a warning before the time limit, such as USR1@2m" },
+  requeue: { help: "let the scheduler start it again after preemption or a failed node" },
+  signal: { value: "SIG@TIME", help: "send it a signal before the time limit, such as USR1@2m" },
   image: { value: "IMAGE", help: "the container image" },
-  extra: { value: "SCHEDULER:KEY=VALUE", help: "one of a scheduler's own options", repeats: true },
+  extra: { value: "KEY=VALUE", help: "a scheduler's own option, such as slurm:mail-type=END", repeats: true },
   file: { value: "FILE", help: "read the request from TOML, YAML, JSON, a job script or a manifest" },
   profile: { value: "NAME", help: "a site's profile, by name or path" },
 } satisfies Record<
@@ -40,8 +40,21 @@ export const REQUEST_FLAGS = {
   Flag
 >;
 
+/** Those that the help of `request`, `fit`, `submit` and `shell` keeps together. */
+export const COMMON_FIELDS = ["gpus", "cpus", "memory", "time", "name", "partition"];
+export const TASK_FIELDS = [
+  "nodes",
+  "gpus-per-node",
+  "cpus-per-node",
+  "tasks",
+  "tasks-per-node",
+  "cpus-per-task",
+  "memory-per-cpu",
+];
+export const SITE_FIELDS = ["profile", "account", "qos", "constraint", "exclusive", "image", "extra"];
+
 export const TO_FLAG: Record<string, Flag> = {
-  to: { value: "SCHEDULER", help: "the scheduler", choices: SCHEDULERS },
+  to: { value: "NAME", help: "scheduler", choices: SCHEDULERS },
 };
 
 export interface RequestCall {
