@@ -11,6 +11,7 @@ const defines = Object.entries(bundleOptions.define).map(([name, value]) => `--d
 const build = (...more) => compile("src/cli/main.ts", "dist-exe/allot-bin", [...defines, ...more]);
 
 // The bytecode of the commands that start in every task is laid side by side, so that fewer pages are read.
+// So it is built twice: the first build runs those commands, to learn their order.
 build();
 const orders = [
   ["job", "--json"],

@@ -1,4 +1,8 @@
 // Builds dist/: the command, the library and, with --types, its declarations.
+//
+// allot starts once in every task, often from a network file system. So `job` and `run` each have a bundle of their
+// own, and other commands evaluate only their own part of cli.cjs. For that to hold, no module does work when it is
+// loaded, and a library or a heavy part of Node is loaded by `require` inside the function that needs it.
 import { execFileSync } from "node:child_process";
 import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";

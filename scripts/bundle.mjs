@@ -11,7 +11,7 @@ export const bundleOptions = {
   target: "node20",
   format: "cjs",
   logLevel: "warning",
-  // A real import() would start Node's ES module loader, which costs more than all of detection.
+  // All is CommonJS. A real import() would start Node's ES module loader, which costs more than all of detection.
   supported: { "dynamic-import": false },
   define: { ALLOT_VERSION: JSON.stringify(JSON.parse(read("package.json")).version) },
 };

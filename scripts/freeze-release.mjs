@@ -1,7 +1,8 @@
 // Saves what a release stores and answers under test/released/NAME, for every later build to open.
+// Run `npm run build:exe` in the release's checkout, and then here:
 //
-//   eval "$(test/clusters/bin/slurm.sh env)"
-//   node scripts/freeze-release.mjs CHECKOUT NAME     CHECKOUT has run npm run build:exe; Slurm is up
+//   test/clusters/bin/slurm.sh up && eval "$(test/clusters/bin/slurm.sh env)"
+//   node scripts/freeze-release.mjs CHECKOUT NAME
 import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import * as fs from "node:fs";

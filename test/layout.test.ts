@@ -114,20 +114,25 @@ test("a scheduler is named only in its own folder and the tables", () => {
   const elsewhere = naming(words).filter(
     (file) => !/^schedulers\/(?!kit\/)\w+\/|^hooks\/|^units\/scheduler/.test(file),
   );
-  // docs/architecture.md gives the reason for each.
-  expect(elsewhere).toEqual([
+  const allowed = [
+    // The hooks, here and in hooks/, are for Grid Engine alone. They need leases, so its folder cannot have them.
+    "cli/commands/hook.ts",
+    // They offer what one scheduler alone has: counting manifests, and submitit's parameters.
     "cli/commands/count.ts",
     "cli/commands/fit.ts",
-    "cli/commands/hook.ts",
     "index.ts",
+    // A profile has a section for each dialect.
+    "request/profile-format.ts",
+    "request/profile.ts",
+    // Flux is also a framework, and a launcher under any scheduler.
     "job/launchers.ts",
     "plan/frameworks/flux.ts",
     "plan/frameworks/table.ts",
     "plan/types.ts",
-    "request/profile-format.ts",
-    "request/profile.ts",
+    // Flux would read its marker inside any quoted word.
     "schedulers/kit/write-directives.ts",
-  ]);
+  ];
+  expect(elsewhere).toEqual(allowed.toSorted());
 });
 
 test("a GPU vendor is named only in node/, and where a scheduler spells its cards", () => {

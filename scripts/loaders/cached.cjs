@@ -1,4 +1,5 @@
 // Compiling a bundle takes longer than detection itself, so the build keeps V8's bytecode beside each.
+// It serves the Node version that built it; any other compiles the source.
 const { existsSync, readFileSync } = require("node:fs");
 const { Script } = require("node:vm");
 

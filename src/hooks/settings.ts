@@ -10,10 +10,11 @@ export type Hook = (typeof HOOKS)[number];
 /** `settings.json`, beside the wrappers: all that steers the hooks. */
 export interface HookSettings {
   version: 1;
+  /** Its full name. */
   consumable: string;
-  /** The hooks' whole environment. */
+  /** The hooks' whole environment, which `hookEnv` takes from the installer's. */
   env: Record<string, string>;
-  /** What each queue had before, as `qconf -sq` printed it. */
+  /** What each queue had before, as `qconf -sq` printed it, for `uninstall` to put back. */
   replaced: Record<string, Record<Hook, string>>;
 }
 

@@ -5,7 +5,7 @@ import type { Hook } from "./settings.js";
 
 export const LOG_FILE = "hooks.log";
 
-/** What the queue runs. Not even the shell gets to see the submitter's variables. */
+/** What the queue runs. A privileged hook inherits the submitter's variables, and not even the shell may see those. */
 export function queueSetting(hook: Hook, dir: string): string {
   return `root@/usr/bin/env -i /bin/sh ${dir}/${hook}`;
 }

@@ -5,8 +5,10 @@ import type { Host } from "./types.js";
 export const SNAPSHOT_FILE = "/allot-snapshot.json";
 export const SNAPSHOT_VERSION = 1;
 
+/** What `SNAPSHOT_FILE` holds. Later releases read it. */
 export interface Snapshot {
   version: number;
+  /** Those that detection read and found set, and no other. */
   variables: Record<string, string>;
   /** By the command's words, joined with spaces. */
   commands: Record<string, Probe>;

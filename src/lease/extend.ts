@@ -14,7 +14,10 @@ import type { Claim } from "./tickets/format.js";
 import { type LeaseDirectory, openLeaseDirectory, scan, type Ticket } from "./tickets/read-tickets.js";
 import { replaceEntry } from "./tickets/ticket-files.js";
 
-/** Adds time to a reservation, unless that could delay someone who waits. */
+/**
+ * Adds time to a reservation, unless that could delay someone who waits. It publishes the claim with a later `until`,
+ * and puts the old claim back if the old time has passed by then.
+ */
 export function extend(
   typed: string | undefined,
   seconds: number,

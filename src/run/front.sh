@@ -1,6 +1,9 @@
-# The shell front. Node cannot replace itself with another program, and changes descriptors,
-# signals and limits as it starts. So for `run` with one task, Node only prints a line of shell,
-# and this process becomes the command. The build fills in how allot itself is started.
+# The shell front. Node cannot replace itself with another program. As it starts it also drops
+# inherited descriptors, forgets ignored signals and raises the open-file limit. So for `run` with
+# one task, Node only prints a line of shell, an `exec`, and this process becomes the command.
+# Otherwise that line is empty, and this process becomes allot, which supervises.
+# The build fills in how allot itself is started, and puts this at the top of allot.cjs and beside
+# the executable.
 #
 # Shells drop or alter some variables (dash loses exported bash functions), so the commands that
 # pass the environment on get the kernel's copy of it, and the ignored signals, on descriptor 9.

@@ -31,7 +31,10 @@ import { capOf, steeringOf } from "./steering/choices.js";
 import { outputValuesOf } from "./sweep/output-names.js";
 import { templateFor } from "./sweep/template.js";
 
-/** `spell` is how an error names a request's field. */
+/**
+ * Turns any spec into a record, and refuses all that can be refused before anything is written. A `Backend` does the rest.
+ * `spell` is how an error names a request's field.
+ */
 export async function prepare(open: OpenSpec, spell?: Spell): Promise<PreparedSubmission> {
   const { spec, profile, env, signal } = open;
   const { scheduler, sweep } = spec;

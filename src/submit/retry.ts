@@ -152,7 +152,10 @@ function storedSpec(submission: SubmissionState): StoredSpec {
   return readSpec(submission.directory) ?? specFromRecord(submission);
 }
 
-/** For a record with no spec. What allot added to its requests cannot be told from what the user asked. */
+/**
+ * For a record whose spec is missing or damaged. What allot added to its requests, such as a task count that a
+ * framework chose, cannot be told from what the user asked.
+ */
 function specFromRecord(submission: SubmissionState): StoredSpec {
   const { record, items } = submission;
   const { command, scheduler, profile, cwd, output, variables, cleanEnv, maxRunning } = record;

@@ -1,4 +1,5 @@
-// The one way to a spec, for the command, the library and a retry.
+// The one way to a spec, for the command, the library and a retry. A submission goes from `specOf`, or for a retry from
+// the stored spec and `retrySpec`, to `prepare`, and then to its backend's `send`.
 
 import { basename, resolve } from "node:path";
 import { readUserFile } from "../host/user-file.js";

@@ -1,3 +1,5 @@
+// The one way to run a program for its output, within a time limit.
+
 import { existsSync } from "node:fs";
 import { AllotError, errno } from "../errors.js";
 import type { Env } from "../units/env.js";

@@ -1,5 +1,6 @@
 // Only a process's parent learns its peak memory and exact CPU time, and Node throws both away. So a few lines
 // of Perl, which nearly every Linux has, stand between allot and the command, and write its end to the meter's log.
+// That is the command's reaper. It does so also if allot has died.
 
 import type { Env } from "../units/env.js";
 import type { ProcStat } from "../units/proc-stat.js";

@@ -14,16 +14,38 @@ import {
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { leaseStatus } from "../../src/lease/status.js";
-import { ROOT, scratch } from "../support/allot.js";
+import { scratch } from "../support/allot.js";
 import { box, queue, take, uuid } from "./support.js";
 
 const now = { wait: false };
 const name = (n) => `${String(n).padStart(16, "0")}-00000000`;
 
-/** The examples in the documentation stand for what release 0.1 wrote. */
-function documented() {
-  const page = readFileSync(join(ROOT, "docs/lease-format.md"), "utf8");
-  const [request, claim] = [...page.matchAll(/```json\n(.*?)```/gs)].map(([, text]) => JSON.parse(text));
+/** A ticket for one whole card, spelt out so that no change to the format goes unnoticed. */
+function examples() {
+  const card = { key: uuid(0), uuid: uuid(0), address: "0000:10:00.0", part: false };
+  const request = {
+    version: 1,
+    user: "user1",
+    pid: 41207,
+    command: "python train.py",
+    line: "",
+    gpus: 1,
+    share: false,
+    wants: [card],
+    cpus: 4,
+    cpuSet: "0-63",
+    capacity: { cpus: 64, memoryBytes: 549755813888 },
+  };
+  const claim = {
+    version: 1,
+    since: 1767225600000,
+    within: [],
+    gpus: [{ ...card, bytes: null }],
+    cpus: 4,
+    cpuSet: "0-63",
+    until: null,
+    boot: null,
+  };
   return { request, claim };
 }
 
@@ -41,9 +63,9 @@ function plant(env, id, files) {
   return end;
 }
 
-test("a ticket in the documented format is honoured, with any keys that later releases add", async () => {
+test("a ticket in format 1 is honoured, with any keys that later releases add", async () => {
   const env = box(2);
-  const { request, claim } = documented();
+  const { request, claim } = examples();
   plant(env, name(1), { request: { ...request, added: 1 }, claim: { ...claim, added: [] } });
   const held = await take(env, now);
   expect(held.cards).toEqual([1]);
@@ -72,7 +94,7 @@ test.each([
 test("stray files, links and dead tickets are passed over, and only dead tickets are removed", async () => {
   const env = box(1);
   const at = (...parts) => join(env.ALLOT_LEASE_DIR, ...parts);
-  const { claim } = documented();
+  const { claim } = examples();
   const elsewhere = { ALLOT_LEASE_DIR: scratch() };
   plant(elsewhere, name(9), { claim });
   const outside = join(elsewhere.ALLOT_LEASE_DIR, name(9));
@@ -97,7 +119,7 @@ test("stray files, links and dead tickets are passed over, and only dead tickets
 
 test("another user's text cannot drive the terminal", async () => {
   const env = box(1);
-  const { request, claim } = documented();
+  const { request, claim } = examples();
   plant(env, name(1), { claim, request: { ...request, user: "a\x1b[2J", command: "x\n\x9b1m" } });
   const { message } = await take(env, now).catch((error) => error);
   expect(message).toMatch(/CPUs: a \[2J, for \w+, x {2}1m$/);

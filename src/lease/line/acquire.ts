@@ -61,7 +61,19 @@ interface Attempt extends Asking {
   since: number;
 }
 
-/** Waits for the request's turn and claims its cards. If it throws, no ticket is left. */
+/**
+ * Waits for the request's turn and claims its cards. If it throws, no ticket is left. Every release takes these steps:
+ *
+ * 1. Make the ticket, with `wait` and `hold` open, and rename it into place.
+ * 2. Wait for room on devices that no earlier ticket in the same line wants. For CPUs and memory, wait behind every
+ *    earlier ticket that wants them and no GPU, and leave enough for the largest of the others. Those that backfill
+ *    may pass do not count.
+ * 3. Meanwhile touch the ticket's directory at least every 2 s. A waiter that has not done so for 5 s is passed, and
+ *    keeps its place. If the ticket has gone, make another with the same time in its name.
+ * 4. Publish the claim, and read every claim again. If they do not all fit, remove it and go back to step 2.
+ * 5. For a reservation, publish it again with `until` and `boot`. For a time limit, start the limiter, and then publish
+ *    it again with `limitAt` and `endsBy`. Close `wait`.
+ */
 export async function acquireLease(asking: Asking): Promise<Grant & { ticket: OwnTicket }> {
   const { signal, leaseDir } = asking;
   let ticket = asking.join();

@@ -1,5 +1,10 @@
 // Which earlier waiters a request may pass. Pure.
 //
+// One with `endsWithinSeconds` passes each that cannot start before that time is up. A waiter's soonest start is when
+// enough of its cards, CPUs and memory are free, and those ahead of it have started or can be passed by it. A claim
+// ends at its `limitAt` or `until`. This only changes who waits for whom: a wrong time can delay a waiter, but cannot
+// grant a card twice.
+//
 // Every doubt is settled so that the waiter starts sooner: a holder with no limit may end at any moment, a
 // stranger may leave, and those ahead of it may take other cards.
 

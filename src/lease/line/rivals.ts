@@ -4,6 +4,8 @@ import type { Ticket } from "../tickets/read-tickets.js";
 /**
  * The holders of something that divide it with a request: those directly inside the same lease, or
  * like it inside none. When a lease ends, those inside it move up, and so keep their cards.
+ * For each device, and for the CPUs and the memory, a claim's parent is the last live lease in its `within` that holds
+ * the same thing, if any does. Only claims with the same parent compete.
  */
 export function rivalsOf(
   within: readonly string[],

@@ -5,9 +5,10 @@ import { SYSTEM_PATH } from "../../system/programs.js";
 import { type Child, startProcess } from "../../system/spawn.js";
 import { holdPipe } from "./ticket-files.js";
 
-// Python's Popen and others close inherited descriptors, so the end of `hold` (standard input) need
-// not be the end of the work. The keeper then holds `keep` (descriptor 3) for as long as a process
-// named in the ticket lives, or any process carries the ticket's id in ALLOT_LEASE.
+// Each ticket but a reservation has a keeper: this shell, which holds `keep` (descriptor 3) and sleeps until `hold`
+// (standard input) dies. The command inherits `hold`, but Python's Popen and others close inherited descriptors, so its
+// end need not be the end of the work. The keeper then stays for as long as a process named in the ticket lives, such
+// as the command's own, or any process carries the ticket's id in ALLOT_LEASE.
 // A named process may open `hold`, hand it to a child and end, all between two steps, so `hold` is read again after it.
 // It holds the copy's `keep` too (descriptor 4), and reads the copy once the ticket has been removed.
 // While too few processes have been born since the grant for pids to come round, only those are read.

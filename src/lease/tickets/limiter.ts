@@ -1,5 +1,6 @@
 // Others plan by a lease's time limit, so it must hold when the allot that took the lease is killed or stopped,
-// and against whatever the command left behind.
+// and against whatever the command left behind. So a ticket with `endsBy` has a limiter. From a second before that time
+// on, it kills all who hold the ticket, but for the taker and the reapers. It never removes a claim.
 
 import { closeSync, constants, openSync } from "node:fs";
 import { procIsForeign } from "../../system/proc-pid.js";

@@ -1,5 +1,7 @@
 // A named pipe is alive while some process has it open for writing. The kernel keeps that count
 // across users and namespaces, and lowers it however a process ends.
+// To tell, open it with `openEntry`, check that it is a FIFO, and read: EAGAIN or data means alive, and end of file dead.
+
 import { closeSync, constants, fstatSync, openSync, readSync } from "node:fs";
 import { errno } from "../../errors.js";
 

@@ -105,6 +105,11 @@ function orCopy(ticket: Ticket | undefined, copyPath: string, id: string, boot: 
   return { ...copy, ...(ticket && { path: ticket.path, waiting: ticket.waiting, silent: ticket.silent }) };
 }
 
+/**
+ * A ticket is alive if `hold` or `keep` is, or if it is a reservation of this boot whose `until` lies ahead.
+ * Look at the pipes first, and the claim second. A dead ticket holds nothing: its keeper removes it, or else its
+ * owner's next request does.
+ */
 function readTicketAt(path: string, id: string, boot: string): Ticket | undefined {
   const stat = lstatSync(path, { throwIfNoEntry: false });
   if (!stat?.isDirectory()) return undefined;

@@ -143,6 +143,7 @@ function writeLaunch(launch: SharedLaunch): string {
   }
 }
 
+/** The allot that starts one node's tasks, on instructions from the allot on the first node. */
 export interface NodeAgent extends SharedLaunch {
   /** Signals from the head, as `Watch.onSignal`. */
   onSignal: Supervision["onSignal"];

@@ -1,4 +1,4 @@
-// The lines that run before a converted script's body, in the body's own shell.
+// The prelude: the lines that run before a converted script's body, in the body's own shell.
 
 import { exportLines, shellLine, shellQuote } from "../../units/shell.js";
 import { codeLines, shellFamily } from "../kit/body.js";

@@ -1,4 +1,4 @@
-// docs/schedulers.md says what was checked, and against what.
+// docs/tested.md says what was checked, and against what.
 
 import { NETWORK_FAILURE } from "../kit/client.js";
 import type { BatchControl, JobState, Report, Site, Target } from "../kit/control.js";

@@ -1,4 +1,4 @@
-// Not run against LSF. docs/schedulers.md says what was checked, and against what.
+// Not run against LSF. docs/tested.md says what was checked, and against what.
 
 import { join } from "node:path";
 import { parseWhole } from "../../units/numbers.js";

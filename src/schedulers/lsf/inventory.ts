@@ -1,4 +1,4 @@
-// Not run against LSF. docs/schedulers.md says what was checked, and against what.
+// Not run against LSF. docs/tested.md says what was checked, and against what.
 
 import { vendorOf } from "../../node/vendors.js";
 import { sameHost } from "../../units/host-list.js";

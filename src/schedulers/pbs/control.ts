@@ -1,4 +1,4 @@
-// docs/schedulers.md says what was checked, and against what.
+// docs/tested.md says what was checked, and against what.
 
 import { parseWhole } from "../../units/numbers.js";
 import {

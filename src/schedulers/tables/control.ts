@@ -9,7 +9,8 @@ import { pbsControl } from "../pbs/control.js";
 import { slurmControl } from "../slurm/control.js";
 
 /**
- * How each scheduler takes, lists and ends jobs. This machine has no client: its queue is in `submit/`.
+ * Whether each scheduler is set up here, and how it takes, lists and ends jobs.
+ * This machine has no client: its queue is in `submit/`.
  * Where several are set up, the first is chosen: Flux runs inside others' jobs, and Slurm ships `qsub` and `bsub` too.
  */
 export const CONTROLS: Record<ClusterScheduler, Control> = {

@@ -8,6 +8,7 @@ import { lsfConverter } from "../lsf/convert.js";
 import { pbsConverter } from "../pbs/convert.js";
 import { slurmConverter } from "../slurm/convert.js";
 
+/** Each scheduler's common options and variables, for a script that leaves it or comes to it. */
 export const CONVERTERS: Record<Scheduler, Converter> = {
   local: localConverter,
   slurm: slurmConverter,

@@ -1,3 +1,6 @@
+// A scheduler's folder has a file for each ability, and the table of the same name here has every scheduler's.
+// The tables are apart so that `allot job` loads only this one and launch.ts.
+
 import { warn } from "../../host/host.js";
 import type { Host } from "../../host/types.js";
 import { type ClusterScheduler, parseScheduler, type Scheduler } from "../../units/scheduler.js";
@@ -10,8 +13,8 @@ import { lsfDetector } from "../lsf/detect.js";
 import { pbsDetector } from "../pbs/detect.js";
 import { slurmDetector } from "../slurm/detect.js";
 
-// Innermost first: HTCondor pilots and Flux instances run inside other schedulers' jobs, Slurm can
-// imitate the variables of PBS, and any of them can run in a pod.
+// What a job holds, innermost first: HTCondor pilots and Flux instances run inside other schedulers' jobs,
+// Slurm can imitate the variables of PBS, and any of them can run in a pod.
 const DETECTORS = {
   htcondor: htcondorDetector,
   flux: fluxDetector,

@@ -7,7 +7,10 @@ import { lsfFinisher } from "../lsf/finish.js";
 import { pbsFinisher } from "../pbs/finish.js";
 import { slurmFinisher } from "../slurm/finish.js";
 
-/** The local queue does all of this itself, and so does the allot in each pod. */
+/**
+ * Warnings, holds, and what differs in a later attempt.
+ * The local queue does all of this itself, and so does the allot in each pod.
+ */
 export const FINISHERS: Record<Scheduler, Finisher | undefined> = {
   local: undefined,
   slurm: slurmFinisher,

@@ -7,7 +7,10 @@ import { lsfInteractive } from "../lsf/interactive.js";
 import { pbsInteractive } from "../pbs/interactive.js";
 import { slurmInteractive } from "../slurm/interactive.js";
 
-/** A pod has none of the user's files, and no client waits for a queued one and then ends it. */
+/**
+ * A job with a terminal.
+ * A pod has none of the user's files, and no client waits for a queued one and then ends it.
+ */
 export const INTERACTIVES: Record<ClusterScheduler, Interactive | undefined> = {
   slurm: slurmInteractive,
   gridengine: gridengineInteractive,

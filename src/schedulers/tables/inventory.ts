@@ -8,6 +8,7 @@ import { slurmFitRules } from "../slurm/fit.js";
 
 type InventoryReader = (options: InventoryOptions) => Promise<Inventory>;
 
+/** Each scheduler's partitions. */
 export const INVENTORIES: Record<ClusterScheduler, () => Promise<InventoryReader>> = {
   slurm: async () => (await import("../slurm/inventory.js")).slurmInventory,
   gridengine: async () => (await import("../gridengine/inventory.js")).gridEngineInventory,
@@ -18,6 +19,7 @@ export const INVENTORIES: Record<ClusterScheduler, () => Promise<InventoryReader
   kubernetes: async () => (await import("../kubernetes/inventory.js")).kubernetesInventory,
 };
 
+/** Its rules for fitting a request to those, from its fit.ts. */
 export const FIT_RULES: Record<Scheduler, FitRules> = {
   local: { oneNode: true },
   slurm: slurmFitRules,

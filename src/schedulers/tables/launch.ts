@@ -7,6 +7,7 @@ import { lsfLaunching } from "../lsf/launch.js";
 import { pbsLaunching } from "../pbs/launch.js";
 import { slurmLaunching } from "../slurm/launch.js";
 
+/** Each scheduler's launchers, and how it starts a program on other nodes. */
 export const LAUNCHING: Record<Scheduler, Launching> = {
   local: { launchers: [] },
   slurm: slurmLaunching,

@@ -8,6 +8,10 @@ import { lsfParser } from "../lsf/parse.js";
 import { pbsParser } from "../pbs/parse.js";
 import { slurmParser } from "../slurm/parse.js";
 
+/**
+ * Each scheduler's scripts as a request, and as typed for itself.
+ * An option that has no field is kept as an extra, so a new field loses nothing here.
+ */
 export const PARSERS: Record<ClusterScheduler, Parser> = {
   slurm: slurmParser,
   gridengine: gridengineParser,

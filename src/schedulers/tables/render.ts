@@ -9,6 +9,7 @@ import { lsfRenderer } from "../lsf/render.js";
 import { pbsRenderer } from "../pbs/render.js";
 import { slurmRenderer } from "../slurm/render.js";
 
+/** A request as each scheduler's options. */
 export const RENDERERS: Record<Scheduler, Renderer> = {
   local: localRenderer,
   slurm: slurmRenderer,

@@ -8,7 +8,16 @@ import type { StoredScript } from "../record/item-command.js";
 import type { JobSpec } from "../record/spec.js";
 import type { EarlierJob, Item, Selection, SubmissionState } from "../record/submission.js";
 
-/** All that differs between this machine's queue, a batch scheduler and a cluster of pods. */
+/**
+ * All that differs between this machine's queue, a batch scheduler and a cluster of pods.
+ *
+ *     backend   the work travels                         the state comes from
+ *     local     in the record, to a dispatcher           the dispatcher's files
+ *     batch     in the record, named by a batch script   the job's trace, and the scheduler's `Control`
+ *     pods      inside the manifest                      the `Control`, and what the keeper has copied of each pod
+ *
+ * test/clusters/backends.test.ts is one suite for all three.
+ */
 export interface Backend {
   /** Its jobs write their output to the submitter's own files. */
   sharesFiles: boolean;
@@ -22,7 +31,7 @@ export interface Backend {
   /** Learns what a submission needs to know of the site, and refuses what it can never run. It only reads. */
   survey(input: SurveyInput): Promise<SiteSurvey>;
   canWaitFor(earlier: Selection): boolean;
-  /** What `send` would send. */
+  /** What `send` would send, built by the code that it uses. `--dry-run` prints these. */
   calls(prepared: PreparedSubmission): PlannedCall[];
   /** Writes the record, and only then sends: whatever happens next, the job can be found. */
   send(prepared: PreparedSubmission): Promise<SubmissionState>;

@@ -74,8 +74,17 @@ function scriptName(record: JobRecord, part: number): string {
 }
 
 /**
- * Its call is a stored format, since a queued job outlasts an upgrade: see docs/records.md.
  * It holds no directive and none of the caller's variables, so others may see it.
+ *
+ * A job that is queued during an upgrade runs its old script with the new allot, so every later release takes these calls:
+ *
+ *     ALLOT_ROLE=supervise ALLOT submit -- SPOOL PART run FLAGS... -- COMMAND...
+ *     ALLOT_ROLE=supervise ALLOT submit -- SPOOL PART -- ARGUMENTS...      for a --file script
+ *     ALLOT_ROLE=follow-up ALLOT submit -- SPOOL IGNORED...
+ *     ALLOT_ROLE=worker ALLOT submit -- SPOOL PART IGNORED...
+ *
+ * ALLOT is Node and `dist/allot.cjs`, or `allot-bin`, at the paths that they had. SPOOL has `record.json`, and PART is a
+ * place in its `parts`. The words keep their placeholders. On Node, ALLOT_NODE names the Node for the tasks' own allot.
  */
 function batchScript(record: JobRecord, spool: string, part: number): string {
   const [program = "", ...bundle] = self().direct;

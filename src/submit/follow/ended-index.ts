@@ -1,5 +1,6 @@
 // Which records have ended for good, and when, so that a listing need not open the old ones.
-// It is only a cache: a record that it does not name is read, and a name that has no record is ignored.
+// It is only a cache: a record that it does not name is read, and a name that has no record is ignored. So it can be
+// removed at any time. Damage to a record that it names shows only once a listing, as with `--all`, opens that record.
 
 import { join } from "node:path";
 import { readJson, tolerate, writeAtomically } from "../../system/files.js";

@@ -1,6 +1,14 @@
-// Frozen content, in packs that are named by their digests. docs/records.md has the format.
-// A record has a hard link to each pack that it needs. So no prune can take one from under a job, and
-// a pack whose only name is the store's is free to go.
+// Frozen content, in packs that are named by their digests. It is part of the records' format: see record/format.ts.
+//
+//   frozen/packs/DIGEST        a pack: files' contents one after another, or a manifest
+//   frozen/packs/DIGEST.json   its `PackIndex`
+//   frozen/seen/DIGEST         `Seen`, a cache for the tree whose root has this digest
+//   SPOOL/frozen/DIGEST        a hard link to each pack that the job needs, so no job needs the three above
+//   SPOOL/frozen/manifest      a `FrozenManifest`, as gzipped JSON
+//
+// So no prune can take a pack from under a job, and one whose only name is the store's is free to go.
+// A digest is the first 32 hex digits of a SHA-256. In a stored path, a byte that is not UTF-8 is the character U+DC00
+// plus its value. copy/copies.ts has the files of the working copies.
 
 import { chownSync, copyFileSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -40,7 +48,9 @@ export interface FrozenManifest extends Omit<TreeListing, "files"> {
 /** The account that a job runs as, if it is not the caller's. It gets files of its own. */
 export type Owner = { uid: number; gid: number } | undefined;
 
+/** An entry for each content in the pack. */
 type PackIndex = [digest: string, offset: number, size: number][];
+/** An entry for each file. `version` has its inode, size and times. */
 type Seen = [path: string, version: string, stored: Stored][];
 
 /** Puts the listed files in the store, and their manifest and packs in `spool`. */

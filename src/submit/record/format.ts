@@ -1,4 +1,42 @@
-// A record is a private directory. docs/records.md describes every file in it.
+// The format of job records. Each submission has one, a private directory under $XDG_STATE_HOME/allot.
+//
+// Later releases read all of it. Readers ignore keys and files that they do not know; a change that they could not
+// ignore raises `version`, and an older allot then says that the record is from a later one. Times are milliseconds
+// since 1970. No lock is taken: store.ts says why none is needed.
+//
+// Each file is described where it is named, in this file or at the path from src/submit/ on its right.
+//
+//   ids/SCHEDULER-ID             a link to the record                   record/store.ts
+//   ended.json                   a cache of what has ended              follow/ended-index.ts
+//   frozen/                      frozen code                            freeze/store.ts
+//   jobs/TAG.N/, jobs/TAG.Nf/    records of sendings and follow-ups     record/store.ts
+//   jobs/TAG/
+//     record.json                what was submitted                     `JobRecord`
+//     spec.json                  what the user asked for                record/spec.ts
+//     notes/                     what commands did or learnt            record/journal/notes.ts
+//     caller.json                how to submit again                    record/variables.ts
+//     retries/N                  links to a sweep's retries             record/retries/links.ts
+//     dispatcher.json            the local dispatcher's sign of life    record/journal/dispatcher-files.ts
+//     traces.jsonl               its log of starts and ends             record/journal/dispatcher-files.ts
+//     dispatchers/N              who is the Nth dispatcher              backends/local/succession.ts
+//     pods/                      what is kept of each pod               backends/pods/kept.ts
+//     logs/ROLE.log              errors of allot's detached processes   backends/detach.ts
+//
+// What the job itself reads and writes is in the spool, which is that same directory unless `spool` names another.
+//
+//     script, items.jsonl        copies of --file and --each            record/spec.ts, sweep/read.ts
+//     environment.json           the caller's variables                 record/variables.ts
+//     TAG-PART/NAME, node        batch scripts, and their call          backends/batch.ts
+//     id.json                    the submission's id                    record/store.ts
+//     logs/TAG-PART*             the scheduler's own messages, and allot's if it could not start
+//     traces/ITEM.*              what the job has seen of an item       record/journal/traces.ts
+//     traces/.meter-*            each node's measurements               record/reaped.ts
+//     traces/.warning-*          an attempt's warning                   worker/warning/warning.ts
+//     traces/.learned-*          what --learn last chose                sizing/learned-file.ts
+//     traces/.samples-*          the last peaks, for --learn            sizing/learned-file.ts
+//     traces/.frozen-*, frozen/  frozen code                            freeze/store.ts
+//     results/                   what the user's command left           record/result-file.ts
+//     claims/, due/              which worker has which item            backends/workers/claims.ts
 
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -27,7 +65,7 @@ import type { OutputValues } from "../sweep/output-names.js";
 import type { EndedAttempt } from "./journal/types.js";
 
 export const RECORD_VERSION = 1;
-/** Of a record with `steering`. A reader that ignored that key would take other jobs for its items. */
+/** The same format, for only those records that have `steering`. A reader that ignored that key would take other jobs for its items. */
 export const STEERED_VERSION = 2;
 
 /** The options of `allot run` that a submission passes on, whole. */
@@ -47,10 +85,10 @@ export interface CardChoices {
   gpuMemory?: string;
 }
 
-/** What was submitted. It is written once, before anything is sent. */
+/** `record.json`: what was made of a spec, and submitted. It is written once, before anything is sent. */
 export interface JobRecord {
   version: number;
-  /** Random, and the name of the record's directory. */
+  /** Twelve random letters and digits, and the name of the record's directory. */
   tag: string;
   scheduler: Scheduler;
   submittedAt: number;
@@ -59,13 +97,15 @@ export interface JobRecord {
   command: string[];
   /** The script's name; its copy is `script` in the spool. */
   script: string | null;
+  /** The one that the script's directives name. */
   shell: string | null;
   cwd: string;
+  /** Paths with their placeholders, as output-path.ts fills them in; `null` for the usual. */
   output: string | null;
   errors: string | null;
   /** Its script has these two added to. */
   appends?: boolean;
-  /** Read these three through `runChoicesOf`: an older record has only the first two. */
+  /** The options for `allot run`. Read these three through `runChoicesOf`: an older record has only the first two. */
   framework: string | null;
   threads: string | null;
   run?: RunChoices;
@@ -76,17 +116,20 @@ export interface JobRecord {
   cleanEnv: boolean;
   /** `array` is one that a script's own directive asked for. */
   kind: "job" | "sweep" | "array";
-  /** `null` where items are plain lines. */
+  /** The names of a table's columns; `null` where items are plain lines. */
   columns: string[] | null;
   maxRunning: number | null;
+  /** The distinct ones, as `Resources` writes them. */
   requests: RequestFields[];
   parts: Part[];
   after: AwaitedJob[];
+  /** How to reach the scheduler again. `clients` is the directory of its programs. */
   site: { variables: Record<string, string>; clients: string | null; settings: Record<string, string> };
-  /** Where the job's own files are, if not in the record's directory. */
+  /** Where the job's own files are, if not in the record's directory: a job that runs as another account cannot enter that. */
   spool: string | null;
   /** `null` outside a git tree. An older record has none. */
   code?: CodeVersion | null;
+  /** With `--freeze`. */
   frozen?: FrozenPlace | undefined;
   finishing?: Finishing | undefined;
   steering?: Steering | undefined;
@@ -113,13 +156,13 @@ export interface AwaitedJob {
   tag: string;
   id: string;
   item: number | null;
-  /** Any end of it will do. */
+  /** `--after-any`: any end of it will do. */
   any?: boolean | undefined;
-  /** Its attempts are several of the scheduler's jobs, so the scheduler cannot wait for it. */
+  /** Its attempts are several of the scheduler's jobs, so the scheduler cannot wait for it, and this one is held. */
   runsAgain?: boolean | undefined;
 }
 
-/** What is done when an attempt does not finish. */
+/** What is done when an attempt does not finish. A release that does not know this key shows the first attempt alone. */
 export interface Finishing {
   retries?: number | undefined;
   resume?: number | undefined;
@@ -134,7 +177,7 @@ export interface Steering {
   trial?: number | undefined;
   /** With `--learn`: the peaks of earlier jobs, oldest first, by `workKey`. */
   learn?: Record<string, { bytes: number; lowerBound: boolean }[]> | undefined;
-  /** The most that there are at once, and each one's time limit. */
+  /** The most that there are at once, and each one's time limit. A sending's items are then the workers. */
   workers?: { count: number; seconds: number } | undefined;
 }
 
@@ -163,11 +206,11 @@ export interface FrozenPlace {
   root: string;
   /** The job's directory, from `root`. */
   directory: string;
-  /** Where its working copies are made. */
+  /** Where its working copies are made: `allot-frozen` in the git directory, or in the spool if the job cannot write there. */
   copies: string;
 }
 
-/** What goes to the scheduler in one call. */
+/** The items that go to the scheduler in one call. */
 export interface Part {
   /** Its place in `requests`. */
   request: number;

@@ -9,7 +9,10 @@ const LAST_LINES = { lines: 8, characters: 1000 };
 /** A task's failure explains an item's only if the item ended soon after. */
 const FAILURE_MS = 60_000;
 
-/** The log of the node where the item's command runs. The dot keeps it out of the list of traces. */
+/**
+ * The log of the node where the item's command runs; a further node's has `@NODE` added. Each has that node's reapers'
+ * and sampler's lines, and is removed once the end is in a trace. The dot keeps it out of the list of traces.
+ */
 export function meterLogOf(spool: string, item: number): string {
   return join(spool, "traces", `.meter-${item}`);
 }

@@ -20,7 +20,9 @@ import {
 import type { Sweep } from "../sweep/sweep.js";
 import type { CardChoices, RunChoices } from "./format.js";
 
+/** A `StoredSpec`, written once. A retry starts from it, or else from `record.json`. */
 export const SPEC_FILE = "spec.json";
+/** A copy of the `--file` script. */
 export const SCRIPT_FILE = "script";
 
 /** What the user asked for. It is plain JSON, and no later step rewrites it. */
@@ -31,6 +33,7 @@ export interface JobSpec {
   sweep: Omit<Sweep, "notes"> | null;
   /** One for all, or one for each item. They go over `fileRequest`, which goes over the profile's `defaults`. */
   requests: GivenRequest[];
+  /** The request in `--file`. */
   fileRequest: RequestFields;
   /** What a script in another scheduler's dialect says of the things that allot does itself. */
   fileOptions?: FileOptions;

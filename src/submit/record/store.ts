@@ -1,4 +1,6 @@
-// Nothing here takes a lock. Files appear by rename and ids by symlink, both atomic on NFS too.
+// Nothing in a record takes a lock. A file has one writer, unless its module says that the last one wins. Files appear
+// by rename and ids by symlink, both atomic on NFS too. A file that grows is appended to from one machine, and is read
+// up to its last whole line. Listings pass over names that start with a dot, which is how drafts are named.
 
 import { readlinkSync, renameSync, symlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
@@ -8,15 +10,16 @@ import { makePrivateDirectories, namesIn, randomName, readOrEmpty } from "../../
 import { parseScheduler, SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
 import { quoted } from "../../units/words.js";
 
-/** The first part's id, by which the whole submission goes. */
+/** In the spool, as `{ id }`: the first part's id, by which the whole submission goes. */
 export const ID_FILE = "id.json";
 
 export function recordDirectory(state: string, tag: string): string {
   return join(state, "jobs", tag);
 }
 
-// The records of a submission's later sendings and of its follow-up jobs lie beside its own: TAG.2, TAG.1f, TAG.2f.
-// A steered submission has TAG.1 too.
+// The records of a submission's later sendings and of its follow-up jobs lie beside its own: TAG.N for sending N,
+// from 2, and TAG.Nf for the follow-up job of sending N, from 1. Only one process can rename its draft into place.
+// A steered submission has TAG.1 too. Its own record is then never sent: it has all the items, with the user's request.
 
 export function wholeTag(tag: string): string {
   return tag.replace(/\..*/, "");

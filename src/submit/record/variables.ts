@@ -10,10 +10,10 @@ import type { Scheduler } from "../../units/scheduler.js";
 import { quoted } from "../../units/words.js";
 import type { JobRecord } from "./format.js";
 
-/** The caller's variables, in the spool, where only the job's own account can read them. */
+/** The caller's variables, until the job has ended. They are in the spool, where only the job's own account can read them. */
 export const ENVIRONMENT_FILE = "environment.json";
 
-/** With attempts: all that it takes to submit as the caller did, kept in the record until the last has ended. */
+/** If a scheduler's job may run again: all that it takes to submit as the caller did, kept in the record until the last has ended. */
 export const CALLER_FILE = "caller.json";
 
 type SetVariables = Record<string, string>;

@@ -11,6 +11,7 @@ import { namesInOutput } from "./output-names.js";
 import type { Entry, Sweep } from "./sweep.js";
 import { namesUsed } from "./template.js";
 
+/** In the spool. Item N is line N, an `Entry`. */
 export const ITEMS_FILE = "items.jsonl";
 const MAX_SWEEP_BYTES = 32 * MiB;
 

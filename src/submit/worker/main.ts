@@ -6,7 +6,7 @@ import { mayRunAgain } from "../attempts/policy.js";
 import { claimDispatch } from "../backends/local/succession.js";
 import { type Item, openAt } from "../record/submission.js";
 
-/** The way in for what `ALLOT_ROLE` names. */
+/** The way in for what `ALLOT_ROLE` names. Queued scripts of earlier releases call it too: see `batchScript`. */
 export async function runRole(role: string, words: string[], env: Env): Promise<number> {
   if (role === "supervise") {
     const [spool = "", part, ...afterAllot] = words;

@@ -1,3 +1,9 @@
+// Wraps the batch backend where items may run again.
+//
+// The next attempt is decided outside the job, from its true end: the kernel may kill the job's own allot, and only the
+// scheduler knows a cancel from a time limit. A scheduler's own requeueing is not used. It is barred at many sites,
+// needs a live process to ask for it, and cannot change the request everywhere.
+
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { AllotError, messageOf } from "../../../errors.js";

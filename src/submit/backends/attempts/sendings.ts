@@ -6,6 +6,10 @@ import { hasEnded } from "../../../schedulers/kit/control.js";
 import { followUpTag, recordDirectory, sendingTag } from "../../record/store.js";
 import { type Item, isSure, SubmissionState } from "../../record/submission.js";
 
+/**
+ * The items that go to the scheduler together: first all, or a trial, and then each time those that are due.
+ * With `--workers`, the workers that go together.
+ */
 export interface Sending {
   /** From 1. */
   number: number;

@@ -1,4 +1,5 @@
 // A job that allot did not submit, given the form of a submission so that it is followed like one.
+// Its record is only in memory, and is made from what `Control.directory` tells.
 
 import {
   type Control,

@@ -13,7 +13,7 @@ import type { Interruption } from "../../attempts/in-worker.js";
 
 export const CLAIM_DIRECTORIES = ["claims", "due"];
 
-/** One go at an item. It is an attempt, unless its worker ends before the start. */
+/** One worker's go at an item. It is an attempt, unless the worker ends before the start. */
 export interface Turn {
   item: number;
   claim: number;

@@ -1,4 +1,5 @@
 // Where the items of a sweep in workers stand: from their traces and claims, and from what has become of the workers.
+// An item has no job of its own there, so the scheduler knows nothing of it.
 
 import { tolerate } from "../../../system/files.js";
 import { attemptsInWorkers, type Interruption, nextInWorkers } from "../../attempts/in-worker.js";

@@ -1,4 +1,15 @@
-// One submission's working copies on disk. docs/freeze.md has their names and files.
+// One submission's working copies on disk, in the directory that its record's `frozen.copies` names.
+//
+//   TAG-ITEM/fs/          an item's copy, with each file below its whole real path; TAG-ITEM@RANK is a further node's
+//   TAG-ITEM/start.json   a `StartFile`
+//   TAG-ITEM/script       the --file script, with its paths led into the copy
+//   TAG-spare-*, TAG-draft-*, TAG-gone-*   copies that hold nothing of a job's
+//   results/DIGEST        the path of a file or directory that any job made: see ../results.ts
+//
+// In the spool:
+//
+//   traces/.frozen-ITEM   a line `[place, real path]` for each changed file that the item's next attempt goes on from
+//   traces/.frozen-last   empty: the last item has started, so no spare copy is kept
 
 import {
   appendFileSync,
@@ -37,6 +48,7 @@ interface StartFile {
   label: string;
   /** The file for allot's own lines. */
   errors: string;
+  /** By their places in the copy. */
   linked: [string, Linked][];
 }
 

@@ -1,3 +1,5 @@
+// The two files in a local submission's record that only its dispatcher writes.
+
 import type { ProcessId } from "../../../system/process-id.js";
 
 /** A local submission's dispatcher, its last sign of life, and what it waits for. */
@@ -15,5 +17,7 @@ export interface DispatcherSign extends ProcessId {
 
 /** Tells a dispatcher to read its notes now. A process that does not listen for it ignores it. */
 export const RELOAD_SIGNAL = "SIGURG";
+/** A `DispatcherSign`. */
 export const DISPATCHER_FILE = "dispatcher.json";
+/** A line for each start and each end: a `Trace`. */
 export const DISPATCH_LOG = "traces.jsonl";

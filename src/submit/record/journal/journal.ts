@@ -1,4 +1,5 @@
 // What has become of a submission. Every file has one writer, so none needs a lock or a shared append.
+// A note or trace that is damaged is passed over, and the scheduler is asked instead.
 
 import { closeSync, openSync, readSync } from "node:fs";
 import { join } from "node:path";

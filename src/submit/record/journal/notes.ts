@@ -1,3 +1,8 @@
+// A note is one fact, in a file of its own, so any command may add one at any time.
+//
+//   notes/TIME-RANDOM.json   a `Note`
+//   notes/TIME-cancel-ITEM   empty, from a full disk: that item, or `all`, is cancelled
+
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { isShortage } from "../../../errors.js";

@@ -1,3 +1,8 @@
+// In a scheduler's job, an item's supervisor keeps its latest trace in the spool.
+//
+//   traces/ITEM.json       a `Trace`
+//   traces/ITEM.end.TEXT   empty, from a full disk: TEXT has the end's times, status and state, as JSON in base64url
+
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { isShortage } from "../../../errors.js";

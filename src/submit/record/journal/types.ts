@@ -17,6 +17,7 @@ export interface AttemptPlace {
   earlier?: EndedAttempt[] | undefined;
   /** The scheduler's name for its first node. */
   node?: string | undefined;
+  /** What told it which element of its array it is. Only a first attempt has that from the scheduler. */
   arrayVariables?: Env | undefined;
   /** Where attempts differ in these: the scheduler's id for it, and its memory for each node. */
   jobId?: string | undefined;
@@ -25,8 +26,9 @@ export interface AttemptPlace {
 
 /** What an item's supervisor has seen of it so far. Times are milliseconds since 1970. */
 export interface Trace extends Usage, Failure, AttemptPlace {
+  /** A job that is no sweep has the one item 0. */
   item: number;
-  /** In the dispatcher's log, from the second on. */
+  /** Its number: in the dispatcher's log, from the second on. */
   attempt?: number | undefined;
   /** In a worker: which of the item's turns this is. */
   claim?: number;
@@ -34,10 +36,12 @@ export interface Trace extends Usage, Failure, AttemptPlace {
   at: number;
   /** The scheduler's id for its part. */
   id?: string;
+  /** Where it runs. `start` tells the process from a later one with its pid. */
   host?: string;
   pid?: number;
   start?: string;
   output?: string;
+  /** With none of these three, it still waits. */
   startedAt?: number;
   endedAt?: number;
   exitCode?: number;
@@ -71,6 +75,7 @@ export interface EndedAttempt extends Omit<Outcome, "earlier" | "lastLines"> {
   failedNode?: string | undefined;
 }
 
+/** A part, and the scheduler's id for it. */
 export interface SentPart {
   part: number;
   id: string;
@@ -80,7 +85,7 @@ export interface SentPart {
   alias?: string;
 }
 
-/** What a command did to a submission, or learnt of it. */
+/** What a command did to a submission, or learnt of it. It has `at`, and one of the others. */
 export interface Note {
   at: number;
   sent?: SentPart;
@@ -88,10 +93,14 @@ export interface Note {
   halted?: { part: number; reason: string; unanswered: boolean };
   /** With no items, all of them. */
   cancelled?: { items?: number[]; reason?: string };
+  /** Ends that nothing can change any more. */
   ended?: [item: number, outcome: Outcome][];
-  /** Items whose end was in doubt, as when the scheduler no longer listed them. */
+  /**
+   * Items whose end was in doubt, as when the scheduler no longer listed them. If it still is after `GRACE_MS`, it is
+   * taken as it is, and the next attempt may go.
+   */
   missing?: number[];
-  /** The scheduler refused a request for this much on each node. */
+  /** The scheduler refused a request for this much on each node, so no item grows to it. */
   refusedMemoryBytes?: number;
   /** The tag of a submission that is held until this one has ended; and in that one, that it has been released. */
   awaitedBy?: string;

@@ -1,5 +1,5 @@
 // A new lease and a new reaper cost ten times as much as a trivial item. So an item that ends soon and leaves no
-// process behind passes both on to the next, unless someone else is waiting.
+// process or inner lease behind passes both on to the next, unless someone else is waiting for the same.
 
 import type { LeaseRequest } from "../../../lease/resolve.js";
 import type { HeldLease, TakeOptions } from "../../../lease/take.js";
@@ -24,7 +24,7 @@ export interface Wanted extends Pick<TakeOptions, "command" | "name" | "limit"> 
   passesOn: boolean;
 }
 
-/** A lease, and the reaper of the items that run under it. */
+/** A lease, and the reaper of the items that run under it. Brief items pass it on to the next. */
 export interface Slot {
   lease: HeldLease;
   reaper: ReusableReaper | undefined;

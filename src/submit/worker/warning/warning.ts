@@ -1,5 +1,8 @@
-// One attempt's warning, on one node. Its directory is how the nodes agree: `signal` is there from the start, since
-// NFS remembers that a name was missing, and each process that has been told has a file.
+// One attempt's warning, on one node. Its directory, `traces/.warning-ITEM-ATTEMPT`, is how the nodes agree.
+//
+//   signal           gets the signal's name. It is there from the start, since NFS remembers that a name was missing.
+//   stop             the job's ALLOT_STOP_FILE
+//   BOOT-PID-START   a process that has been told
 
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
