@@ -13,6 +13,10 @@ const OOM = { state: "out-of-memory" };
 const SMALL = { memoryBytes: 2 * GiB };
 const ONE_CPU = { cpuSeconds: 1.02 * HOUR };
 const many = (amount, outcome) => Array(amount).fill(outcome);
+const after = (first, last) => ({
+  ...last,
+  earlier: [{ state: "timeout", warned: true, seconds: HOUR, ...first }],
+});
 
 /** A title, the request, the outcome or a sweep's outcomes, the advice, and what else is known of the job. */
 // biome-ignore format: a case to a line
@@ -66,6 +70,13 @@ const CASES = [
   ["a card that only holds data", { gpus: 2 }, { gpus: [BUSY, { ...BUSY, utilization: 0 }] }, []],
   ["a card that does not tell", { gpus: 2 }, { gpus: [BUSY, { ...IDLE, utilization: null }] }, []],
   ["a card that was not seen", { gpus: 3 }, { gpus: [BUSY, IDLE] }, []],
+
+  ["a resumed job, by its largest attempt", { memory: "32G", time: "1d" }, after({ memoryBytes: 6 * GiB }, { ...SMALL, seconds: 5 }), ["6 GiB of 32 GiB was used; ask for --memory 9G"]],
+  ["a resumed job's idle card", { gpus: 2, cpus: 1 }, after({ gpus: [BUSY, IDLE] }, { gpus: [IDLE, BUSY] }), ["1 of 2 GPUs was used; ask for --gpus 1"]],
+  ["a card that only an earlier attempt used", { gpus: 2 }, after({ gpus: [BUSY, BUSY] }, { gpus: [BUSY, IDLE] }), []],
+  ["an attempt with a lower bound", { memory: "32G" }, after({ ...SMALL, lowerBound: true }, SMALL), []],
+  ["an attempt that was lost", { memory: "32G" }, after({ ...SMALL, state: "lost" }, SMALL), []],
+  ["an attempt that ran out of memory", { memory: "32G" }, after({ ...SMALL, ...OOM }, SMALL), []],
 
   ["a sweep's largest item", { memory: "32G" }, [SMALL, { memoryBytes: 6 * GiB, seconds: 5 }], ["at most 6 GiB of 32 GiB was used; ask for --memory 9G"]],
   ["a sweep with a rare failure", { memory: "32G" }, [...many(9, SMALL), { state: "failed" }], ["at most 2 GiB of 32 GiB was used; ask for --memory 3G"]],

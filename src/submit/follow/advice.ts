@@ -4,7 +4,7 @@ import type { RequestFields } from "../../request/fields.js";
 import type { FullShape } from "../../request/shape.js";
 import { parseSignal } from "../../request/signal.js";
 import { formatMemory, GiB, MiB, showMemory } from "../../units/memory.js";
-import { maxOf } from "../../units/numbers.js";
+import { maxOf, sum } from "../../units/numbers.js";
 import { formatTime } from "../../units/time.js";
 import type { GpuUsage } from "../../units/usage.js";
 import { count } from "../../units/words.js";
@@ -46,16 +46,16 @@ export function adviceFor(work: EndedWork): string[] {
 
 /** Only then is what it used also what it needs. */
 function ranInFull({ outcomes }: EndedWork): boolean {
-  // An attempt that went on from another did only part of the work.
-  const metLimit = outcomes.some(
-    ({ state, warned, earlier }) =>
-      warned || earlier?.length || state === "timeout" || state === "out-of-memory",
-  );
+  const wasCutShort = outcomes.some(({ state, warned }) => warned || state === "timeout");
+  const lackedMemory = outcomes.flatMap(withEarlier).some(({ state }) => state === "out-of-memory");
   const completed = completedOf(outcomes);
+  const totalSeconds = (outcome: Outcome): number =>
+    sum(withEarlier(outcome).map(({ seconds = 0 }) => seconds));
   return (
-    !metLimit &&
+    !wasCutShort &&
+    !lackedMemory &&
     completed.length >= LEAST_COMPLETED * outcomes.length &&
-    completed.some(({ seconds = 0 }) => seconds >= SHORTEST_SECONDS)
+    completed.some((outcome) => totalSeconds(outcome) >= SHORTEST_SECONDS)
   );
 }
 
@@ -177,6 +177,8 @@ function fewerCpus(work: EndedWork): { what: string; flags: string; cpusPerNode:
 
 function lessTime(work: EndedWork): string | undefined {
   const { request, shape, outcomes } = work;
+  // An attempt that went on from another did only part of the work.
+  if (outcomes.some(({ earlier }) => earlier?.length)) return undefined;
   if (completedOf(outcomes).some(({ seconds }) => seconds === undefined)) return undefined;
   const longest = maxOf(outcomes.map(({ seconds = 0 }) => seconds));
   // It must be done before its warning comes.
@@ -186,13 +188,19 @@ function lessTime(work: EndedWork): string | undefined {
   return `${what}; ask for --time ${roundTime(enough)}`;
 }
 
-/** The most that any item used. `undefined` unless the figure of each one that completed is known in full. */
+/** The most that any attempt used. `undefined` unless each item that completed has it in full, for all its attempts. */
 function peakOf(
   outcomes: readonly Outcome[],
   figureOf: (outcome: Outcome) => number | undefined,
 ): number | undefined {
-  const known = completedOf(outcomes).every((each) => !each.lowerBound && figureOf(each) !== undefined);
-  return known ? maxOf(outcomes.map((outcome) => figureOf(outcome) ?? 0)) : undefined;
+  const isKnown = (attempt: Outcome): boolean =>
+    attempt.state !== "lost" && !attempt.lowerBound && figureOf(attempt) !== undefined;
+  if (!completedOf(outcomes).flatMap(withEarlier).every(isKnown)) return undefined;
+  return maxOf(outcomes.flatMap(withEarlier).map((attempt) => figureOf(attempt) ?? 0));
+}
+
+function withEarlier(outcome: Outcome): Outcome[] {
+  return [...(outcome.earlier ?? []), outcome];
 }
 
 function completedOf(outcomes: readonly Outcome[]): Outcome[] {
