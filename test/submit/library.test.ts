@@ -1,7 +1,7 @@
 // The library, and what happens when a scheduler misbehaves. Slurm's clients are stand-ins here.
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { attach, submit } from "../../src/submit/submit.js";
 import { until } from "../support/allot.js";
 import { machine } from "../support/machine.js";
@@ -103,6 +103,28 @@ test("if it cannot be looked for yet, a later status finds it", async () => {
   rmSync(join(here, "down"));
   expect(await attach(id, { env: me.env }).status()).toMatchObject({ id: "slurm:1", state: "pending" });
   expect(calls("sbatch")).toHaveLength(1);
+});
+
+test("a submission that never arrived is not made later, when its user may have made another", async () => {
+  const jobs = await Promise.all(
+    [{ retries: 1 }, { each: ["a", "b"], workers: 2 }].map(async (more) => {
+      const { options, calls, put, me } = slurm();
+      put("sbatch", 'echo "Socket timed out" >&2; exit 1');
+      const error = await submit(["echo"], { ...options, ...more }).catch((thrown) => thrown);
+      const [, id] = /allot status (\S+) looks for it/.exec(error.hint);
+      const status = () => attach(id, { env: me.env }).status();
+      await status();
+      return { status, calls };
+    }),
+  );
+  vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 60_000, shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+  for (const { status, calls } of jobs) {
+    await status();
+    const end = await status();
+    expect(calls("sbatch")).toHaveLength(1);
+    expect((end.items?.[0] ?? end).reason).toMatch(/no answer, and the scheduler does not have it$/);
+  }
 });
 
 test("a sweep is split at the site's limit, and what is refused can be sent later", async () => {

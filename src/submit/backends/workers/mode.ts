@@ -95,6 +95,11 @@ function outsideCancel(
 }
 
 function whyHopeless({ whole, all }: Sendings, workers: readonly Worker[]): string | undefined {
+  // Its user was told that the submission failed, and may have made another since.
+  const neverArrived = workers.every(
+    ({ sending, job }) => sending.journal.ids.size === 0 && job.outcome.startedAt === undefined,
+  );
+  if (neverArrived && workers[0]) return workers[0].job.outcome.reason ?? "its workers were never sent";
   const since = all.at(-MOST_IDLE_SENDINGS)?.submission.record.submittedAt;
   const attempts = whole.items.flatMap(({ outcome }) => [outcome, ...(outcome.earlier ?? [])]);
   if (since === undefined || attempts.some(({ startedAt = 0 }) => startedAt >= since)) return undefined;

@@ -98,6 +98,8 @@ function standingOf(
     const state = current.startedAt === undefined ? "pending" : "running";
     return { ...current, state, exitCode: undefined, endedAt: undefined };
   }
+  // It has used up none of its attempts, so its reason must not say so.
+  if (sending.number === 1 && !wasSent(current)) return current;
   const due = dueItem(sendings.whole, sending, item);
   const cancel = journal.cancelOf(item.number);
   if (!due || (!cancel && sending !== sendings.newest)) return asLastAttempt(record.finishing ?? {}, current);
@@ -123,10 +125,13 @@ function dueItem(whole: SubmissionState, sending: Sending, item: Item): DueItem 
   const own = sending.items.get(item.number);
   if (!own || !isSure(own)) return undefined;
   const current = currentAttempt(sending, item.number);
-  const wasSent = current.jobId !== undefined || current.startedAt !== undefined;
   // What a later sending could not send has had no attempt. For the first, the user was told.
-  if (!wasSent && sending.number === 1) return undefined;
-  const attempts = wasSent ? attemptsUpTo(current) : (current.earlier ?? []);
+  if (!wasSent(current) && sending.number === 1) return undefined;
+  const attempts = wasSent(current) ? attemptsUpTo(current) : (current.earlier ?? []);
   const next = nextAttempt(rulesOf(whole.record, item.part), attempts);
   return next && !whole.journal.isRefusedMemory(next.memoryBytes) ? { item, attempts, next } : undefined;
+}
+
+function wasSent({ jobId, startedAt }: ItemState): boolean {
+  return jobId !== undefined || startedAt !== undefined;
 }
