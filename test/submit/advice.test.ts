@@ -56,8 +56,9 @@ const CASES = [
 
   ["joblib", { cpus: 8 }, { busyThreads: 61 }, ["61 threads were busy on 8 CPUs; if it starts workers of its own, as joblib does, add --threads language"]],
   ["joblib in a script", { cpus: 8 }, { busyThreads: 61 }, [expect.stringMatching(/start it with allot run --threads language$/)], { isScript: true }],
-  ["joblib, not pinned", { cpus: 4 }, { busyThreads: 250 }, [expect.stringMatching(/--threads language, and start at most 4 workers .*LOKY_MAX_CPU_COUNT=4/)]],
-  ["workers of one thread", { cpus: 4 }, { busyThreads: 64 }, ["64 threads were busy on 4 CPUs; ask for more CPUs, or start at most 4 workers (for joblib, --env LOKY_MAX_CPU_COUNT=4)"], { run: { threads: "language" } }],
+  ["joblib, not pinned", { cpus: 4 }, { busyThreads: 250 }, [expect.stringMatching(/--threads language, and start at most 4 workers$/)]],
+  ["joblib, not told its CPUs", {}, { busyThreads: 64 }, [expect.stringMatching(/1 worker .*LOKY_MAX_CPU_COUNT=1/)], { isScript: true }],
+  ["workers of one thread", { cpus: 4 }, { busyThreads: 64 }, ["64 threads were busy on 4 CPUs; ask for more CPUs, or start at most 4 workers"], { run: { threads: "language" } }],
   ["a few threads too many", { cpus: 8 }, { busyThreads: 12 }, []],
   ["a pipe of two commands", {}, { busyThreads: 2 }, []],
 

@@ -89,8 +89,10 @@ function fewerThreads({ request, shape, run, isScript, isLocal, outcomes }: Ende
   if (busy < 2 * cpusPerNode || busy < cpusPerNode + 2) return undefined;
 
   const what = `${busy} threads were busy on ${count(cpusPerNode, "CPU")}`;
-  // Where a job is not pinned, joblib counts the whole machine's CPUs.
-  const workers = `start at most ${count(cpusPerTask, "worker")} (for joblib, --env LOKY_MAX_CPU_COUNT=${cpusPerTask})`;
+  // Where a job is not pinned, joblib counts the whole machine's CPUs, unless allot has set its variable.
+  const forJoblib =
+    isScript || run.threads === "off" ? ` (for joblib, --env LOKY_MAX_CPU_COUNT=${cpusPerTask})` : "";
+  const workers = `start at most ${count(cpusPerTask, "worker")}${forJoblib}`;
   if (run.threads === "language" || cpusPerTask === 1) return `${what}; ask for more CPUs, or ${workers}`;
   const language = isScript ? "start it with allot run --threads language" : "add --threads language";
   const advice = `${what}; if it starts workers of its own, as joblib does, ${language}`;
