@@ -2,6 +2,7 @@
 
 import { unsupported } from "../errors.js";
 import { leaveKeysToCommand } from "../run/session.js";
+import type { Interactive } from "../schedulers/kit/interactive.js";
 import type { Rendering } from "../schedulers/kit/render.js";
 import { INTERACTIVES } from "../schedulers/tables/interactive.js";
 import { checkProgram } from "../system/programs.js";
@@ -13,6 +14,15 @@ import { submitDirectory } from "./paths.js";
 import { afterSetup } from "./record/item-command.js";
 import { callerVariables } from "./record/variables.js";
 
+export function interactiveOf(scheduler: ClusterScheduler): Interactive {
+  const interactive = INTERACTIVES[scheduler];
+  if (interactive) return interactive;
+  throw unsupported(
+    `allot has no interactive job on ${TITLES[scheduler]}`,
+    "use allot submit --wait, or --to local",
+  );
+}
+
 /** The command line of the scheduler's client. With no `command`, the job runs `shell`. */
 export function sessionCall(
   scheduler: ClusterScheduler,
@@ -21,13 +31,10 @@ export function sessionCall(
   shell: string,
   env: Env,
 ): string[] {
-  const interactive = INTERACTIVES[scheduler];
-  const title = TITLES[scheduler];
-  if (!interactive)
-    throw unsupported(`allot has no interactive job on ${title}`, "use allot submit --wait, or --to local");
+  const interactive = interactiveOf(scheduler);
   if (interactive.onlyShell && command.length > 0)
     throw unsupported(
-      `an interactive job on ${title} is a shell, and takes no command`,
+      `an interactive job on ${TITLES[scheduler]} is a shell, and takes no command`,
       "type it in that shell",
     );
   const words = command.length > 0 ? command : [shell];

@@ -66,6 +66,7 @@ test.each([
   [["--to", "local"], "needs a terminal"],
   [["--to", "slurm", "--gpu-memory", "1G"], "slurm chooses"],
   [["--to", "htcondor", "--", "jupyter"], "takes no command"],
+  [["--to", "kubernetes"], "no interactive job"],
 ])("%j is refused", async (flags, why) => {
   expect(await allot(["shell", ...flags])).toMatchObject({
     status: 125,

@@ -6,7 +6,7 @@ import type { RunOptions } from "../../run/types.js";
 import { findScheduler } from "../../schedulers/find.js";
 import { renderFor } from "../../schedulers/render.js";
 import { afterSetup, runWords } from "../../submit/record/item-command.js";
-import { attendClient, sessionCall } from "../../submit/session.js";
+import { attendClient, interactiveOf, sessionCall } from "../../submit/session.js";
 import { shellLine } from "../../units/shell.js";
 import type { Call, Command } from "../command.js";
 import { CARD_FLAGS, gpuIdsFlag } from "../flags/lease.js";
@@ -47,6 +47,8 @@ of the shell. Leaving ends the job and all that it started.`,
     const { env, args } = call;
     const { request, profile, notes } = await readRequest(call);
     const { scheduler, notes: choiceNotes } = findScheduler({ to: call.text("to"), profile, env });
+    // Before the request is judged, or the user would mend it only to be refused.
+    if (scheduler !== "local") interactiveOf(scheduler);
     const rendering = renderFor(request, scheduler, profile);
     const shell = env.SHELL || "/bin/sh";
     sayNotes([...notes, ...choiceNotes, ...rendering.notes]);
