@@ -1,4 +1,7 @@
 // What `allot api` answers. The Python package in python/ is written against this file.
+//
+// Only what `allot api --help` names is public. `check`, `tidy`, `files` and `progress` are for that package alone,
+// which always comes with its own allot, so they may change.
 
 import { lchownSync, readdirSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
