@@ -1,6 +1,9 @@
 import { WARNING_SIGNALS } from "../../request/signal.js";
 import { type Child, startProcess } from "../../system/spawn.js";
 
+// Flux sends HUP right after TERM on a cancel, and ALRM at the time limit. scancel 22.05 signals a step twice whenever
+// a later job is pending, so a task's reaper drops a repeat within a second.
+
 /** How long a signal for the whole job may take to reach its last process. */
 const SPREAD_MS = 150;
 

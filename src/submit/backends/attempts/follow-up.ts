@@ -1,4 +1,5 @@
 // A small job that waits for a sending to end, and then does what `allot status` would: so nobody need be watching.
+// The scheduler's own requeueing would not do: many sites bar it, and a job that was killed cannot ask for it.
 
 import { fullShapeOf } from "../../../request/shape.js";
 import type { Finisher } from "../../../schedulers/kit/finish.js";

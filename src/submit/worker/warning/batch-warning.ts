@@ -1,4 +1,6 @@
 // The warning of a scheduler's job: allot's timer gives it, or the scheduler's own signal does.
+// Grid Engine, LSF and Flux are not asked for theirs, which goes to every process and kills those with no handler.
+// Slurm is, so `scancel --batch --signal` and `send_user_signal` warn too.
 
 import { openHost } from "../../../host/host.js";
 import { detect, detectWithTime } from "../../../job/job.js";
