@@ -74,6 +74,7 @@ const CASES = [
 
   ["a resumed job, by its largest attempt", { memory: "32G", time: "1d" }, after({ memoryBytes: 6 * GiB }, { ...SMALL, seconds: 5 }), ["6 GiB of 32 GiB was used; ask for --memory 9G"]],
   ["a resumed job's idle card", { gpus: 2, cpus: 1 }, after({ gpus: [BUSY, IDLE] }, { gpus: [IDLE, BUSY] }), ["1 of 2 GPUs was used; ask for --gpus 1"]],
+  ["a resumed job's idle CPUs", { cpus: 8, memory: "1G" }, after({ cpuSeconds: 2 * HOUR }, ONE_CPU), ["at most 2 of 8 CPUs were busy; ask for --cpus 2"]],
   ["a card that only an earlier attempt used", { gpus: 2 }, after({ gpus: [BUSY, BUSY] }, { gpus: [BUSY, IDLE] }), []],
   ["an attempt with a lower bound", { memory: "32G" }, after({ ...SMALL, lowerBound: true }, SMALL), []],
   ["an attempt that was lost", { memory: "32G" }, after({ ...SMALL, state: "lost" }, SMALL), []],

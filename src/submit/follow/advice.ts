@@ -170,8 +170,9 @@ function fewerCpus(work: EndedWork): { what: string; flags: string; cpusPerNode:
     request.cpusPerNode && `--cpus-per-node ${cpusPerNode}`,
   ];
   const where = shape.nodes > 1 ? " on a node" : "";
+  const atMost = outcomes.flatMap(withEarlier).length > 1 ? "at most " : "";
   return {
-    what: `${most(work)}${Number(busy.toFixed(1))} of ${shape.cpusPerNode} CPUs${where} were busy`,
+    what: `${atMost}${Number(busy.toFixed(1))} of ${shape.cpusPerNode} CPUs${where} were busy`,
     flags: flags.filter(Boolean).join(" "),
     cpusPerNode,
   };
