@@ -1,5 +1,5 @@
 // npm run bench [-- NAME...]: runs each suite in bench/suites, or the named ones, and prints its rows.
-// A suite's default export returns rows of {work, measured, target, holds}; `holds` is null with no target.
+// A suite's default export returns rows of {work, measured, guard, holds}; `holds` is null with no guard.
 import { readdirSync } from "node:fs";
 import { resolve } from "node:path";
 
@@ -23,8 +23,8 @@ if (unknown) {
 for (const name of wanted.length > 0 ? wanted : suites) {
   console.log(`\n${name}`);
   const { default: suite } = await import(`./suites/${name}.mjs`);
-  for (const { work, measured, target, holds } of await suite({ directory })) {
-    const verdict = holds === null ? "" : ` (target ${target}: ${holds ? "holds" : "MISSED"})`;
+  for (const { work, measured, guard, holds } of await suite({ directory })) {
+    const verdict = holds === null ? "" : ` (guard ${guard}: ${holds ? "holds" : "FAILS"})`;
     console.log(`  ${work}: ${measured}${verdict}`);
     if (holds === false) process.exitCode = 1;
   }

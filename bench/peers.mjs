@@ -28,7 +28,7 @@ export function atMost(work, ours, peer, ratio) {
   return {
     work,
     measured: `${(ours / peer).toFixed(2)}× (${both(ours, peer)})`,
-    target: `≤ ${ratio}×`,
+    guard: `≤ ${ratio}×`,
     holds: ours / peer <= ratio,
   };
 }
@@ -37,11 +37,11 @@ export function atLeast(work, ours, peer, times) {
   return {
     work,
     measured: `${(peer / ours).toFixed(2)}× as fast (${both(ours, peer)})`,
-    target: `≥ ${times}×`,
+    guard: `≥ ${times}×`,
     holds: peer / ours >= times,
   };
 }
 
 export function within(work, value, most, unit) {
-  return { work, measured: `${value.toFixed(1)} ${unit}`, target: `≤ ${most} ${unit}`, holds: value <= most };
+  return { work, measured: `${value.toFixed(1)} ${unit}`, guard: `≤ ${most} ${unit}`, holds: value <= most };
 }

@@ -29,7 +29,7 @@ export default async function backfill() {
   return [
     {
       ...waitRow("small", "short one-card jobs"),
-      target: "at most half",
+      guard: "at most half",
       holds: meanWait(filled, "small") <= meanWait(strict, "small") / 2,
     },
     waitRow("long", "long one-card jobs"),

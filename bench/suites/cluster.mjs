@@ -22,13 +22,13 @@ export default function cluster() {
       {
         work: `${scheduler}, 10,000 nodes`,
         measured: `${small.toFixed(0)} ms`,
-        target: "300 ms",
+        guard: "300 ms",
         holds: small <= 300,
       },
       {
         work: `${scheduler}, 100,000 nodes`,
         measured: `${large.toFixed(0)} ms, ${(large / small).toFixed(1)}× as long`,
-        target: "10×",
+        guard: "10×",
         holds: large <= 10 * small,
       },
     ];

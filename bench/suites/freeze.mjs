@@ -16,7 +16,7 @@ export default async function freeze() {
   return [
     {
       ...row("--freeze adds, for 10,000 unchanged files", small.added),
-      target: "< 1 s",
+      guard: "< 1 s",
       holds: small.added.wall < 1000,
     },
     row("for 100,000", large.added),

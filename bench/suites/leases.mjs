@@ -26,7 +26,7 @@ export default async function leases() {
     {
       work: `hand-off after SIGKILL, less the driver query (median of ${ROUNDS})`,
       measured: ms(own),
-      target: "10 ms",
+      guard: "10 ms",
       holds: median(own) <= 10,
     },
     {
@@ -48,7 +48,7 @@ export default async function leases() {
     rows.push({
       work: `${WAITERS} waiters and their keepers (${name}, after ${settle} s)`,
       measured: `${percent.toFixed(1)}% of a core`,
-      target: "under 5%",
+      guard: "under 5%",
       holds: percent < 5,
     });
   }

@@ -115,7 +115,7 @@ async function output() {
     {
       work: "its peak memory for 200 MB and for 2 GB",
       measured: `${small.toFixed(0)} MB and ${large.toFixed(0)} MB`,
-      target: "flat",
+      guard: "flat",
       holds: large < 1.5 * small,
     },
   ];

@@ -7,7 +7,7 @@ import { bundleOptions } from "../../scripts/bundle.mjs";
 import { ROOT, scratch } from "../measure.mjs";
 import { readSteps, replay } from "../replay-sizing.mjs";
 
-const TARGETS = [
+const GUARDS = [
   { file: "sizey.csv", gbHours: 10_000, percent: 1.5 },
   { file: "ksegments.csv", gbHours: 1400, percent: 0.3 },
 ];
@@ -24,13 +24,13 @@ export default function sizing({ directory }) {
   if (!directory) {
     return [{ work: "skipped", measured: "it needs traces: npm run bench -- sizing DIR", holds: null }];
   }
-  const missing = TARGETS.find(({ file }) => !existsSync(join(directory, file)));
+  const missing = GUARDS.find(({ file }) => !existsSync(join(directory, file)));
   if (missing) {
     console.error(`there is no ${missing.file} in ${directory}`);
     process.exit(2);
   }
   const rule = loadRule();
-  return TARGETS.flatMap(({ file, gbHours, percent }) => {
+  return GUARDS.flatMap(({ file, gbHours, percent }) => {
     const steps = [...readSteps(join(directory, file)).values()];
     const learned = replay(steps, rule);
     const retried = (100 * learned.retried) / learned.tasks;
@@ -43,13 +43,13 @@ export default function sizing({ directory }) {
       {
         work: `${file}, wasted by the rule`,
         measured: `${learned.gbHours.toFixed(1)} GB-hours`,
-        target: `≤ ${gbHours}`,
+        guard: `≤ ${gbHours}`,
         holds: learned.gbHours <= gbHours,
       },
       {
         work: `${file}, retried`,
         measured: `${retried.toFixed(3)}%, ${learned.retried} of ${learned.tasks} tasks`,
-        target: `≤ ${percent}%`,
+        guard: `≤ ${percent}%`,
         holds: retried <= percent,
       },
     ];

@@ -21,7 +21,7 @@ function busyWorkers(env) {
   return {
     work: `${items} one-second items in ${count} workers`,
     measured: `busy ${((100 * items) / held).toFixed(1)}% of the ${held} s that they were held`,
-    target: "≥ 95%",
+    guard: "≥ 95%",
     holds: items / held >= 0.95,
   };
 }

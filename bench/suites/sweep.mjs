@@ -18,13 +18,13 @@ export default async function sweeps() {
     {
       work: `200 half-second one-GPU commands on ${CARDS} cards`,
       measured: `${timed.seconds.toFixed(2)} s, ${(timed.seconds / ideal).toFixed(3)}× the ideal ${ideal} s`,
-      target: "≤ 1.1×",
+      guard: "≤ 1.1×",
       holds: timed.seconds <= 1.1 * ideal,
     },
     {
       work: "10,000 lines: the most resident memory of all its processes together, --wait included",
       measured: `${large.once.toFixed(0)} MB (${large.plain.toFixed(0)} MB if shared pages count for each process), in ${large.seconds.toFixed(0)} s`,
-      target: "< 150 MB",
+      guard: "< 150 MB",
       holds: large.once < 150,
     },
   ];
@@ -50,7 +50,7 @@ function trivialItems() {
     {
       work: `1,000 trivial items on ${jobs} CPUs, as the executable`,
       measured: `${own.toFixed(2)} s, ${(parallel / own).toFixed(2)}× as fast as GNU parallel's ${parallel.toFixed(2)} s`,
-      target: "≥ 1.5×",
+      guard: "≥ 1.5×",
       holds: parallel / own >= 1.5,
     },
     {
@@ -61,7 +61,7 @@ function trivialItems() {
     {
       work: "Each of 10,000 such items",
       measured: `${large.toFixed(2)} ms, ${(large / own).toFixed(2)}× that of 1,000`,
-      target: "≤ 1.1×",
+      guard: "≤ 1.1×",
       holds: large / own <= 1.1,
     },
   ];
