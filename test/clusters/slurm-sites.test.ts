@@ -1,36 +1,14 @@
 // The real Slurm, set up as some sites have it. Each group has a cluster of its own.
-import { execFileSync } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { beforeAll, describe, expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { exec } from "../support/allot.js";
 import { machine } from "../support/machine.js";
-import { sbatch, slurmEnv, sorted } from "./slurm-job.js";
-import { script } from "./support.js";
-
-/** Starts a cluster for the enclosing group. Its clients' variables are there once the tests run. */
-function cluster(settings: Record<string, string>): Record<string, string> {
-  const env = {};
-  beforeAll(() => {
-    const dir = mkdtempSync(join(tmpdir(), "allot-slurm-"));
-    const variables = { ...process.env, ...settings, SLURM_TEST_DIR: dir };
-    const run = (verb) => execFileSync(script("slurm"), [verb], { env: variables, stdio: "pipe" });
-    execFileSync("chmod", ["755", dir]);
-    run("up");
-    Object.assign(env, slurmEnv(), { SLURM_CONF: `${dir}/etc/slurm.conf` });
-    return () => {
-      run("down");
-      rmSync(dir, { recursive: true, force: true });
-    };
-  });
-  return env;
-}
+import { ownSlurm } from "./own-slurm.js";
+import { sbatch, sorted } from "./slurm-job.js";
 
 const TORCH_TASKS = `"$ALLOT" run --framework torch sh -c 'echo $(hostname) $RANK/$WORLD_SIZE $("$ALLOT" job gpus)'`;
 
 describe("with shards, MPS and an interactive step", () => {
-  const env = cluster({
+  const env = ownSlurm({
     SLURM_TEST_PORT: "17517",
     SLURM_TEST_GRES: "shared",
     SLURM_TEST_EXTRA: "LaunchParameters=use_interactive_step",
@@ -88,7 +66,7 @@ describe("with shards, MPS and an interactive step", () => {
 });
 
 describe("with no GPU GRES", () => {
-  const env = cluster({ SLURM_TEST_PORT: "17527", SLURM_TEST_GRES: "none" });
+  const env = ownSlurm({ SLURM_TEST_PORT: "17527", SLURM_TEST_GRES: "none" });
 
   test("a job of whole nodes has their cards", async () => {
     const { stdout, stderr } = await sbatch(

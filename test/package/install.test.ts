@@ -14,10 +14,12 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { BASE_PATH, exec, ROOT, scratch } from "../support/allot.js";
+import { stepsOf } from "../support/manual.js";
 
 const work = mkdtempSync(join(tmpdir(), "allot-package-"));
 const source = join(work, "source");
-const tarball = join(work, "allot-0.1.0.tgz");
+const { version } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+const tarball = join(work, `allot-${version}.tgz`);
 const MAIN_JOB = "run --tasks 2 --oversubscribe -- printenv ALLOT_RANK";
 
 /** The user's own settings reach npm, but nothing from the npm that runs these tests. */
@@ -50,20 +52,30 @@ afterAll(() => rmSync(work, { recursive: true, force: true }));
 
 test("the README's commands work in a fresh clone", async () => {
   const [cwd, home] = [scratch(), scratch()];
-  const blocks = [...readFileSync(join(ROOT, "README.md"), "utf8").matchAll(/^```sh\n([^`]*)^```/gm)].map(
-    ([, lines]) => lines,
-  );
+  const steps = stepsOf("README.md");
+  const blocks = steps.filter(({ shown }) => shown === undefined).map(({ command }) => command);
   // CI runs the test suites itself.
-  const script = blocks.join("").replace(/^npm (run )?test.*$/gm, "");
+  const script = blocks
+    .join("\n")
+    .replace(/^npm test$/m, "")
+    .replaceAll("~/.local", home);
   const env = {
-    npm_config_prefix: home,
     XDG_STATE_HOME: home,
-    PATH: `${home}/bin:${BASE_PATH.replace(/[^:]*node_modules[^:]*:/g, "")}`,
+    PATH: `${home}/bin:${home}/venv/bin:${BASE_PATH.replace(/[^:]*node_modules[^:]*:/g, "")}`,
   };
+  execFileSync("python3", ["-m", "venv", `${home}/venv`]);
   const stdout = await sh(`git clone -q ${source} . && {\n${script}\n}`, cwd, env);
   expect(stdout).toMatch(/^1: task 1 has \d+ thread/m);
+  expect(stdout).toContain("Limits (* won):");
   expect(stdout).toMatch(/^1 +NVIDIA.* leased/m);
-  expect(stdout).toContain("#SBATCH --gres=gpu:4");
+
+  const [, opening] = /^allot (submit .*)/m.exec(readFileSync(join(ROOT, "README.md"), "utf8"));
+  const dryRun = opening.replace(" -- ", " --to slurm --dry-run -- ");
+  for (const installed of ["lib/node_modules/allot/dist/allot.cjs", "venv/bin/allot", "bin/allot"])
+    expect(await sh(`${home}/${installed} ${dryRun}`, cwd, env)).toContain("--gres=gpu:4");
+
+  const { command, shown } = steps.find((step) => step.command.startsWith("allot check"));
+  expect(await sh(`! ${command}`, cwd, env)).toBe(shown);
 });
 
 test("the tarball, installed in a project, gives the command, the library, its types and the examples' needs", async () => {
