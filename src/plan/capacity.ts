@@ -81,14 +81,16 @@ function countsForOnePod({ framework, tasks, cpus, gpus }: PlanOptions): boolean
   return !framework && [tasks, cpus, gpus].some((amount) => typeof amount === "number");
 }
 
+/** Whether allot started this task, with no launcher in between. */
+export function isAllotsTask({ own, launches }: Detection): boolean {
+  return own !== undefined && launches.length === 0;
+}
+
 /** A task that is already started is only set up, unless the options plainly ask to divide it. */
-function withinTask(
-  { job, own, launches, allocation }: Detection,
-  options: PlanOptions,
-  perNode: boolean,
-): Capacity["start"] {
+function withinTask(detection: Detection, options: PlanOptions, perNode: boolean): Capacity["start"] {
+  const { job, allocation } = detection;
   const { tasks, tasksPerNode } = options;
-  const byAllot = own !== undefined && launches.length === 0;
+  const byAllot = isAllotsTask(detection);
   const counted = tasks !== undefined || tasksPerNode !== undefined;
   const shell = byAllot || allocation.interactive;
   if (job.worldSize === 1) return counted || perNode || shell ? "here" : "started";

@@ -182,7 +182,10 @@ function pendingPlan(
     options: { ...options, tasks: 1, tasksPerNode: undefined, nodes: undefined },
     ownLauncher: undefined,
   };
-  const laid = layOut(capacity, { options, framework, ownLauncher, warnings, ...(started && alone) });
+  // Laid out so, it has lost the word that asked for cards.
+  const ownsGpus = capacity.ownsGpus || (started && options.tasks === "gpu");
+  const input = { options, framework, ownLauncher, warnings, ...(started && alone) };
+  const laid = layOut({ ...capacity, ownsGpus }, input);
   const job = live?.detection.job;
   const chosen = chosenRendezvous(
     framework,
@@ -190,8 +193,6 @@ function pendingPlan(
     started ? (job?.hosts.length ?? 1) : laid.nodes.length,
   );
   const layout = { ...laid, ...(started && { headHost: job?.headHost ?? laid.headHost }), ...chosen };
-  // Laid out alone, a started task has lost the word that asked for cards.
-  if (started && options.tasks === "gpu") layout.handsOutGpus = true;
 
   for (const { host, gpus, tasks } of layout.nodes
     .filter((node) => node.gpus > 0 && node.gpus < node.tasks)

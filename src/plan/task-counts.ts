@@ -44,12 +44,29 @@ export function taskCounts(capacity: Capacity, nodes: readonly NodeShare[], inpu
   }
   // For torchrun, one task on each node is torchrun itself.
   const ofJob = ownLauncher?.perNode && asked?.every((amount) => amount === 1) ? undefined : asked;
-  if (ofJob && !framework?.ignoresJobTasks) return { counts: ofJob, ofJob: true };
+  if (ofJob && !framework?.ignoresJobTasks) {
+    warnOfIdleCards(ofJob, nodes, input);
+    return { counts: ofJob, ofJob: true };
+  }
   if (framework) return { counts: byFramework(nodes, framework, onGpus, ofJob && sum(ofJob), input) };
   // With no count, Open MPI starts a rank on each core.
   return {
     counts: ownLauncher?.name === MPIRUN.name ? byCpu(nodes, options.cpusPerTask) : nodes.map(() => 1),
   };
+}
+
+/** Headers that were written for torchrun ask for one task on each node. With no torchrun, that trains on one card. */
+function warnOfIdleCards(
+  counts: readonly number[],
+  nodes: readonly NodeShare[],
+  { options, framework, ownLauncher, warnings }: LayoutInput,
+): void {
+  if (!framework?.needsCardEach || ownLauncher || counts.some((tasks) => tasks !== 1)) return;
+  const node = nodes.find((each) => each.gpus > 1 && framework.tasksPerNode(each, options) > 1);
+  if (!node) return;
+  warnings.push(
+    `the job asks for one task on ${node.host}, which has ${node.gpus} GPUs; --tasks gpu starts one for each`,
+  );
 }
 
 function givenCounts({ options, ownLauncher }: LayoutInput): Pick<PlanOptions, "tasks" | "tasksPerNode"> {

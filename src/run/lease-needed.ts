@@ -2,6 +2,7 @@ import { usageError } from "../errors.js";
 import type { Detection } from "../job/job.js";
 import type { Job } from "../job/types.js";
 import type { GpuRequest } from "../lease/eligible.js";
+import { isAllotsTask } from "../plan/capacity.js";
 import { FRAMEWORK_TABLE } from "../plan/frameworks/table.js";
 import { asksForGpus } from "../plan/layout.js";
 import type { Env } from "../units/env.js";
@@ -38,7 +39,9 @@ export function leaseNeeded(options: CheckedOptions, detection: Detection, env: 
     const implied = options.gpuIds || (asks && job.localWorldSize === 1 && !options.gpuMemory) ? "all" : 1;
     return { request: { gpus: gpus ?? implied, ...choice }, shared: false };
   }
-  return local && (gpus !== undefined || detection.devices?.length) ? allCards(options, job, env) : undefined;
+  return local && (gpus !== undefined || detection.devices?.length)
+    ? allCards(options, detection, env)
+    : undefined;
 }
 
 function staysHere({ tasks }: CheckedOptions, { kind, hosts }: Job): boolean {
@@ -67,9 +70,9 @@ function chosenCards(
 }
 
 /** If each of a launcher's tasks waited for every card, they would wait for each other. */
-function allCards({ tasks }: CheckedOptions, { localWorldSize }: Job, env: Env): LeaseNeed | undefined {
-  const dividesOwnTask = tasks !== undefined && env.ALLOT_SCOPE;
-  const shared = localWorldSize > 1 && !dividesOwnTask;
+function allCards({ tasks }: CheckedOptions, detection: Detection, env: Env): LeaseNeed | undefined {
+  const dividesOwnTask = tasks !== undefined && isAllotsTask(detection);
+  const shared = detection.job.localWorldSize > 1 && !dividesOwnTask;
   return shared && env.ALLOT_LEASE ? undefined : { request: { gpus: "all" }, shared };
 }
 

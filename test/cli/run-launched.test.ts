@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { allot, allotJson, scratch, startAllot } from "../support/allot.js";
+import { ALLOT, allot, allotJson, scratch, startAllot } from "../support/allot.js";
 import { machine } from "../support/machine.js";
 
 const rank = (index) => ({
@@ -51,4 +51,12 @@ test("ranks that are passed over are not also said to be taken", async () => {
   const { stderr } = await allot(["job", "cpus"], { env: { ...machine(), RANK: "-1", LOCAL_RANK: "-1" } });
   expect(stderr).toMatch(/RANK is malformed/);
   expect(stderr).not.toMatch(/took this node/);
+});
+
+test("inside a lease, a launcher's task takes its own card and not all of them", async () => {
+  const launcher = Object.entries(rank(1)).map(([name, value]) => `${name}=${value}`);
+  const inner = [ALLOT, "run", "--tasks", "gpu", "--", "printenv", "CUDA_VISIBLE_DEVICES"];
+  const env = { ...machine({ gpus: 2 }), ALLOT_GPU_NAMES: "index" };
+  const done = await allot(["run", "--gpus", "2", "--", "env", ...launcher, ...inner], { env });
+  expect(done).toMatchObject({ status: 0, stdout: "1\n" });
 });

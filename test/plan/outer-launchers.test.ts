@@ -177,3 +177,24 @@ describe("Python's count of CPUs", () => {
     expect(counts(launcher.env)).toEqual(["1", "8"]);
   });
 });
+
+test("outside a scheduler, --tasks gpu gives each of mpirun's ranks a card", () => {
+  const mask = (rank) => started(on("box", openMpi(rank, 2)), { tasks: "gpu" })[0].CUDA_VISIBLE_DEVICES;
+  expect([mask(0), mask(1)]).toEqual(["0", "1"]);
+});
+
+test("a header that was written for torchrun gets a warning where it would leave cards idle", () => {
+  const env = on("node1", batch({ gpus: 2, SLURM_NTASKS: "1", SLURM_TASKS_PER_NODE: "1" }));
+  const warnings = (options) => plan({ env, ...options }).warnings;
+  expect(warnings({ framework: "torch" })).toEqual([
+    expect.stringMatching(/one task .* 2 GPUs; --tasks gpu/),
+  ]);
+  for (const options of [
+    {},
+    { framework: "jax" },
+    { framework: "torch", tasks: 1 },
+    { framework: "torch", tasks: "gpu" },
+    { framework: "torch", command: ["torchrun", "train.py"] },
+  ])
+    expect(warnings(options)).toEqual([]);
+});
