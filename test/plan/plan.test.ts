@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { getJob, plan } from "../../src/index.js";
+import { getJob, plan, run } from "../../src/index.js";
 import { bindTasks } from "../../src/plan/bind.js";
 import { withVariables } from "../../src/units/env.js";
 import { amdCards, batch, openMpi, step, torchrun } from "../job/support.js";
@@ -146,6 +146,13 @@ describe("shares", () => {
     [{ threads: "9x9" }, /81 threads, but a task has 64/],
     [{ tasks: 65, oversubscribe: true, bind: true }, /--bind cannot/],
   ])("%j is refused", (options, message) => expect(() => planOn({}, {}, options)).toThrow(message));
+
+  test.each([
+    ["time", "timeSeconds"],
+    ["noWait", "wait: false"],
+  ])("the flag's name %s leads to the option %s", async (flag, option) => {
+    await expect(run(["true"], { [flag]: 1 })).rejects.toMatchObject({ hint: `did you mean ${option}?` });
+  });
 
   test("oversubscribed tasks get one thread each", () => {
     expect(each(planOn({ cpus: 2 }, {}, { tasks: 3, oversubscribe: true }), "cpus")).toEqual([1, 1, 1]);

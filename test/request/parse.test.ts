@@ -299,3 +299,9 @@ test.each([
     expect(shapeOf(read(text).request).tasks).toBe(tasks);
   },
 );
+
+test("the note on a size that the scheduler would refuse says how it is read", () => {
+  expect(read(script("#SBATCH --mem=1.5G")).notes).toEqual([
+    expect.stringMatching(/so it is read as 1536M$/),
+  ]);
+});

@@ -23,6 +23,7 @@ export interface Mend {
   /** A value, and what replaces it. */
   typed?: string;
   meant?: string;
+  isSize?: boolean;
 }
 
 export interface Reading {
@@ -131,7 +132,7 @@ export function mendedSize(
     throw badInput(`${key} cannot be ${quoted(value)}`, `write a size such as ${write(16 * 1024 ** 3)}`);
   }
   const bytes = parseMemory(value, key);
-  reading.mends.push({ line, typed: value, meant: write(bytes) });
+  reading.mends.push({ line, typed: value, meant: write(bytes), isSize: true });
   reading.findings.push({
     line,
     message: `the size ${quoted(value)} would be refused`,
