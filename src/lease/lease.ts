@@ -60,8 +60,9 @@ export const LEASE_OPTIONS: OptionKeys<LeaseOptions> = {
  * They are free again after `release()`, or when this process ends in any way.
  *
  * @example
- * await using held = await lease({ gpus: 2, onWait: console.error });
+ * const held = await lease({ gpus: 2, onWait: console.error });
  * spawnSync("python", ["train.py"], { env: held.env, stdio: "inherit" });
+ * await held.release(); // or declare it with `await using`, where the language has that
  */
 export function lease(options: LeaseOptions = {}): Promise<Lease> {
   return leaseFor([process.argv0, ...process.argv.slice(1)], options);

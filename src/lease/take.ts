@@ -39,7 +39,7 @@ export interface TakeOptions extends Waiting, Pick<Asking, "onQueued" | "onForec
   /** The caller ends its command by this limit, counted from the grant. All that hold the lease after it are killed. */
   limit?: TimeLimit | undefined;
   /**
-   * For a process that takes many leases with one `found`: for how long a card that the driver showed
+   * For a process that takes many leases with one `detection`: for how long a card that the driver showed
    * idle is granted without asking again.
    */
   trustDriverSeconds?: number;
@@ -84,7 +84,7 @@ export interface HeldLease {
 
 const kept = new WeakMap<Detection, Sightings>();
 
-/** Waits for GPUs, CPUs or both. `found` was detected with detail, and can serve many calls. */
+/** Waits for GPUs, CPUs or both. `detection` was made with detail, and can serve many calls. */
 export async function takeLease(
   request: LeaseRequest,
   detection: Detection,

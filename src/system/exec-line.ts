@@ -7,7 +7,8 @@ const SHELLS_OWN = ["_", "SHLVL", "PWD", "OLDPWD", "IFS", "OPTIND", "PPID", "PS1
 
 /**
  * A line that makes a shell become `command` with exactly `env`, given that it would pass on `base`.
- * Only the differences are named, since other users can read a command line.
+ * Only the differences are named, since other users can read a command line. Those include any
+ * variable whose name a shell cannot hold, such as an exported bash function, which is thus readable for an instant.
  */
 export function execLine(command: readonly string[], env: Env, base: Env): string {
   const names = new Set([...SHELLS_OWN, ...Object.keys(base), ...Object.keys(env)]);

@@ -13,6 +13,7 @@ const RULES: MaskRules = { unknown: "stop", repeat: "hide-all" };
 export const nvidia: Vendor = {
   survey,
   show: (ids) => ({ [MASK]: ids.join(",") }),
+  // The second is an input to the container runtime. It says nothing of what a process can open, so it is never read.
   maskVariables: [MASK, "NVIDIA_VISIBLE_DEVICES"],
   orderVariables: { CUDA_DEVICE_ORDER: "PCI_BUS_ID" },
   prefersUuids: true,

@@ -145,7 +145,7 @@ function writeLaunch(launch: SharedLaunch): string {
 
 /** The allot that starts one node's tasks, on instructions from the allot on the first node. */
 export interface NodeAgent extends SharedLaunch {
-  /** Signals from the head, as `Watch.onSignal`. */
+  /** Signals from the head, as `Supervision.onSignal`. */
   onSignal: Supervision["onSignal"];
   report(result: RunResult): void;
 }

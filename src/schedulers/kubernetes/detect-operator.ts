@@ -1,4 +1,5 @@
 // Pods of Kubeflow's TrainJob and PyTorchJob, which are told of each other in their framework's variables.
+// It follows the source of Kubeflow Trainer 2.3 and the Training Operator 1.9.
 
 import { warn } from "../../host/host.js";
 import type { Host } from "../../host/types.js";

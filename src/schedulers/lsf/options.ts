@@ -1,4 +1,4 @@
-/** bsub's options in LSF 10.1. */
+/** bsub's options in LSF 10.1. Most that allot does not write itself were not compared with a manual. */
 export const BSUB_SWITCHES = "ar B H hl I Ip Is IS ISp ISs IX K N Ne r rn ti tty ul x XF";
 export const BSUB_VALUED = `a alloc_flags app b C c clusters cn_cu cn_mem core_isolation csm cwd D data datachk datagrp
 E e eligible_pend_time env eo Ep eptl ext extsched F f freq G g gpu hostfile i is J Jd jobaff jsdl jsm json k L ln_mem

@@ -58,7 +58,7 @@ export const lsfParser: Parser = {
   openNodes: { span: false },
 };
 
-/** Reads `#BSUB` lines as bsub does, and returns the script's body. */
+/** Reads `#BSUB` lines as bsub does, and returns the script's body. That bsub ignores an indented one is a guess. */
 function parseLsf(reading: Reading, text: string): string {
   const { directives, body } = scanHeader(reading, text, BSUB);
   const options = new Settings(reading);
