@@ -54,10 +54,10 @@ test("the README's commands work in a fresh clone", async () => {
   const [cwd, home] = [scratch(), scratch()];
   const steps = stepsOf("README.md");
   const blocks = steps.filter(({ shown }) => shown === undefined).map(({ command }) => command);
-  // CI runs the test suites itself.
+  // CI runs the test suites itself. In their place the clone is made fresh again, as for one who goes straight to installing.
   const script = blocks
     .join("\n")
-    .replace(/^npm test$/m, "")
+    .replace(/^npm test$/m, "git clean -dfqx")
     .replaceAll("~/.local", home);
   const env = {
     XDG_STATE_HOME: home,
