@@ -39,6 +39,14 @@ test("a refusal, silence and a missing client are told apart", async () => {
   });
 });
 
+test("HTCondor's denial of a user is a refusal, though it speaks of a failure to connect", async () => {
+  const failure = "ERROR: Failed to connect to local queue manager";
+  const denial = 'SECMAN:2010:Received "DENIED" from server for user ann@localhost using method FS.';
+  const say = (input) => sh("cat >&2; exit 1", { input });
+  await expect(say(`${failure}\n${denial}`)).rejects.toMatchObject({ outcome: "refused" });
+  await expect(say(failure)).rejects.toMatchObject({ outcome: "no-answer" });
+});
+
 test("an abort ends the client", async () => {
   const [cwd, control] = [scratch(), new AbortController()];
   const done = sh("echo $$ >pid; exec sleep 60", { cwd, signal: control.signal });

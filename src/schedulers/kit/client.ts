@@ -14,6 +14,9 @@ interface ClientOptions extends Partial<CaptureOptions> {
 export const NETWORK_FAILURE =
   /(unable|failed) to connect|unable to contact|connection (refused|reset|timed out)|communication error|i\/o timeout|deadline exceeded|request timed out|unexpected EOF/i;
 
+/** The server answered, and did not let this user in. HTCondor words that as a failure to connect. */
+const DENIAL = /Received "DENIED" from server/;
+
 /** A client failed. A missing one is a plain `AllotError` with the code `command-not-found`. */
 export class ClientError extends AllotError {
   /**
@@ -59,7 +62,8 @@ export function clientFailure(command: string, result: Captured, unreachable: Re
   const said = result.stderr.trim() || result.stdout.trim();
   const lines = [...new Set(said.slice(-4000).split(/\s*\n\s*/))].slice(-8).join("\n  ");
   const words = lines || `it exited with status ${result.status} and no message`;
-  return unreachable.test(lines) || NETWORK_FAILURE.test(lines)
+  const isAway = !DENIAL.test(lines) && (unreachable.test(lines) || NETWORK_FAILURE.test(lines));
+  return isAway
     ? new ClientError("no-answer", `${command} got no answer: ${words}`, result)
     : new ClientError("refused", `${command} refused: ${words}`, result);
 }
