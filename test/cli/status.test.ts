@@ -136,6 +136,19 @@ describe("the last lines", () => {
   });
 });
 
+test("a command that is too long for a listing loses its directories before its end", async () => {
+  const me = user();
+  const environment = "/home/ann/miniforge3/envs/work";
+  const command = [`${environment}/bin/python`, `${environment}/share/fit.py`, "data/a"];
+  endedRecord(me, "slurm:1", {}, [{}], { command });
+  endedRecord(me, "slurm:2", {}, [{}], { command: ["/opt/solve"] });
+  for (const listing of ["status", "usage"]) {
+    const { stdout } = await me.run([listing]);
+    expect(stdout).toContain("python fit.py data/a");
+    expect(stdout).toContain("/opt/solve");
+  }
+});
+
 describe("usage", () => {
   function withJobs() {
     const me = user();

@@ -251,7 +251,7 @@ export function failures(status: JobStatus): string {
       item.id,
       cut(stateText(item), 60),
       item.startedAt && item.output ? nearby(item.output) : "",
-      cut(shellLine(item.command), 100),
+      cutCommand(shellLine(item.command), 100),
     ]);
   const more = failed.length - rows.length;
   return (
@@ -267,7 +267,7 @@ export function overview(statuses: readonly JobStatus[]): string {
     cut(stateText(status), 60),
     formatMoment(status.submittedAt).slice(5, -3),
     status.used.timeSeconds === null || status.counts ? "" : duration(status.used.timeSeconds),
-    cut(status.name ?? shellLine(status.command), 50),
+    cutCommand(status.name ?? shellLine(status.command), 50),
   ]);
   return table([["JOB", "STATE", "SUBMITTED", "TIME", "NAME"], ...rows]);
 }
@@ -296,4 +296,9 @@ export function nearby(path: string): string {
 
 export function cut(text: string, most: number): string {
   return text.length > most ? `${text.slice(0, most - 3)}...` : text;
+}
+
+/** The directories of absolute paths go first, since what tells two commands apart comes after them. */
+export function cutCommand(line: string, most: number): string {
+  return line.length > most ? cut(line.replace(/(?<=^| )\/\S*\/(?=[^\s/])/g, ""), most) : line;
 }

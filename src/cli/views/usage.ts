@@ -9,7 +9,7 @@ import {
 } from "../../submit/follow/usage-totals.js";
 import { count } from "../../units/words.js";
 import { table } from "../output.js";
-import { cut } from "./submission.js";
+import { cutCommand } from "./submission.js";
 import { percent } from "./used.js";
 
 const TITLES: Record<HoursKey, string> = {
@@ -23,7 +23,7 @@ const BAR_WIDTH = 8;
 export function usageTable({ groups, total }: UsageReport, withBars: boolean): string {
   const keys = HOURS.filter((key) => total[key].asked !== null || total[key].leftOut > 0);
   const row = (name: string, totals: Totals): string[] => [
-    cut(name, 40),
+    cutCommand(name, 40),
     `${totals.jobs}`,
     ...keys.map((key) => hoursText(totals[key], withBars)),
   ];
