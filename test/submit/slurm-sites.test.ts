@@ -1,7 +1,8 @@
 // Slurm's clients as sites wrap them, and several clusters. The clients are stand-ins, after Slurm's source.
-import { renameSync, writeFileSync } from "node:fs";
+import { appendFileSync, renameSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { slurmControl } from "../../src/schedulers/slurm/control.js";
+import { listUnrecorded } from "../../src/submit/follow/unrecorded.js";
 import { attach, submit } from "../../src/submit/submit.js";
 import { machine } from "../support/machine.js";
 import { standIns, user } from "./support.js";
@@ -49,6 +50,16 @@ describe("several clusters", () => {
     expect(calls("scancel")).toEqual(["scancel -M west 501"]);
     const statuses = await Promise.all(ids.map((id) => attach(id, { env }).status()));
     expect(statuses.map(({ state }) => state)).toEqual(["pending", "cancelled", "pending"]);
+  });
+
+  test("a job that goes by such a name is not also listed as one that allot did not submit", async () => {
+    const squeue = `sed 's/$/|||||||||||||||/' "$HERE/queue-home" | tr '|' '\\037'`;
+    const { send, env, here } = site(["501;east", "501"], { squeue });
+    await send("east");
+    expect((await send()).id).toBe("slurm:501-here");
+    appendFileSync(`${here}/queue-home`, "502|N/A|PENDING|0|0:00|Priority|/home/me/other.sh\n");
+    const { submissions } = await listUnrecorded({ ...env, SLURM_CONF: `${here}/answers` });
+    expect(submissions.map((each) => each.idOf())).toEqual(["slurm:502"]);
   });
 
   test("on the login node of a cluster that shares the home, a job is still its own cluster's", async () => {

@@ -7,6 +7,7 @@ import { basename, dirname, join } from "node:path";
 import { AllotError, errno, messageOf } from "../../errors.js";
 import { CONTROLS } from "../../schedulers/tables/control.js";
 import { makePrivateDirectories, namesIn, randomName, readOrEmpty } from "../../system/files.js";
+import { groupBy } from "../../units/group.js";
 import { parseScheduler, SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
 import { quoted } from "../../units/words.js";
 
@@ -93,6 +94,13 @@ export interface TypedId {
 /** What a job goes by when its id is already that of a job on another cluster. */
 export function aliasOf(id: string, cluster: string | undefined): string {
   return `${id}-${cluster?.replace(/[^a-z\d]/gi, "-") ?? "here"}`;
+}
+
+/** The aliases that are in use, by the id that each stands for. */
+export function aliasesIn(state: string, scheduler: Scheduler): Map<string, string[]> {
+  const link = new RegExp(`^${scheduler}-(\\d+-.+)$`);
+  const aliases = namesIn(join(state, "ids")).flatMap((name) => link.exec(name)?.[1] ?? []);
+  return groupBy(aliases, (alias) => alias.slice(0, alias.indexOf("-")));
 }
 
 /** `slurm:81`, a bare `81`, or `slurm:81_3` for one item of a sweep; or as the scheduler itself writes it. */

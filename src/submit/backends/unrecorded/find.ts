@@ -6,7 +6,7 @@ import { CONTROLS } from "../../../schedulers/tables/control.js";
 import { stateDirectory } from "../../../system/files.js";
 import type { Env } from "../../../units/env.js";
 import { groupBy } from "../../../units/group.js";
-import { recordsOf } from "../../record/store.js";
+import { aliasesIn, recordsOf } from "../../record/store.js";
 import { Accounting, askAccounting } from "../scheduler/accounting.js";
 import { type Entries, type JobSource, siteOf, UnrecordedJob } from "./job.js";
 
@@ -92,15 +92,17 @@ function jobsIn(
   const inQueue = groupBy(queued, ({ id }) => id);
   const inAccounts = groupBy(accounted ?? [], ({ id }) => id);
   const ids = [...new Set([...inQueue.keys(), ...inAccounts.keys()])].filter(isWanted);
+  const aliases = aliasesIn(stateDirectory(source.env), source.scheduler);
   return ids.flatMap((id) => {
     const entries = { queued: inQueue.get(id) ?? [], accounted: accounted && (inAccounts.get(id) ?? []) };
     const first = (entries.queued[0] ?? entries.accounted?.[0]) as JobEntry;
-    return hasRecord(source, first) ? [] : [new UnrecordedJob(source, entries, findsOutput)];
+    const isRecorded = [id, ...(aliases.get(id) ?? [])].some((name) => hasRecord(source, name, first));
+    return isRecorded ? [] : [new UnrecordedJob(source, entries, findsOutput)];
   });
 }
 
-/** A record with its id may be of an earlier job. */
-function hasRecord({ scheduler, env }: JobSource, entry: JobEntry): boolean {
-  const [record] = recordsOf(stateDirectory(env), { schedulers: [scheduler], id: entry.id });
+/** A record with its id may be of an earlier job, or of one on another cluster. */
+function hasRecord({ scheduler, env }: JobSource, id: string, entry: JobEntry): boolean {
+  const [record] = recordsOf(stateDirectory(env), { schedulers: [scheduler], id });
   return record !== undefined && (entry.tag?.includes(record.tag) ?? true);
 }
