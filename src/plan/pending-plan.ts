@@ -29,7 +29,8 @@ export interface PendingPlan {
   start: Capacity["start"];
   /** This node's place in the layout, or -1. */
   here: number;
-  /** The user chose the port. */
+  /** The user chose where the tasks meet. */
+  hostChosen: boolean;
   portChosen: boolean;
   /** `undefined` for a request. */
   live: { host: Host; detection: Detection } | undefined;
@@ -157,6 +158,7 @@ export function pendingForLayout(
     layout: { ...layout, nodes },
     start: "each-node",
     here,
+    hostChosen: true,
     portChosen: true,
     live: { host, detection },
     warnings: [],
@@ -211,6 +213,7 @@ function pendingPlan(
     layout,
     start,
     here,
+    hostChosen: "headHost" in chosen,
     portChosen: "port" in chosen,
     live,
     warnings,

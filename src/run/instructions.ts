@@ -129,6 +129,7 @@ export function followInstructions(
     ...open,
     options,
     warnings: [],
+    hostChosen: true,
     portChosen: true,
     layout: { nodes, headHost, port, handsOutGpus, cpusPerTask },
   };

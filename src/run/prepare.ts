@@ -13,6 +13,7 @@ import { checkProgram } from "../system/programs.js";
 import { type Env, withVariables } from "../units/env.js";
 import { parseMemory } from "../units/memory.js";
 import { sum } from "../units/numbers.js";
+import { headAddress } from "./head-address.js";
 import { followInstructions, INSTRUCTIONS_VARIABLE, type TaskInstructions } from "./instructions.js";
 import { firstTaskMark, type LeaseNeed, leaseNeeded, withAllChoices } from "./lease-needed.js";
 import { metered } from "./metering.js";
@@ -123,9 +124,11 @@ export async function holdResources(
     sayWarnings(supervision, lease?.warnings ?? []);
     if (lease?.passed)
       supervision.say(`starting ahead of ${lease.passed} in line, who cannot start before this time limit`);
+    const headHost = await headAddress(pending);
+    if (headHost) pending = { ...pending, layout: { ...pending.layout, headHost } };
     const claim = choosesPort(planned) ? await claimPort(plan.port, pid, plan.framework !== null) : undefined;
     if (claim) pending = { ...pending, layout: { ...pending.layout, port: claim.port } };
-    if (lease || plan.port !== pending.layout.port)
+    if (lease || headHost || plan.port !== pending.layout.port)
       plan = finishPlan(pending, need?.shared ? undefined : lease?.devices);
     const release = (): void => {
       lease?.close();

@@ -5,7 +5,7 @@ import { basename } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { attach } from "../../src/submit/submit.js";
 import { standIns, untilFile, user } from "../submit/support.js";
-import { until } from "../support/allot.js";
+import { ALLOT, until } from "../support/allot.js";
 import { clusterEnv } from "./support.js";
 
 const MiB = 2 ** 20;
@@ -147,6 +147,14 @@ describe("jobs that allot submitted", () => {
       reason: expect.stringContaining("set XDG_STATE_HOME"),
     });
   });
+});
+
+test("a framework's tasks meet at the NodeAddr of a node whose name is no host name", async () => {
+  const me = slurmUser();
+  const show = `"${ALLOT}" run --framework torch printenv MASTER_ADDR`;
+  me.write("job.sh", `#!/bin/sh\n${show}\nsrun ${show}\nMASTER_ADDR=n1 ${show}\n`);
+  me.sbatch("--wait", "-w", "n1", "--mem=300M", "-o", "out", "job.sh");
+  expect(me.read("out")).toBe("127.0.0.1\n127.0.0.1\nn1\n");
 });
 
 describe("jobs that allot did not submit", () => {

@@ -28,6 +28,8 @@ export interface Launching {
   remoteShell?: RemoteShell;
   /** The job's GPUs on each node, where no variable tells. */
   gpusByHost?(host: Host, id: string): Map<string, number> | undefined;
+  /** Where it reaches a node itself, if its nodes' names need not be host names. */
+  addressOf?(host: Host, node: string): string | undefined;
   /** The thread counts that it sets to the job's CPUs, unless the user did. */
   presetThreads?: readonly string[];
 }

@@ -48,6 +48,10 @@ export const slurmLaunching: Launching = {
     },
   ],
   gpusByHost,
+  addressOf(host, node) {
+    const answer = host.probe("scontrol", ["--oneliner", "show", "node", node]);
+    return answer.ok ? / NodeAddr=(\S+)/.exec(answer.stdout)?.[1] : undefined;
+  },
   step: {
     program: "srun",
     call: srunCall,
