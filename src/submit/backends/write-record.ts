@@ -8,7 +8,7 @@ import type { JobRecord, RetryLink } from "../record/format.js";
 import { RESULTS_DIRECTORY } from "../record/result-file.js";
 import { linkRetry } from "../record/retries/links.js";
 import { type JobSpec, SCRIPT_FILE, SPEC_FILE, specText } from "../record/spec.js";
-import { linkPath, recordDirectory, unwritable, wholeTag } from "../record/store.js";
+import { linkPath, recordDirectory, removeRecordDirectory, unwritable, wholeTag } from "../record/store.js";
 import { SubmissionState } from "../record/submission.js";
 import { CALLER_FILE, callerVariables, type StoredCaller } from "../record/variables.js";
 import { ITEMS_FILE } from "../sweep/read.js";
@@ -83,10 +83,10 @@ export function writeSpoolFile(
 }
 
 /** For a submission of which nothing was sent. */
-export function removeRecord({ spool, directory, state, record }: SubmissionState): void {
-  for (const path of [spool, directory, linkPath(state, record.scheduler, record.tag)]) {
-    rmSync(path, { recursive: true, force: true });
-  }
+export function removeRecord({ directory, state, record }: SubmissionState): void {
+  if (record.spool) rmSync(record.spool, { recursive: true, force: true });
+  removeRecordDirectory(directory);
+  rmSync(linkPath(state, record.scheduler, record.tag), { force: true });
 }
 
 function copiesOf({ script, sweep }: JobSpec): SpoolFile[] {

@@ -1,13 +1,13 @@
-import { existsSync, readlinkSync, renameSync, rmSync, statSync } from "node:fs";
+import { existsSync, readlinkSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { AllotError } from "../../errors.js";
-import { namesIn, readJson, readOrEmpty, stateDirectory, tolerate } from "../../system/files.js";
+import { namesIn, readJson, readOrEmpty, stateDirectory } from "../../system/files.js";
 import type { Env } from "../../units/env.js";
 import { pruneStore } from "../freeze/store.js";
 import { pruneResultLists, strandedResults } from "../freeze/working-copy.js";
 import type { JobRecord } from "../record/format.js";
 import { firstSweepTag } from "../record/retries/links.js";
-import { lastLocalId, recordDirectory, wholeTag } from "../record/store.js";
+import { lastLocalId, recordDirectory, removeRecordDirectory, wholeTag } from "../record/store.js";
 import { isOver, isSure, SubmissionState } from "../record/submission.js";
 import { type EndedRecord, readEndedIndex, writeEndedIndex } from "./ended-index.js";
 import { refresh } from "./poll.js";
@@ -135,12 +135,7 @@ export async function prune(seconds: number, env: Env): Promise<string[]> {
 
   for (const { record, spool } of old)
     if (basename(spool) === `.allot-${record.tag}`) rmSync(spool, { recursive: true, force: true });
-  for (const { directory } of [...old, ...damaged]) {
-    // Out of sight first, so that no reader meets half a record. Another prune may have got there before.
-    const away = join(state, "jobs", `.${basename(directory)}`);
-    tolerate(() => renameSync(directory, away));
-    rmSync(away, { recursive: true, force: true });
-  }
+  for (const { directory } of [...old, ...damaged]) removeRecordDirectory(directory);
   removeSendings(state);
   pruneStore(state);
   pruneResultLists(old);

@@ -2,11 +2,11 @@
 // by rename and ids by symlink, both atomic on NFS too. A file that grows is appended to from one machine, and is read
 // up to its last whole line. Listings pass over names that start with a dot, which is how drafts are named.
 
-import { readlinkSync, renameSync, symlinkSync } from "node:fs";
+import { readlinkSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { AllotError, errno, messageOf } from "../../errors.js";
 import { CONTROLS } from "../../schedulers/tables/control.js";
-import { makePrivateDirectories, namesIn, randomName, readOrEmpty } from "../../system/files.js";
+import { makePrivateDirectories, namesIn, randomName, readOrEmpty, tolerate } from "../../system/files.js";
 import { groupBy } from "../../units/group.js";
 import { parseScheduler, SCHEDULERS, type Scheduler } from "../../units/scheduler.js";
 import { quoted } from "../../units/words.js";
@@ -36,6 +36,13 @@ export function nextSendingTag(tag: string): string {
 
 export function followUpTag(tag: string, sending: number): string {
   return `${tag}.${sending}f`;
+}
+
+/** Out of sight first, so that no reader meets half a record. Another process may have got there before. */
+export function removeRecordDirectory(directory: string): void {
+  const away = join(dirname(directory), `.${basename(directory)}`);
+  tolerate(() => renameSync(directory, away));
+  rmSync(away, { recursive: true, force: true });
 }
 
 export function unwritable(state: string, cause: unknown): AllotError {

@@ -1,7 +1,8 @@
 // A submission whose items may run again, or are held back, goes to its scheduler in sendings: each has the jobs that
 // are due. Every sending and every follow-up job has a record of its own, and only one process can make it.
 
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { hasEnded } from "../../../schedulers/kit/control.js";
 import { followUpTag, recordDirectory, sendingTag } from "../../record/store.js";
 import { type Item, isSure, SubmissionState } from "../../record/submission.js";
@@ -23,7 +24,7 @@ export class Sendings {
   obstacle: { message: string; at: number } | undefined;
   private count = 1;
   private readonly opened = new Map<number, Sending>();
-  private readonly followUps = new Map<number, SubmissionState>();
+  private readonly records = new Map<string, { stamp: string; submission: SubmissionState }>();
 
   constructor(readonly whole: SubmissionState) {}
 
@@ -53,9 +54,18 @@ export class Sendings {
 
   /** Finds those that other processes have made, and forgets one that its scheduler refused. */
   look(): void {
-    const { tag } = this.whole.record;
-    while (this.count > 1 && !this.exists(sendingTag(tag, this.count))) this.opened.delete(this.count--);
-    while (this.exists(sendingTag(tag, this.count + 1))) this.count++;
+    this.forgetRefused();
+    const known = this.count;
+    while (this.exists(this.nextTag)) this.count++;
+    if (this.count > known) this.forgetRefused();
+  }
+
+  private forgetRefused(): void {
+    for (; this.count > 1; this.count--) {
+      const submission = this.current(sendingTag(this.whole.record.tag, this.count));
+      if (submission !== this.opened.get(this.count)?.submission) this.opened.delete(this.count);
+      if (submission) return;
+    }
   }
 
   /** The last sending that an item was in, if any. */
@@ -66,23 +76,18 @@ export class Sendings {
   }
 
   followUpOf({ number }: Sending): SubmissionState | undefined {
-    const { state, record, env } = this.whole;
-    const tag = followUpTag(record.tag, number);
-    if (!this.exists(tag)) return void this.followUps.delete(number);
-    const known = this.followUps.get(number) ?? this.whole.keepWith(new SubmissionState(state, tag, env));
-    this.followUps.set(number, known);
-    return known;
+    return this.current(followUpTag(this.whole.record.tag, number));
   }
 
   at(number: number): Sending {
     const known = this.opened.get(number);
     if (known) return known;
-    const { state, record, env } = this.whole;
-    const submission = this.whole.keepWith(
+    const { record } = this.whole;
+    const tag = sendingTag(record.tag, number);
+    const submission =
       number === 1 && !record.steering
-        ? this.whole.reopened()
-        : new SubmissionState(state, sendingTag(record.tag, number), env),
-    );
+        ? this.whole.keepWith(this.whole.reopened())
+        : (this.records.get(tag)?.submission ?? this.open(tag));
     const sending = {
       number,
       submission,
@@ -94,6 +99,35 @@ export class Sendings {
 
   exists(tag: string): boolean {
     return existsSync(recordDirectory(this.whole.state, tag));
+  }
+
+  /** A record that is refused is removed at any moment, and may be made again under its tag, with fewer jobs. */
+  private current(tag: string): SubmissionState | undefined {
+    const stamp = this.stampOf(tag);
+    const known = this.records.get(tag);
+    if (known?.stamp === stamp) return known.submission;
+    this.records.delete(tag);
+    if (!this.exists(tag)) return undefined;
+    try {
+      return this.open(tag);
+    } catch (error) {
+      const isDamaged = this.exists(tag) && this.stampOf(tag) === stamp;
+      if (isDamaged) throw error;
+      return this.current(tag);
+    }
+  }
+
+  private open(tag: string): SubmissionState {
+    const stamp = this.stampOf(tag);
+    const submission = this.whole.keepWith(new SubmissionState(this.whole.state, tag, this.whole.env));
+    this.records.set(tag, { stamp, submission });
+    return submission;
+  }
+
+  private stampOf(tag: string): string {
+    const path = join(recordDirectory(this.whole.state, tag), "record.json");
+    const file = statSync(path, { throwIfNoEntry: false });
+    return file ? `${file.ino} ${file.size} ${file.mtimeMs}` : "";
   }
 }
 
