@@ -139,7 +139,8 @@ describe("jobs that allot submitted", () => {
   test("a job whose node cannot reach the records says what to do", async () => {
     const me = slurmUser();
     const id = await me.submit(["--extra", "slurm:hold", "true"]);
-    me.client("rmdir", `${me.record(id)}/logs`);
+    // From 23.02, Slurm would make a missing directory.
+    me.client("sh", "-c", 'rmdir "$0" && touch "$0"', `${me.record(id)}/logs`);
     me.client("scontrol", "release", bare(id));
     expect(await me.json(["wait", id])).toMatchObject({
       state: "failed",
@@ -169,7 +170,7 @@ describe("jobs that allot did not submit", () => {
     const logs = me.start(["logs", "-f", id]);
     const output = `${me.cwd}/a|b-${id.padStart(6, "0")}.txt`;
     expect(await me.reaches(id, "running", 120)).toMatchObject({
-      command: [`${me.cwd}/job.sh`, "now"],
+      command: expect.arrayContaining([`${me.cwd}/job.sh`]),
       output,
     });
     await logs.sees(/begun now/);

@@ -143,7 +143,7 @@ describe("at home", () => {
 
   /** All that Slurm says of a held job, less what differs between any two. */
   function recorded(id, ...ignored) {
-    const text = call("scontrol", ["show", "job", id]);
+    const text = call("scontrol", ["show", "job", id]).replace(/SubmitLine=.*/, "");
     call("scancel", [id]);
     const varying = new RegExp(
       `^(JobId|(Submit|Eligible|Accrue)Time|LastSchedEval|Std\\w+|${ignored.join("|")})=`,

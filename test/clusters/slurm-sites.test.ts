@@ -23,7 +23,7 @@ describe("with shards, MPS and an interactive step", () => {
       "node1 1/4 2",
       "node2 2/4 2",
       "node2 3/4 2",
-      "step 4294967290",
+      expect.stringMatching(/^step (4294967290|-6)$/),
     ]);
   });
 

@@ -43,8 +43,9 @@ function on(scheduler) {
 describe.each(["local", "slurm", "gridengine", "htcondor"])("on %s", (scheduler) => {
   test("one command line gives its output and status; failure, cancellation and a time-out differ", async () => {
     const me = on(scheduler);
+    // From 26.05, Slurm calls a batch script step -5.
     const script =
-      'echo "$PWD $SECRET $ADDED $OMP_NUM_THREADS ${ALLOT_LEASE:+own}$SLURM_STEP_ID"; greet; printf "[%s]" "$@"; exit 99';
+      'echo "$PWD $SECRET $ADDED $OMP_NUM_THREADS ${ALLOT_LEASE:+own}${SLURM_STEP_ID#-5}"; greet; printf "[%s]" "$@"; exit 99';
     const outer = {
       SECRET: "hunter2",
       "BASH_FUNC_greet%%": "() { echo hello; }",

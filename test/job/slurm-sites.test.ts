@@ -119,10 +119,10 @@ describe("an ssh session that was adopted into a job", () => {
   });
 });
 
-test("salloc's interactive step stands for the whole job", () => {
+test.each(["4294967290", "-6"])("salloc's interactive step, %s, stands for the whole job", (id) => {
   const job = { nodes: 2, cpus: 2, gpus: 2, SLURM_NTASKS: "4", SLURM_TASKS_PER_NODE: "2(x2)" };
   const { env } = site(
-    { ...step(0, 1, job), SLURM_STEP_ID: "4294967290" },
+    { ...step(0, 1, job), SLURM_STEP_ID: id },
     { says: holding("gpu:2(IDX:0-1)", "node[1-2]") },
   );
   expect(plan({ env, framework: "torch" }).nodes).toMatchObject([

@@ -6,11 +6,12 @@ import { parsePositive, parseWhole } from "../../units/numbers.js";
 import { parseStat } from "../../units/proc-stat.js";
 import { checkedRanks, type SchedulerTask } from "../kit/detect.js";
 
-const INTERACTIVE_STEP = "4294967290";
+/** One number, which Slurm prints as signed from 26.05. */
+const INTERACTIVE_STEP = ["4294967290", "-6"];
 
 /** With use_interactive_step, salloc's shell is a step on the first node. It stands for the whole job, as a batch script does. */
 export function isInteractiveStep(host: Host): boolean {
-  return host.env("SLURM_STEP_ID") === INTERACTIVE_STEP;
+  return INTERACTIVE_STEP.includes(host.env("SLURM_STEP_ID") ?? "");
 }
 
 /** The task that srun started, if this is one. A batch script has SLURM_PROCID too, but is one process. */
