@@ -5,6 +5,8 @@ import { expect, test } from "vitest";
 import { parseLsfJobs as lsf } from "../../src/schedulers/lsf/control.js";
 import { parsePbsJobs as pbs } from "../../src/schedulers/pbs/control.js";
 import { parseSacct as sacct } from "../../src/schedulers/slurm/control-accounts.js";
+import { parseSqueue } from "../../src/schedulers/slurm/control-output.js";
+import { slurmFinisher } from "../../src/schedulers/slurm/finish.js";
 import { attach, submit } from "../../src/submit/submit.js";
 import { exec, ROOT } from "../support/allot.js";
 import { standIns, user } from "./support.js";
@@ -136,3 +138,24 @@ test.each([
     expect((await sweep.status()).counts).toEqual({ cancelled: 2, completed: 1 });
   },
 );
+
+test.each([
+  ["768", 3],
+  ["3:0", 3],
+  ["9", 137],
+  ["0:9", 137],
+])("squeue's exit code %s, as old or new Slurm writes it, is %i", (text, exitCode) => {
+  expect(parseSqueue(`66|N/A|FAILED|${text}|0:01@0|None|job.sh`)).toMatchObject([{ exitCode }]);
+});
+
+test.each([
+  ["3\n4\n5\n9\n", ["57_[3-5,9]"]],
+  ["CLUSTER: west\n4\n3\n", ["57_[3-4]"]],
+  ["N/A\n", ["57"]],
+  ["", []],
+])("where %j waits, Slurm resizes %j, since it would shrink what runs too", async (waiting, jobs) => {
+  const { env, here, calls } = standIns({ squeue: 'cat "$HERE/waiting"', scontrol: "" });
+  writeFileSync(`${here}/waiting`, waiting);
+  await slurmFinisher.resize("57", { memory: "129M" }, { env, settings: {}, unreachable: /never/ });
+  expect(calls("scontrol")).toEqual(jobs.map((job) => `scontrol update JobId=${job} MinMemoryNode=129`));
+});

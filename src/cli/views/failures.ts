@@ -2,8 +2,8 @@
 
 import { stripVTControlCharacters } from "node:util";
 import type { JobStatus } from "../../submit/follow/status/types.js";
-import { rangesOf } from "../../submit/record/format.js";
 import { groupBy } from "../../units/group.js";
+import { rangesOf } from "../../units/numbers.js";
 
 export const MOST_GROUPS = 10;
 const MOST_RANGES = 4;

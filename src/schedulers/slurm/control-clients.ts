@@ -1,5 +1,7 @@
 // The calls that follow and end jobs, made so that the user's own defaults do not change their answers.
 
+import { parseWhole, rangesOf } from "../../units/numbers.js";
+import { rangesText } from "../kit/common-options.js";
 import type { Site } from "../kit/control.js";
 import { ask } from "../kit/control-steps.js";
 import { clustersAt } from "./control-clusters.js";
@@ -25,10 +27,7 @@ export async function scancel(site: Site, jobs: readonly string[]): Promise<void
  * cancellation leaves no entry, and Slurm then starts the jobs that wait for its success.
  */
 export async function separateElement(site: Site, element: string): Promise<void> {
-  const shown = ["-h", "-t", "pending", "-j", element, "-o", "%j"];
-  const [name] = (await ask(plain(site, "SQUEUE_"), "squeue", [...cluster(site), ...shown]))
-    .split("\n")
-    .filter((line) => line && !line.startsWith("CLUSTER: "));
+  const [name] = await ofWaiting(site, element, "%j");
   if (name) await ask(site, "scontrol", [...cluster(site), "update", `JobId=${element}`, `JobName=${name}`]);
 }
 
@@ -37,14 +36,23 @@ export async function releaseJob(site: Site, id: string): Promise<void> {
   await ask(site, "scontrol", [...cluster(site), "release", id], gone);
 }
 
-/** It fails for each element that has started, and still changes the others, for which it says "No error". */
-export async function updateJob(site: Site, id: string, setting: string): Promise<void> {
-  await ask(
-    site,
-    "scontrol",
-    [...cluster(site), "update", `JobId=${id}`, setting],
-    /no longer pending|already finished|: No error$/i,
-  );
+/** Only the elements that wait are named: from 26.05, Slurm would also take memory away from one that runs. */
+export async function updateWaiting(site: Site, id: string, setting: string): Promise<void> {
+  const lines = await ofWaiting(site, id, "%K");
+  if (lines.length === 0) return;
+  const indices = lines.flatMap((line) => parseWhole(line) ?? []).sort((a, b) => a - b);
+  const ranges = rangesOf(indices).map(([first, last]) => ({ first, last, step: 1 }));
+  const waiting = indices.length > 0 ? `${id}_[${rangesText(ranges)}]` : id;
+  // It fails for one that has started since, and still changes the others, for which it says "No error".
+  const started = /no longer pending|requires extern step|already finished|: No error$/i;
+  await ask(site, "scontrol", [...cluster(site), "update", `JobId=${waiting}`, setting], started);
+}
+
+/** A line in this format for a job that waits, or for each of its elements that does. */
+async function ofWaiting(site: Site, id: string, format: string): Promise<string[]> {
+  const shown = ["-h", "-a", "-r", "-t", "pending", "-j", id, "-o", format];
+  const text = await ask(plain(site, "SQUEUE_"), "squeue", [...cluster(site), ...shown]);
+  return text.split("\n").filter((line) => line && !line.startsWith("CLUSTER: "));
 }
 
 export function slurmConfig(site: Site): Promise<string> {

@@ -49,7 +49,7 @@ export function parseSqueue(text: string): Report[] {
 
 /** From the values of `QUEUE_FIELDS`. */
 export function queueReport(values: readonly string[]): Report | undefined {
-  const [id = "", index = "", word = "", status, times = "", why = "", ...command] = values;
+  const [id = "", index = "", word = "", status = "", times = "", why = "", ...command] = values;
   const [time, start = ""] = times.split("@");
   if (!/^\d+$/.test(id)) return undefined;
   const state = slurmState(word);
@@ -63,9 +63,14 @@ export function queueReport(values: readonly string[]): Report | undefined {
     state,
     reason: tells ? why : other,
     expectedStartAt: estimateIn(state, start),
-    // As wait(2) gives it: the signal in the low byte, else the status in the high one.
-    ...slurmExit(state, Number(status) >> 8, Number(status) & 0x7f),
+    ...slurmExit(state, ...statusAndSignal(status)),
     seconds: hasEnded(state) ? clockSeconds(time) || undefined : undefined,
     tag: command.join("|"),
   };
+}
+
+/** `STATUS:SIGNAL` from Slurm 23.02. Before that as wait(2) gives it: the status in the high byte, the signal in the low. */
+function statusAndSignal(text: string): [number, number] {
+  const [first = 0, signal] = text.split(":").map(Number);
+  return signal === undefined ? [first >> 8, first & 0x7f] : [first, signal];
 }

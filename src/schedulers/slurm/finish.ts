@@ -3,7 +3,7 @@ import { MiB, parseMemory } from "../../units/memory.js";
 import { tryClient } from "../kit/client.js";
 import { clockSeconds, lastValue } from "../kit/control-steps.js";
 import { capIn, type Finisher, withArgs } from "../kit/finish.js";
-import { releaseJob, updateJob } from "./control-clients.js";
+import { releaseJob, updateWaiting } from "./control-clients.js";
 
 const LIMIT_CALL_SECONDS = 5;
 
@@ -42,7 +42,7 @@ export const slurmFinisher: Finisher = {
   },
   resize(id, { memory, memoryPerCpu = "0" }, site) {
     const mebibytes = Math.ceil(parseMemory(memory ?? memoryPerCpu) / MiB);
-    return updateJob(site, id, `${memory ? "MinMemoryNode" : "MinMemoryCPU"}=${mebibytes}`);
+    return updateWaiting(site, id, `${memory ? "MinMemoryNode" : "MinMemoryCPU"}=${mebibytes}`);
   },
   failedNodeIn: (output) => [...output.matchAll(/error: Node failure on ([\w.-]+)/g)].at(-1)?.[1],
 };

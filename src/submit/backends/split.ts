@@ -1,5 +1,5 @@
-import { divide, shareOf } from "../../units/numbers.js";
-import { type Part, rangesOf } from "../record/format.js";
+import { divide, rangesOf, shareOf } from "../../units/numbers.js";
+import type { Part } from "../record/format.js";
 
 /**
  * Splits a sweep into what the scheduler takes in one call: items with one request, and no more than its limit.

@@ -339,16 +339,6 @@ export function itemsOf({ items }: Part): number[] {
   return items.flatMap(([first, last]) => Array.from({ length: last - first + 1 }, (_, at) => first + at));
 }
 
-export function rangesOf(numbers: readonly number[]): Part["items"] {
-  const ranges: Part["items"] = [];
-  for (const number of numbers) {
-    const last = ranges.at(-1);
-    if (last?.[1] === number - 1) last[1] = number;
-    else ranges.push([number, number]);
-  }
-  return ranges;
-}
-
 export function partTag({ tag }: JobRecord, part: number): string {
   return `${tag}-${part}`;
 }
