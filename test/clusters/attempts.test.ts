@@ -292,7 +292,9 @@ describe("on a Slurm with limits and preemption", () => {
     const [node] = me.read("node.1").split(" ");
     // Its job lives on, as on a node that is only cut off.
     process.kill(Number.parseInt(readFileSync(join(directory, "pids", node), "utf8"), 10), "SIGKILL");
-    client(me, "scontrol", "update", `NodeName=${node}`, "State=DOWN", "Reason=dead");
+    // Unless it is drained, a last message from it could bring it back into service.
+    for (const state of ["DRAIN", "DOWN"])
+      client(me, "scontrol", "update", `NodeName=${node}`, `State=${state}`, "Reason=dead");
     await appears(me, "done");
     expect(states(await me.json(["wait", id]))).toEqual(["lost", "completed"]);
     expect(me.has("overlap")).toBe(false);

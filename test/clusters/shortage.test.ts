@@ -75,9 +75,14 @@ test("waiting items go on waiting while the lease directory is full", async () =
   const disk = smallDisk();
   const me = user({ ...machine({ cpus: 1 }), ALLOT_LEASE_DIR: join(disk.path, "leases") });
   me.write("items", numbers(6));
-  const id = await me.submit(["--each", "items", ...untilFile("go", "sleep 0.2")]);
+  // An item that leaves a process behind does not pass its lease on, so each needs a new one.
+  const id = await me.submit(["--each", "items", ...untilFile("go", "sleep 600 & :")]);
+  await until(async () => (await me.json(["status", id])).counts.running);
+  // With these links, the first item's lease leaves no room behind for the next.
+  execFileSync("cp", ["-al", "leases", "links"], { cwd: disk.path });
+  disk.fill();
   me.write("go", "");
-  await until(() => disk.fill() && /waiting to try again/.test(dispatcherOf(me, id).waiting));
+  await until(() => /waiting to try again/.test(dispatcherOf(me, id).waiting));
   expect((await me.json(["status", id])).counts.failed).toBe(undefined);
   disk.free();
   expect((await me.json(["wait", id])).counts).toEqual({ completed: 6 });
