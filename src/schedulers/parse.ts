@@ -7,7 +7,6 @@ import { loadProfile, type Profile, type ProfileOptions } from "../request/profi
 import { Resources } from "../request/resources.js";
 import { fullShapeOf } from "../request/shape.js";
 import { within } from "../request/values.js";
-import { groupBy } from "../units/group.js";
 import { showMemory } from "../units/memory.js";
 import { parseScheduler, type Scheduler } from "../units/scheduler.js";
 import { kindOf } from "./file-kind.js";
@@ -95,12 +94,12 @@ export function parseText(
     parsed.scheduler === prefer &&
     parsed.original !== undefined &&
     isScriptDialect(parsed.scheduler);
-  const mends = groupBy(reading.mends, ({ line }): number | null => line);
+  const meanings = new Map(reading.mends.map(({ finding, meant }) => [finding, meant]));
   const notes = [
-    ...[...reading.findings, ...reading.remarks].map(({ line, message }) => {
+    ...[...reading.findings, ...reading.remarks].map((finding) => {
       // Without this, "would be refused" reads as if the job will be.
-      const size = mends.get(line)?.find(({ isSize, typed = "" }) => isSize && message.includes(typed));
-      return `${place(line)}: ${message}${size ? `, so it is read as ${size.meant}` : ""}`;
+      const meant = meanings.get(finding);
+      return `${place(finding.line)}: ${finding.message}${meant ? `, so it is read as ${meant}` : ""}`;
     }),
     ...reading.aboutFile,
     ...(isKept ? [] : new Set(reading.notes)),

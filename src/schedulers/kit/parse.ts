@@ -23,7 +23,8 @@ export interface Mend {
   /** A value, and what replaces it. */
   typed?: string;
   meant?: string;
-  isSize?: boolean;
+  /** The finding whose note must also say what was meant. */
+  finding?: Finding;
 }
 
 export interface Reading {
@@ -132,12 +133,10 @@ export function mendedSize(
     throw badInput(`${key} cannot be ${quoted(value)}`, `write a size such as ${write(16 * 1024 ** 3)}`);
   }
   const bytes = parseMemory(value, key);
-  reading.mends.push({ line, typed: value, meant: write(bytes), isSize: true });
-  reading.findings.push({
-    line,
-    message: `the size ${quoted(value)} would be refused`,
-    hint: `write ${write(bytes)}`,
-  });
+  const meant = write(bytes);
+  const finding = { line, message: `the size ${quoted(value)} would be refused`, hint: `write ${meant}` };
+  reading.mends.push({ line, typed: value, meant, finding });
+  reading.findings.push(finding);
   return bytes;
 }
 
