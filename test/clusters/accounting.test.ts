@@ -170,7 +170,7 @@ describe("jobs that allot did not submit", () => {
     const logs = me.start(["logs", "-f", id]);
     const output = `${me.cwd}/a|b-${id.padStart(6, "0")}.txt`;
     expect(await me.reaches(id, "running", 120)).toMatchObject({
-      command: expect.arrayContaining([`${me.cwd}/job.sh`]),
+      command: [`${me.cwd}/job.sh`, "now"],
       output,
     });
     await logs.sees(/begun now/);
